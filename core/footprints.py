@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from .distinct import stretch_starts
 from .grid import Window
 
 POINT, LINE, AREA = 0, 1, 2
@@ -26,7 +27,7 @@ class Footprints:
         return int((self.runs["stop"] - self.runs["start"]).sum(dtype=np.int64))
 
     def parts_outside(self) -> int:
-        return len(self.features) - len(np.unique(self.runs["part"]))
+        return len(self.features) - len(stretch_starts(self.runs["part"]))
 
     def by_cell(self, width: int, height: int) -> dict[tuple[int, int], np.ndarray]:
         """The runs, cut at the edges of cells of this size, by the cell's column and row."""
@@ -37,7 +38,8 @@ class Footprints:
         runs["stop"] = np.minimum(runs["stop"], (cell_columns + 1) * width)
         keys = (runs["row"] // height).astype(np.int64) << 32 | cell_columns
         order = np.argsort(keys, kind="stable")
-        cells, starts = np.unique(keys[order], return_index=True)
+        starts = stretch_starts(keys[order])
+        cells = keys[order[starts]]
         return {
             (key & 0xFFFFFFFF, key >> 32): part for key, part in zip(cells.tolist(), np.split(runs[order], starts[1:]))
         }
@@ -54,6 +56,11 @@ def run_pixels(runs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The part, row and column of every pixel of the runs."""
     owners, columns = _expanded(runs["start"], runs["stop"])
     return runs["part"][owners], runs["row"][owners].astype(np.int64), columns
+
+
+def overlap(runs: np.ndarray) -> bool:
+    """Whether any two of the runs, which are in raster order, share a pixel."""
+    return bool(((runs["row"][1:] == runs["row"][:-1]) & (runs["start"][1:] < runs["stop"][:-1])).any())
 
 
 def run_bounds(runs: np.ndarray) -> Window:
@@ -77,6 +84,21 @@ def paint(runs: np.ndarray, window: Window) -> np.ndarray:
     for end, step in (("start", 1), ("stop", -1)):
         np.add.at(edges, (runs["row"] - window.row, np.clip(runs[end] - window.column, 0, window.width)), step)
     return np.cumsum(edges[:, :-1], axis=1, dtype=np.int32) > 0
+
+
+def runs_of_masks(parts: Sequence[int], windows: Sequence[Window], masks: np.ndarray) -> np.ndarray:
+    """`masks` is True under each part in its window, with all the windows' rows laid end to end."""
+    lefts, tops, widths, heights = np.array(windows, np.int64).reshape(-1, 4).T
+    owners, rows = _expanded(tops, tops + heights)
+    row_starts = np.cumsum(widths[owners]) - widths[owners]
+    cuts = np.ones(len(masks) + 1, bool)
+    np.not_equal(masks[1:], masks[:-1], out=cuts[1:-1])
+    cuts[row_starts] = True
+    edges = np.flatnonzero(cuts)
+    covered = np.flatnonzero(masks[edges[:-1]])
+    lines = np.searchsorted(row_starts, edges[covered], side="right") - 1
+    shifts = lefts[owners[lines]] - row_starts[lines]
+    return as_runs(np.array(parts)[owners[lines]], rows[lines], edges[covered] + shifts, edges[covered + 1] + shifts)
 
 
 def as_runs(part: np.ndarray | int, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .distinct import distinct, stretch_starts
 from .errors import InputError
 from .feedback import Feedback
 from .labels import check_labels, clean_labels
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 BLOCKS_ACROSS = 10
+FOLDED_VALUES = 2**12
 
 
 @dataclass(frozen=True)
@@ -79,17 +81,33 @@ class Samples:
 
     def counts(self) -> np.ndarray:
         """Pixels in each class of the legend."""
-        return np.bincount(self.indices(), minlength=len(self.legend))
+        starts = stretch_starts(self.codes)
+        lengths = np.diff(starts, append=len(self))
+        return np.bincount(self.legend.positions(self.codes[starts]), lengths, len(self.legend)).astype(np.int64)
 
     def distinct_counts(self, ids: np.ndarray) -> np.ndarray:
         """For each class of the legend, how many different `ids` it has, such as groups or features."""
-        classes = len(self.legend)
-        pairs = np.unique(np.unique(ids, return_inverse=True)[1] * classes + self.indices())
+        classes, starts = len(self.legend), stretch_starts(ids, self.codes)
+        pairs = distinct(numbered_by_appearance(ids[starts]) * classes + self.legend.positions(self.codes[starts]))
         return np.bincount(pairs % classes, minlength=classes)
 
     def members(self) -> list[np.ndarray]:
         """For each class of the legend, the indices of its pixels."""
-        return np.split(np.argsort(self.indices(), kind="stable"), np.cumsum(self.counts())[:-1])
+        starts = stretch_starts(self.codes)
+        positions = self.legend.positions(self.codes[starts]).astype(np.min_scalar_type(len(self.legend)))
+        order = np.argsort(positions.repeat(np.diff(starts, append=len(self))), kind="stable")  # a radix sort
+        return np.split(order, np.cumsum(self.counts())[:-1])
+
+
+def band_ranges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each band's least and greatest of (n, bands) values. numpy is slow on short rows, so many are joined."""
+    bands = values.shape[1]
+    joined = max(1, FOLDED_VALUES // bands)
+    whole = len(values) - len(values) % joined
+    if whole and values.flags.c_contiguous:
+        rows = values[:whole].reshape(-1, joined * bands)
+        values = np.vstack([rows.min(axis=0).reshape(-1, bands), rows.max(axis=0).reshape(-1, bands), values[whole:]])
+    return values.min(axis=0), values.max(axis=0)
 
 
 def as_pixel_table(values: ArrayLike) -> np.ndarray:
@@ -109,5 +127,6 @@ def spatial_blocks(rows: np.ndarray, columns: np.ndarray, side: float | None = N
 
 def numbered_by_appearance(ids: np.ndarray) -> np.ndarray:
     """Renumber from 0 in order of first appearance, so that the original numbers cannot sway a result."""
-    _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[inverse]
+    starts = stretch_starts(ids)
+    _, first, inverse = np.unique(ids[starts], return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[inverse].repeat(np.diff(starts, append=len(ids)))

@@ -6,19 +6,17 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from osgeo import gdal, ogr
+from osgeo import ogr
 
 from ..errors import InputError
 from ..feedback import Feedback
-from ..footprints import LINE, POINT, RUN, Footprints, as_runs
-from ..grid import Grid, Window, describe_extent
+from ..footprints import POINT, RUN, Footprints, as_runs
+from ..grid import Grid, describe_extent
+from .burning import Burner
 from .crs import transformation
 from .gdal_calls import gdal_errors, ignored_gdal_errors
 from .longitudes import longitude_span, on_span
-from .reader import memory_raster
 from .vectors import Features
-
-BURN_PIXELS = 2**22
 
 
 def find_footprints(
@@ -31,24 +29,29 @@ def find_footprints(
     """
     owners: list[int] = []
     dimensions, envelopes, points = [], [], []
-    found = [np.empty(0, RUN)]
     with gdal_errors(f"Cannot place the features of '{features.name}'", "Run 'Fix geometries' on the layer."):
-        burner = _Burner(grid, feedback, most_pixels)
+        burner = Burner(grid, feedback, most_pixels)
         for owner, part in _parts(features, wanted, grid, feedback):
             number, dimension, envelope = len(owners), part.GetDimension(), part.GetEnvelope()
             owners.append(owner)
             dimensions.append(dimension)
             envelopes.append(envelope)
-            burnt = [] if dimension == POINT else burner.runs(part, envelope, number)
-            found += burnt
-            if not burnt and (dimension == POINT or burner.window(envelope) is not None):
-                points.append((number, *_point_of(part)))
-    runs = np.concatenate([*found, _point_runs(np.array(points).reshape(-1, 3), grid)], dtype=RUN)
-    bounds = np.array(envelopes).reshape(-1, 4)
-    bounds = bounds[np.isfinite(bounds).all(axis=1)]
-    extent = describe_extent(bounds[:, :2].ravel(), bounds[:, 2:].ravel()) if len(bounds) else "nothing"
+            if dimension == POINT:
+                points.append((number, envelope[0], envelope[2]))
+            elif (window := burner.window(envelope)) and not burner.burn(part, window, number):
+                points.append((number, *_point_within(part)))
+    runs = np.concatenate([*burner.runs(), _point_runs(np.array(points).reshape(-1, 3), grid)], dtype=RUN)
+    extent = _describe_envelopes(np.array(envelopes))
     order = np.argsort(runs["part"], kind="stable")
     return Footprints(runs[order], np.array(owners, np.int64), np.array(dimensions, np.int8), extent)
+
+
+def _describe_envelopes(envelopes: np.ndarray) -> str:
+    bounds = envelopes.reshape(-1, 4)
+    bounds = bounds[np.isfinite(bounds).all(axis=1)]
+    if not len(bounds):
+        return "nothing"
+    return describe_extent([bounds[:, 0].min(), bounds[:, 1].max()], [bounds[:, 2].min(), bounds[:, 3].max()])
 
 
 def no_overlap_error(features: Features, footprints: Footprints, name: str, grid: Grid) -> InputError:
@@ -74,7 +77,8 @@ def _parts(
         for part in _simple_parts(ogr.CreateGeometryFromWkb(features.geometries[position])):
             if change is not None:
                 part = _transformed(part, change)
-            yield from ((position, each) for each in (on_span(part, *span) if span else [part]))
+            for each in on_span(part, *span) if span else [part]:
+                yield position, each
 
 
 def _transformed(part: ogr.Geometry, change: object) -> ogr.Geometry:
@@ -100,9 +104,7 @@ def _simple_parts(geometry: ogr.Geometry) -> Iterator[ogr.Geometry]:
             yield from _simple_parts(member.Clone())
 
 
-def _point_of(part: ogr.Geometry) -> tuple[float, float]:
-    if part.GetDimension() == POINT:
-        return part.GetX(), part.GetY()
+def _point_within(part: ogr.Geometry) -> tuple[float, float]:
     with ignored_gdal_errors():  # a polygon that has collapsed to a line has no inside
         inside = part.PointOnSurface()
         return inside.GetX(), inside.GetY()
@@ -115,47 +117,3 @@ def _point_runs(points: np.ndarray, grid: Grid) -> np.ndarray:
     columns, rows = np.floor(grid.to_pixel(points[:, 1], points[:, 2]))
     inside = (columns >= 0) & (columns < grid.width) & (rows >= 0) & (rows < grid.height)
     return as_runs(points[inside, 0], rows[inside], columns[inside], columns[inside] + 1)
-
-
-class _Burner:
-    """Rasterises one part at a time, so that overlapping parts each keep their pixels."""
-
-    def __init__(self, grid: Grid, feedback: Feedback, most_pixels: float) -> None:
-        self._grid, self._feedback, self._room = grid, feedback, most_pixels
-        self._dataset = (ogr.GetDriverByName("MEM") or ogr.GetDriverByName("Memory")).CreateDataSource("")
-        self._layer = self._dataset.CreateLayer("part")
-        self._feature = ogr.Feature(self._layer.GetLayerDefn())
-        self._layer.CreateFeature(self._feature)
-
-    def window(self, envelope: tuple[float, ...]) -> Window | None:
-        """The image's pixels under a bounding box, if there are any."""
-        left, right, bottom, top = envelope
-        columns, rows = self._grid.to_pixel(np.array([left, left, right, right]), np.array([bottom, top, bottom, top]))
-        ends = [min(columns.tolist()), min(rows.tolist()), max(columns.tolist()), max(rows.tolist())]
-        if not all(map(math.isfinite, ends)):
-            return None
-        column, row, last_column, last_row = map(math.floor, ends)
-        window = Window(column, row, last_column - column + 1, last_row - row + 1).overlap(self._grid.window)
-        return None if window.empty else window
-
-    def runs(self, part: ogr.Geometry, envelope: tuple[float, ...], number: int) -> list[np.ndarray]:
-        window = self.window(envelope)
-        if window is None:
-            return []
-        self._feature.SetGeometry(part)
-        self._layer.SetFeature(self._feature)
-        options = ["ALL_TOUCHED=TRUE"] if part.GetDimension() == LINE else []
-        strips = window.tiles(window.width, max(1, BURN_PIXELS // window.width))
-        return [runs for runs in (self._burn(strip, options, number) for strip in strips) if len(runs)]
-
-    def _burn(self, window: Window, options: list[str], number: int) -> np.ndarray:
-        self._feedback.check()
-        if self._room < 0:
-            return np.empty(0, RUN)
-        raster = memory_raster(self._grid.cut(window), gdal.GDT_Byte)
-        gdal.RasterizeLayer(raster, [1], self._layer, burn_values=[1], options=options)
-        burnt = np.zeros((window.height, window.width + 2), bool)
-        burnt[:, 1:-1] = np.frombuffer(raster.GetRasterBand(1).ReadRaster(), bool).reshape(window.shape)
-        self._room -= int(np.count_nonzero(burnt))
-        rows, edges = np.divmod(np.flatnonzero(burnt[:, 1:] != burnt[:, :-1]), window.width + 1)
-        return as_runs(number, rows[::2] + window.row, edges[::2] + window.column, edges[1::2] + window.column)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..distinct import stretch_starts
 from ..errors import InputError
 from ..feedback import Feedback
-from ..footprints import AREA, POINT, run_bounds, run_pixels, runs_in_window
+from ..footprints import AREA, POINT, overlap, run_bounds, run_pixels, runs_in_window
 from ..samples import numbered_by_appearance, spatial_blocks
 from .block import Block
 from .engine import map_blocks
@@ -80,7 +82,7 @@ class Sampler:
         self.left_out = Counter(
             {
                 NO_CLASS: len(feature_labels) - len(labelled),
-                NO_GEOMETRY: len(labelled) - len(np.unique(self.footprints.features)),
+                NO_GEOMETRY: len(labelled) - len(stretch_starts(self.footprints.features)),
                 OUTSIDE: self.footprints.parts_outside(),
             }
         )
@@ -111,6 +113,12 @@ class Sampler:
         for _, gathered in map_blocks(self._images, sample, feedback, layout, cells):
             yield self.record(gathered)
 
+    def strips(self, feedback: Feedback) -> Iterator[list[PixelBatch]]:
+        """The batches that have samples, by row of cells from the top."""
+        height = Layout.of(self._images).cell[1]
+        batches = (batch for batch in self.batches(feedback) if len(batch.parts))
+        return (list(strip) for _, strip in itertools.groupby(batches, lambda batch: batch.rows[0] // height))
+
     def record(self, gathered: Gathered) -> PixelBatch:
         """In the calling thread."""
         self.left_out.update(gathered.left_out)
@@ -119,13 +127,20 @@ class Sampler:
 
     def gather(self, runs: np.ndarray, blocks: Sequence[Block]) -> Gathered:
         """In any thread: the samples under the runs of one window, from a block of each image."""
-        parts, rows, columns = run_pixels(runs)
-        kept, conflicts = self._claims(parts, rows << 32 | columns)
-        parts, rows, columns = parts[kept], rows[kept], columns[kept]
+        ordered = runs[np.lexsort((runs["start"], runs["row"]))]
+        repeats = self._repeat_points and (self.footprints.dimensions[runs["part"]] == POINT).any()
+        apart = not repeats and not overlap(ordered)  # the usual case, in which no pixel needs sorting
+        parts, rows, columns = run_pixels(ordered if apart else runs)
+        conflicts = 0
+        if not apart:
+            kept, conflicts = self._claims(parts, rows << 32 | columns)
+            parts, rows, columns = parts[kept], rows[kept], columns[kept]
         pixels = [block.at(rows, columns) for block in blocks]
         valid = np.all([block.valid() for block in pixels], axis=0)
         has_data = [bool(valid.any() or pixels[0].band_valid(band).any()) for band in range(len(self.has_data))]
-        batch = PixelBatch(parts[valid], rows[valid], columns[valid], [block.physical()[:, valid] for block in pixels])
+        usable = slice(None) if valid.all() else valid
+        values = [block.physical(block.raw[:, usable]) for block in pixels]
+        batch = PixelBatch(parts[usable], rows[usable], columns[usable], values)
         return Gathered(batch, {CONFLICT: conflicts, NODATA: int(np.count_nonzero(~valid))}, has_data)
 
     def _claims(self, parts: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, int]:

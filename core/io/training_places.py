@@ -23,8 +23,20 @@ MOST_EDGES = 2**22
 
 def places_of(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Pixels as the rising edges of their runs: a run's first pixel, then the one after its last, and so on."""
-    keys = np.unique(_keys(rows, columns))
-    return np.setxor1d(keys, keys + 1, assume_unique=True)
+    firsts = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1] + 1)][: len(rows)])
+    starts = _keys(rows[firsts], columns[firsts])
+    return _united(starts, starts + np.diff(firsts, append=len(rows)))
+
+
+def places_of_runs(runs: np.ndarray) -> np.ndarray:
+    return _united(_keys(runs["row"], runs["start"]), _keys(runs["row"], runs["stop"]))
+
+
+def _united(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """The edges of the union of ranges, which may touch or overlap."""
+    starts, stops = np.sort(starts), np.sort(stops)
+    gaps = np.flatnonzero(starts[1:] > stops[:-1])
+    return np.sort(np.concatenate([starts[:1], stops[gaps], starts[gaps + 1], stops[-1:]]))
 
 
 def among_places(places: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

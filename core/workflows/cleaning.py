@@ -15,6 +15,7 @@ from ..io.vectors import FeaturesLike
 from ..model import Model
 from ..reports.purification import purification_report
 from ..reports.refinement import refinement_report
+from ..samples import band_ranges
 from ..table import Points
 from ..training.purification import REASONS, Purification, PurifySettings, purify
 from ..training.refinement import Refinement, RefineSettings, refine
@@ -124,8 +125,7 @@ def refine_training(
                 f"Accuracy on groups that had no part in that choice is {result.after.overall_accuracy:.2%}, "
                 f"against {result.before.overall_accuracy:.2%} without refining."
             )
-            values = result.kept.values
-            learnt = model_of(result.classifier, data.image, values.min(axis=0), values.max(axis=0))
+            learnt = model_of(result.classifier, data.image, *band_ranges(result.kept.values))
             layer = RefinedLayer(result, learnt, Origin.of(data, samples))
             _write_layers(layer, kept_draft, removed_draft)
             if model_draft:

@@ -9,10 +9,9 @@ import numpy as np
 from ..accuracy.matching import match_reference, rests_on_our_numbers
 from ..errors import InputError, LimitError
 from ..feedback import Feedback
-from ..footprints import run_pixels
 from ..io.image import Image
 from ..io.sampling import PixelBatch, Sampler, describe_left_out
-from ..io.training_places import among_places, places_of
+from ..io.training_places import among_places, places_of_runs
 from ..io.vectors import Features
 from ..legend import Legend
 from ..samples import Samples
@@ -31,8 +30,7 @@ class Reference(Sampler):
                 f"'{features.name}' covers {pixels:,} pixels, and the limit is {most:,}. Use points drawn within it."
             )
         self._band_names = image.band_names
-        _, rows, columns = run_pixels(self.footprints.runs)
-        self._places = places_of(rows, columns)
+        self._places = places_of_runs(self.footprints.runs)
 
     def covers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Whether any reference feature lies on each pixel."""

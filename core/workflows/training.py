@@ -18,8 +18,6 @@ from ..legend import Legend
 from ..limits import MAX_TRAINING_VALUES
 from ..samples import Samples, numbered_by_appearance
 
-PLACE = ("parts", "rows", "columns")
-
 
 @dataclass(frozen=True)
 class TrainingData:
@@ -57,7 +55,7 @@ class TrainingData:
         codes = np.array([legend.codes[legend.position(label, self.class_field)] for label in sampler.labels])
         samples = Samples(
             values,
-            codes[sampler.part_labels[parts]],
+            codes[sampler.part_labels][parts],
             numbered_by_appearance(groups[parts]),
             sampler.part_feature_ids[parts],
             rows,
@@ -94,18 +92,20 @@ class TrainingData:
 
 
 def _read_in_raster_order(sampler: Sampler, bands: int, feedback: Feedback) -> tuple[np.ndarray, ...]:
-    batches = list(sampler.batches(feedback))
-    parts, rows, columns = (np.concatenate([getattr(batch, name) for batch in batches]) for name in PLACE)
-    order = np.argsort(rows << 32 | columns, kind="stable")
-    destinations = np.empty_like(order)
-    destinations[order] = np.arange(len(order))
-    values = np.empty((len(order), bands))
-    end = len(order)
-    while batches:  # each is freed as it is copied
-        batch = batches.pop().values[0].T
-        values[destinations[end - len(batch) : end]] = batch
-        end -= len(batch)
-    return parts[order], rows[order], columns[order], values
+    """Parts, rows, columns and values. Only one row of cells is held twice. Room that stays empty costs no memory."""
+    room, end = sampler.footprints.pixel_count(), 0
+    arrays = (*(np.empty(room, kind) for kind in (np.int32, np.int64, np.int64)), np.empty((room, bands)))
+    for batches in sampler.strips(feedback):
+        order = np.argsort(np.concatenate([batch.rows << 32 | batch.columns for batch in batches]), kind="stable")
+        destinations = np.empty_like(order)
+        destinations[order] = np.arange(end, end + len(order))
+        end += len(order)
+        for batch in batches:
+            feedback.check()
+            own, destinations = np.split(destinations, [len(batch.parts)])
+            for array, found in zip(arrays, (batch.parts, batch.rows, batch.columns, batch.values[0].T)):
+                array[own] = found
+    return tuple(array[:end] for array in arrays)
 
 
 def extract_samples(

@@ -8,7 +8,7 @@ from support.files import box, point, read, reference, write_raster, write_vecto
 from support.scenes import BOXES, NAMES, Scene, small_pixels, small_training
 
 from thematica import core
-from thematica.core.io import rasterising
+from thematica.core.io import burning
 from thematica.core.io.map_legend import read_legend
 
 
@@ -55,7 +55,7 @@ def test_any_polygon_gives_the_centres_that_it_covers(tmp_path_factory, seed):
     corners = np.random.default_rng(seed).uniform(-20, 110, (7, 2))  # crosses itself and the image's edge
     ring = [*corners, corners[0]]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rasterising, "BURN_PIXELS", 700)
+        patch.setattr(burning, "BURN_PIXELS", 700)
         samples = extract(scene, folder, ["POLYGON ((" + ", ".join(xy(*each) for each in ring) + "))"], [1])
     centres = np.argwhere(np.ones((90, 60)))
     assert places(samples) == set(map(tuple, centres[Path(ring).contains_points(centres + 0.5)].tolist()))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from ...samples import Samples
 INDEPENDENT_SHARE = 1e-10
 ROUNDING_SHARE = 1e-24  # of a band's total variance: what float64 rounding leaves in a constant class
 TOTAL_SHARE = 1e-3  # of the total covariance, added to a singular pooled one
-CHUNK_PIXELS = 2**16
+CHUNK_VALUES, LEAST_CHUNK = 2**17, 2**12  # few enough for the cache, and enough pixels for a quick product
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class ClassStatistics:
     covariances: np.ndarray  # (classes, bands, bands)
 
     @classmethod
-    def of(cls, samples: Samples) -> ClassStatistics:
+    def of(cls, samples: Samples, feedback: Feedback | None = None) -> ClassStatistics:
         """Statistics of the classes that have pixels, in the legend's order."""
         members = [indices for indices in samples.members() if len(indices)]
-        means, covariances = zip(*(_moments(samples.values, indices) for indices in members))
+        means, covariances = zip(*(_moments(samples.values, indices, feedback or Feedback()) for indices in members))
         return cls(np.array([len(indices) for indices in members]), np.array(means), np.array(covariances))
 
     def with_bands(self, positions: np.ndarray) -> ClassStatistics:
@@ -53,19 +53,27 @@ class ClassStatistics:
         return (self.within_scatter() + self.between_scatter()) / max(self.counts.sum() - 1, 1)
 
 
-def _moments(values: np.ndarray, indices: np.ndarray, diagonal: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def _moments(
+    values: np.ndarray, indices: np.ndarray, feedback: Feedback, diagonal: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Two passes, about the first pixel, so that a constant band has a variance of exactly 0."""
-    chunks = np.split(indices, range(CHUNK_PIXELS, len(indices), CHUNK_PIXELS))
+    step = max(LEAST_CHUNK, CHUNK_VALUES // values.shape[1])
+
+    def offsets(centre: np.ndarray) -> Iterator[np.ndarray]:
+        for start in range(0, len(indices), step):
+            feedback.check()
+            chunk = values[indices[start : start + step]].astype(np.float64, copy=False)
+            yield np.subtract(chunk, centre, out=chunk)
+
     origin = values[indices[0]]
-    mean = origin + sum((values[chunk] - origin).sum(axis=0) for chunk in chunks) / len(indices)
-    offsets = (values[chunk] - mean for chunk in chunks)
-    scatter = sum((each * each).sum(axis=0) if diagonal else each.T @ each for each in offsets)
+    mean = origin + sum(np.einsum("ij->j", each) for each in offsets(origin)) / len(indices)
+    scatter = sum(np.einsum("ij,ij->j", each, each) if diagonal else each.T @ each for each in offsets(mean))
     return mean, np.asarray(scatter) / max(len(indices) - 1, 1)
 
 
 def means_and_deviations(values: np.ndarray, members: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The (sets, bands) means and standard deviations of sets of rows, for rules that need no covariance."""
-    means, variances = zip(*(_moments(values, indices, diagonal=True) for indices in members))
+    means, variances = zip(*(_moments(values, indices, Feedback(), diagonal=True) for indices in members))
     return np.array(means), np.sqrt(finite_spreads(np.array(variances)))
 
 
@@ -93,7 +101,7 @@ def independent_bands(covariance: np.ndarray, floor: np.ndarray | float = 0.0) -
 
 def informative_statistics(samples: Samples, feedback: Feedback) -> tuple[np.ndarray, ClassStatistics]:
     """The positions of the independent bands, and the unregularised statistics of just those."""
-    statistics = ClassStatistics.of(samples)
+    statistics = ClassStatistics.of(samples, feedback)
     kept = independent_bands(finite_spreads(statistics.total()), storage_noise(samples.values))
     if not len(kept):
         raise constant_bands_error()
