@@ -140,7 +140,8 @@ class Algorithm(QgsProcessingAlgorithm):
                 inputs = Inputs(self, parameters, context, feedback)
                 self.check(inputs)
                 results = Results(self, parameters, context, inputs)
-                self.execute(inputs, results, feedback)
+                with results.together():
+                    self.execute(inputs, results, feedback)
                 return {name: _json_safe(value) for name, value in results.values.items()}
         except ThematicaError as error:
             message = str(error)

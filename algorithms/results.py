@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +23,16 @@ from qgis.core import (
 )
 
 from ..core import OutputError
-from ..core.io.staging import WRITE_REMEDY, check_outputs, staged
+from ..core.io.staging import WRITE_REMEDY, check_outputs, staged, transaction
 from ..core.table import Points, Table
 from .inputs import Inputs
 from .parameters import NO_GEOMETRY
-from .sinks import SPREADSHEETS, check_sink, feature_count, for_spreadsheets, is_file, is_temporary
+from .sinks import SPREADSHEETS, check_sink, feature_count, for_spreadsheets, is_file, is_temporary, table_file
 from .styling import csv_style, style_on_load
 from .tables import features_for, fields_for, point_features
 
 Style = Callable[[QgsMapLayer], None]
+Shape = tuple[Any, QgsCoordinateReferenceSystem]  # with the type of geometry
 DESTINATION_READERS = {"rasterDestination": "parameterAsOutputLayer", "fileDestination": "parameterAsFileOutput"}
 
 
@@ -57,7 +61,23 @@ class Results:
         lasting = [self._destination(name) for name in sinks if not is_temporary(self._destination(name))]
         if len(set(lasting)) < len(lasting):
             raise OutputError(f"Two outputs are both '{max(lasting, key=lasting.count)}'. Give each its own name.")
-        check_outputs([*self._paths.values(), *filter(None, map(self._sink_file, sinks))], inputs.files())
+        self._inputs = inputs.files()
+        files = [*self._paths.values(), *(str(file) for file in map(self._sink_file, sinks) if file)]
+        check_outputs(files, self._inputs)
+        self._files = {realpath(file) for file in files}
+        self._in_place: list[Callable[[], None]] = []
+        self._in_new_files: list[Callable[[], None]] = []
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """The files appear together or not at all. What cannot be undone is written after the last chance to cancel."""
+        with transaction(self._inputs):
+            yield
+            self._feedback.check()
+            for write in self._in_place:
+                write()
+        for write in self._in_new_files:
+            write()
 
     def _destination(self, name: str) -> str:
         return destination_of(self._parameters.get(name), self._context)
@@ -102,26 +122,48 @@ class Results:
         crs: QgsCoordinateReferenceSystem | None = None,
         style: Style | None = None,
     ) -> None:
-        """Write a sink. One that goes to a file appears whole or not at all."""
+        """Write a sink. `features` may not be read until the end of the run."""
         if not self.wanted(name):
             return
         shape = geometry_type, crs or QgsCoordinateReferenceSystem()
-        file = self._sink_file(name)
-        if file is None:
-            self.values[name] = self._fill(self._parameters, name, fields, shape, features)
+        file, destination = self._sink_file(name), self._destination(name)
+        if file:
+            self._write_file(name, file, fields, shape, self._cancellable(features), style)
+        elif is_temporary(destination):
+            self._write_in_place(name, fields, shape, self._cancellable(features), style)
         else:
-            if file.suffix.lower() in SPREADSHEETS:
-                is_csv = file.suffix.lower() == ".csv"
-                fields, features = for_spreadsheets(fields, features, geometry_type, is_csv)
-                shape, style = (
-                    (QgsWkbTypes.Type.NoGeometry, QgsCoordinateReferenceSystem()),
-                    csv_style if is_csv else None,
-                )
-            with staged(()) as staging:
-                self._fill({name: str(staging.draft(file))}, name, fields, shape, features)
-            self.values[name] = self._algorithm.parameterAsOutputLayer(
-                {name: self._redirected(name, file)}, name, self._context
-            )
+            queue = self._in_new_files if realpath(table_file(destination)) in self._files else self._in_place
+            queue.append(partial(self._write_in_place, name, fields, shape, features, style))
+
+    def _cancellable(self, features: Iterable[QgsFeature]) -> Iterator[QgsFeature]:
+        for feature in features:
+            self._feedback.check()
+            yield feature
+
+    def _write_in_place(
+        self, name: str, fields: QgsFields, shape: Shape, features: Iterable[QgsFeature], style: Style | None
+    ) -> None:
+        self.values[name] = self._fill(self._parameters, name, fields, shape, features)
+        if style:
+            style_on_load(self._context, self.values[name], style)
+
+    def _write_file(
+        self,
+        name: str,
+        file: Path,
+        fields: QgsFields,
+        shape: Shape,
+        features: Iterable[QgsFeature],
+        style: Style | None,
+    ) -> None:
+        if file.suffix.lower() in SPREADSHEETS:
+            is_csv = file.suffix.lower() == ".csv"
+            fields, features = for_spreadsheets(fields, features, shape[0], is_csv)
+            shape, style = (QgsWkbTypes.Type.NoGeometry, QgsCoordinateReferenceSystem()), csv_style if is_csv else None
+        with staged(()) as staging:
+            self._fill({name: str(staging.draft(file))}, name, fields, shape, features)
+        final = {name: self._redirected(name, file)}
+        self.values[name] = self._algorithm.parameterAsOutputLayer(final, name, self._context)
         if style:
             style_on_load(self._context, self.values[name], style)
 
@@ -143,12 +185,7 @@ class Results:
         return definition
 
     def _fill(
-        self,
-        parameters: dict[str, Any],
-        name: str,
-        fields: QgsFields,
-        shape: tuple[Any, Any],
-        features: Iterable[QgsFeature],
+        self, parameters: dict[str, Any], name: str, fields: QgsFields, shape: Shape, features: Iterable[QgsFeature]
     ) -> str:
         failure = f"Cannot write '{self._destination(name)}'"
         flags = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
@@ -158,7 +195,6 @@ class Results:
             raise OutputError(f"{failure}: {cause}. {WRITE_REMEDY}") from cause
         count = 0
         for feature in features:
-            self._feedback.check()
             count += 1
             if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
                 raise OutputError(f"{failure}: {sink.lastError()}. {WRITE_REMEDY}")

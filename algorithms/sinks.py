@@ -14,6 +14,7 @@ from .styling import CSV_HEADER
 from .tables import FIELD_TYPES
 
 SPREADSHEETS = (".csv", ".xlsx", ".ods")
+NO_EMPTY_LAYER = (".ods", ".geojsonl", ".geojsons")  # without a feature, these hold no layer at all
 
 
 def is_temporary(destination: str) -> bool:
@@ -24,6 +25,11 @@ def is_file(destination: str) -> bool:
     """Not a memory layer, a database, or a table inside a file. One letter before a colon is a drive."""
     provider, colon, _ = destination.partition(":")
     return not is_temporary(destination) and not (colon and len(provider) > 1 and provider.isalnum())
+
+
+def table_file(destination: str) -> str:
+    """The file, such as a GeoPackage, to which a table is to be added. Empty for other destinations."""
+    return QgsDataSourceUri(destination.removeprefix("ogr:")).database() if destination.startswith("ogr:") else ""
 
 
 def check_sink(destination: str, is_table: bool, inputs: Sequence[QgsVectorLayer]) -> None:
@@ -66,7 +72,7 @@ def for_spreadsheets(
     return columns, map(flattened, features)
 
 
-def feature_count(path: Path) -> int:
-    """QGIS does not report a failure while it closes a file, so the file is read back."""
+def feature_count(path: Path) -> int | None:
+    """QGIS does not report a failure while it closes a file, so the file is read back. None if it is unreadable."""
     layer = QgsVectorLayer(str(path) + CSV_HEADER * (path.suffix.lower() == ".csv"), "", "ogr")
-    return layer.featureCount() if layer.isValid() else 0
+    return layer.featureCount() if layer.isValid() else 0 if path.suffix.lower() in NO_EMPTY_LAYER else None

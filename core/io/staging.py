@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 
-from ..errors import OutputError
+from ..errors import OutputError, listed
+from .drafts import SCRATCH, Draft
 from .image import PathLike
 
 WRITE_REMEDY = "Check that the folder can be written to, that the disk has room, and that no program has the file open."
 # GDAL and QGIS would take these for the new file's own statistics, overviews, mask, table or index.
 SIDECARS = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".vat.dbf", ".vat.cpg", "-wal", "-shm")
 SHAPEFILE_SIDECARS = (".prj", ".qpj", ".cpg", ".qix", ".sbn", ".sbx")
-SHAPEFILE_PARTS = (".dbf", ".shx", *SHAPEFILE_SIDECARS)
 NOT_LAYERS = (".html", ".htm", ".npz", ".qml", ".qmd", ".qgz", ".qgs", ".hdr", ".tfw", ".pdf")
 
 
@@ -25,7 +25,7 @@ class Staging:
 
     def __init__(self, inputs: Iterable[PathLike]) -> None:
         self._inputs = [Path(path) for path in inputs]
-        self._drafts: dict[Path, Path] = {}
+        self._drafts: dict[Path, Draft] = {}
 
     def draft(self, final: PathLike) -> Path:
         """Where to write `final`. Ask before the work starts, so that a bad path is refused at once."""
@@ -37,8 +37,8 @@ class Staging:
             target.parent.mkdir(parents=True, exist_ok=True)
             if target.exists() and not os.access(target, os.W_OK):
                 raise PermissionError(0, "the file is read-only")
-            self._drafts[target] = Path(tempfile.mkdtemp(prefix=".thematica-", dir=target.parent), target.name)
-        return self._drafts[target]
+            self._drafts[target] = Draft(target)
+        return self._drafts[target].path
 
     def optional(self, final: PathLike | None) -> Path | None:
         return self.draft(final) if final else None
@@ -51,6 +51,9 @@ class Staging:
 
     def _commit(self) -> None:
         moves = [move for target, draft in self._drafts.items() for move in self._moves(draft, target)]
+        for path, uses in Counter(destination for _, destination in moves).items():
+            if uses > 1:
+                raise OutputError(f"Two outputs both need '{path}'. Give each its own name.")
         done: list[tuple[Path, Path]] = []
         try:
             for source, destination in moves:
@@ -58,52 +61,52 @@ class Staging:
                     os.replace(source, destination)
                 done.append((source, destination))
         except BaseException:
+            self._undo(done)
+            raise
+
+    def _undo(self, done: list[tuple[Path, Path]]) -> None:
+        try:
             for source, destination in reversed(done):
                 os.replace(destination, source)
             for target, draft in self._drafts.items():
-                if not target.exists() and _earlier(draft, target).exists():
-                    os.replace(_earlier(draft, target), target)
-            raise
+                if not target.exists() and draft.earlier(target).exists():
+                    os.replace(draft.earlier(target), target)
+        except OSError as cause:
+            for draft in self._drafts.values():
+                draft.holds_earlier = True
+            folders = listed(str(draft.earlier(target).parent) for target, draft in self._drafts.items())
+            raise OutputError(f"Cannot put the earlier files back: {cause.strerror}. Look in {folders}.") from cause
 
-    def _moves(self, draft: Path, target: Path) -> list[tuple[Path, Path]]:
+    def _moves(self, draft: Draft, target: Path) -> list[tuple[Path, Path]]:
         """Old sidecars out, the file itself in, new sidecars in: no moment pairs a file with another's sidecars."""
-        style, owns_style = target.with_suffix(".qml"), _owns_style(target)
-        new = [
-            path
-            for path in draft.parent.iterdir()
-            if path not in (draft, _scratch(draft)) and (owns_style or path.name != style.name)
-        ]
-        old = [target.with_name(target.name + suffix) for suffix in SIDECARS] + [style] * owns_style
-        old += [target.with_suffix(suffix) for suffix in SHAPEFILE_SIDECARS if target.suffix.lower() == ".shp"]
+        new = {target.with_name(path.name): path for path in draft.sidecars()}
+        old = {*new, *(target.with_name(target.name + suffix) for suffix in SIDECARS)}
+        old |= {target.with_suffix(suffix) for suffix in SHAPEFILE_SIDECARS if target.suffix.lower() == ".shp"}
+        style = target.with_suffix(".qml")
+        if _owns_style(target, {*target.parent.iterdir(), *self._drafts} - old - {target}):
+            old.add(style)
+        else:
+            old.discard(style)
+            new.pop(style, None)
         for path in new:
-            self._refuse_clash(target.with_name(path.name))
-            old.append(target.with_name(path.name))
+            self._refuse_clash(path)
         with write_errors(target):
-            _earlier(draft, target).parent.mkdir()
-        moves = [(path, _earlier(draft, path)) for path in dict.fromkeys(old) if path.exists()]
-        if target.exists() and not _linked(target, _earlier(draft, target)):
-            moves.append((target, _earlier(draft, target)))
-        return [*moves, (draft, target), *((path, target.with_name(path.name)) for path in new)]
+            draft.earlier(target).parent.mkdir()
+        moves = [(path, draft.earlier(path)) for path in sorted(old) if path.exists()]
+        if target.exists() and not _linked(target, draft.earlier(target)):
+            moves.append((target, draft.earlier(target)))
+        return [*moves, (draft.path, target), *((path, final) for final, path in new.items())]
 
     def _discard(self) -> None:
         for draft in self._drafts.values():
-            shutil.rmtree(draft.parent, ignore_errors=True)
+            draft.discard()
 
 
 def scratch_file(draft: Path, name: str) -> Path:
     """A place for a step on the way to a draft. It is never committed."""
     with write_errors(draft):
-        _scratch(draft).mkdir(exist_ok=True)
-    return _scratch(draft) / name
-
-
-def _scratch(draft: Path) -> Path:
-    return draft.with_name(".scratch")
-
-
-def _earlier(draft: Path, replaced: Path) -> Path:
-    """Where a replaced file waits, in case the commit has to be undone."""
-    return draft.with_name(".earlier") / replaced.name
+        draft.with_name(SCRATCH).mkdir(exist_ok=True)
+    return draft.with_name(SCRATCH) / name
 
 
 def _linked(path: Path, link: Path) -> bool:
@@ -119,28 +122,45 @@ def style_mark(layer: Path) -> str:
     return f"Written by Thematica for the {layer.suffix.lower()} file"
 
 
-def _owns_style(target: Path) -> bool:
+def _owns_style(target: Path, other_files: Iterable[Path]) -> bool:
     """QGIS gives name.qml to every layer called name.*, so another layer's style must be left alone."""
-    style, suffix = target.with_suffix(".qml"), target.suffix.lower()
-    if suffix in NOT_LAYERS:
+    style = target.with_suffix(".qml")
+    if target.suffix.lower() in NOT_LAYERS:
         return False
     if style.is_file() and style_mark(target).encode() in style.read_bytes():
         return True
-    if suffix == ".csv":  # a table brings no style, and its namesake map may be on its way in
-        return False
-    others = (path for path in target.parent.iterdir() if path.stem == target.stem and path != target)
-    return all(
-        path.suffix.lower() in NOT_LAYERS
-        or (path.suffix == ".csv" and not style.exists())
-        or (suffix == ".shp" and path.suffix in SHAPEFILE_PARTS)
-        for path in others
-    )
+    return all(path.suffix.lower() in NOT_LAYERS for path in other_files if path.with_suffix(".qml") == style)
+
+
+_transaction: ContextVar[Staging | None] = ContextVar("transaction", default=None)  # each thread has its own
 
 
 @contextmanager
 def staged(inputs: Iterable[PathLike]) -> Iterator[Staging]:
-    """Commit the drafts if the block ends well, and otherwise leave everything as it was."""
-    staging = Staging(inputs)
+    """Commit the drafts if the block ends well, and otherwise leave everything as it was.
+
+    Inside a `transaction`, the drafts wait for the end of that.
+    """
+    outer = _transaction.get()
+    if outer:
+        outer._inputs += map(Path, inputs)
+    with nullcontext(outer) if outer else _committing(Staging(inputs)) as staging:
+        yield staging
+
+
+@contextmanager
+def transaction(inputs: Iterable[PathLike]) -> Iterator[None]:
+    """The outputs of every `staged` block in this thread appear together at the end. Until then, none can be read."""
+    with _committing(Staging(inputs)) as staging:
+        token = _transaction.set(staging)
+        try:
+            yield
+        finally:
+            _transaction.reset(token)
+
+
+@contextmanager
+def _committing(staging: Staging) -> Iterator[Staging]:
     try:
         yield staging
         staging._commit()

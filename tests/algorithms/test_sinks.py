@@ -1,9 +1,10 @@
 """Layers and tables go to any format without loss, and nothing else is harmed."""
 
+import numpy as np
 import pytest
 from osgeo import gdal, ogr
 from qgis.core import QgsProcessingException, QgsProject
-from support.files import read, read_rows
+from support.files import point, read, read_rows, write_raster, write_vector
 from support.recipes import Workbench
 
 
@@ -47,6 +48,14 @@ def test_spreadsheets_keep_the_geometry(run, bench, tmp_path, suffix):
 def test_destinations_that_cannot_work_are_refused(run, bench, tmp_path, name, message):
     with pytest.raises(QgsProcessingException, match=message):
         run("accuracy", **bench.inputs("accuracy"), TABLE=tmp_path / name)
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "shp", "csv", "xlsx", "ods", "fgb"])
+def test_a_layer_may_be_empty(run, tmp_path, suffix):
+    classified = write_raster(tmp_path / "map.tif", np.array([[1, 2]], np.uint8))
+    reference = write_vector(tmp_path / "points.gpkg", [point(0, 0), point(1, 0)], code=[1, 2])
+    run("accuracy", CLASSIFIED=classified, REFERENCE=reference, REFERENCE_FIELD="code", ERRORS=tmp_path / f"e.{suffix}")
+    assert (tmp_path / f"e.{suffix}").exists()
 
 
 def test_two_outputs_cannot_be_one_table(run, bench, tmp_path):

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +18,8 @@ from support.files import read
 from support.scenes import ROOT, small_training
 
 from thematica import core
+from thematica.core.io.drafts import OWNER
+from thematica.core.io.staging import staged
 
 # Dies without warning at a fraction of the progress, or just before the n-th file is moved.
 DYING_RUN = """
@@ -36,6 +39,11 @@ core.classify("image.tif", "coded.gpkg", "class", "out/map.tif", model="out/mode
 """
 
 
+@pytest.fixture
+def coded(tmp_path):
+    return small_training(tmp_path / "coded.gpkg", [10, 20, 30])
+
+
 def visible(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if not path.name.startswith(".")}
 
@@ -43,15 +51,13 @@ def visible(folder):
 @pytest.mark.parametrize(
     ("kind", "moment"), [("progress", 0.05), ("progress", 0.99), *(("move", n) for n in (0, 2, 3, 5))]
 )
-def test_a_killed_run_leaves_only_whole_files(scene, tmp_path, kind, moment):
-    out, coded = tmp_path / "out", small_training(tmp_path / "coded.gpkg", [10, 20, 30])
+def test_a_killed_run_leaves_only_whole_files(scene, coded, tmp_path, kind, moment):
+    out = tmp_path / "out"
     core.classify(scene.image, coded, "class", out / "map.tif", model=out / "model.npz")
     new = visible(out)
     core.classify(*scene.arguments, out / "map.tif", model=out / "model.npz")
     old = visible(out)
-    (tmp_path / "thematica").symlink_to(ROOT)
-    done = subprocess.run([sys.executable, "-c", DYING_RUN, kind, str(moment)], cwd=tmp_path, check=False)
-    assert done.returncode == -signal.SIGKILL
+    kill_a_run(tmp_path, kind, moment)
     left = visible(out)
     if kind == "progress" or moment == 0:
         assert left == old
@@ -114,3 +120,55 @@ def test_fifty_runs_leak_nothing(run, scene, tmp_path):
     growth = np.diff(levels, axis=0).min(axis=0)
     assert (growth <= [0, 0, 250_000, 15_000_000]).all(), levels
     assert not list(tmp_path.glob(".thematica-*"))
+
+
+def kill_a_run(folder, kind, moment):
+    """Returns the draft folders that it left."""
+    (folder / "thematica").symlink_to(ROOT)
+    done = subprocess.run([sys.executable, "-c", DYING_RUN, kind, str(moment)], cwd=folder, check=False)
+    assert done.returncode == -signal.SIGKILL
+    return sorted((folder / "out").glob(".thematica-*"))
+
+
+def test_the_next_run_clears_a_killed_runs_drafts_and_no_others(scene, coded, tmp_path):
+    out = tmp_path / "out"
+    elsewhere, abandoned = kill_a_run(tmp_path, "progress", 0.99)
+    (elsewhere / OWNER).write_text("another machine\n")
+    (out / ".thematica-notes").mkdir()
+    (out / ".thematica-notes" / "mine.txt").write_text("the analyst's own")
+    (out / ".thematica-file").write_text("the analyst's own")
+    shutil.copytree(abandoned, tmp_path / "rescued")
+    (out / ".thematica-link").symlink_to(tmp_path / "rescued")
+    with staged(()) as staging:
+        live = staging.draft(out / "live.txt")
+        live.write_text("live")
+        core.classify(*scene.arguments, out / "other.tif")
+    assert (out / "live.txt").read_text() == "live"
+    kept = {elsewhere.name, ".thematica-notes", ".thematica-file", ".thematica-link"}
+    assert {path.name for path in out.glob(".thematica-*")} == kept
+    assert (tmp_path / "rescued" / OWNER).exists()
+
+
+def test_the_only_copy_of_an_earlier_file_is_never_cleared(scene, coded, tmp_path):
+    out = tmp_path / "out"
+    core.classify(*scene.arguments, out / "map.tif")
+    style = (out / "map.qml").read_bytes()
+    kill_a_run(tmp_path, "move", 2)
+    core.classify(*scene.arguments, out / "other.tif")
+    assert [path.read_bytes() for path in out.glob("**/map.qml") if path.parent.name == ".earlier"] == [style]
+
+
+def test_earlier_files_that_cannot_be_put_back_are_kept(scene, tmp_path, monkeypatch):
+    """As when a share drops out."""
+    core.classify(*scene.arguments, tmp_path / "map.tif")
+    style, moves, real_replace = (tmp_path / "map.qml").read_bytes(), [], os.replace
+
+    def replace(*paths):
+        if len(moves) == 2:
+            raise OSError(5, "Input/output error")
+        moves.append(real_replace(*paths))
+
+    monkeypatch.setattr(os, "replace", replace)
+    with pytest.raises(core.OutputError, match=r"Look in .*\.earlier"):
+        core.classify(*scene.arguments, tmp_path / "map.tif")
+    assert [path.read_bytes() for path in tmp_path.glob(".thematica-*/.earlier/map.qml")] == [style]

@@ -1,23 +1,18 @@
 """Outputs appear whole or not at all, and nothing else is lost."""
 
 import os
-import resource
-import signal
 
 import numpy as np
 import pytest
 from osgeo import gdal
 from support import oracles
+from support.disk import Disk
 from support.feedback import Recorder
-from support.files import read, write_raster
+from support.files import read, snapshot, write_raster
 from support.scenes import NAMES, small_pixels, small_training
 
 from thematica import core
 from thematica.core.io.map_legend import read_legend
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() if path.is_file() else None for path in folder.iterdir()}
 
 
 def all_outputs(folder):
@@ -32,7 +27,7 @@ def test_a_map_is_tiled_and_compressed_with_names_and_colours(scene, tmp_path):
     assert info["bands"][0]["block"] == [256, 256]
     assert info["bands"][0]["categories"] == ["", *NAMES]
     assert info["bands"][0]["colorTable"]["entries"][3] == [0x2F, 0x6F, 0xC4, 255]
-    assert sorted(contents(tmp_path / "new")) == ["map.qml", "map.tif", "map.tif.aux.xml"]
+    assert sorted(snapshot(tmp_path / "new")) == ["map.qml", "map.tif", "map.tif.aux.xml"]
     (tmp_path / "new" / "map.tif").rename(tmp_path / "alone.tif")
     assert read_legend(tmp_path / "alone.tif")[0].names == NAMES
 
@@ -46,15 +41,15 @@ def test_other_formats_go_by_extension(scene, tmp_path, suffix, driver):
     assert gdal.Open(str(output)).GetDriver().ShortName == driver
     assert np.array_equal(read(output), oracles.expected_map(scene))
     assert read_legend(output)[0].names == NAMES
-    assert not any("source" in name or name.startswith(".") for name in contents(tmp_path))
+    assert not any("source" in name or name.startswith(".") for name in snapshot(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["map.jpg", "map.vrt", "map.unknown"])
 def test_a_format_that_cannot_hold_the_map_is_refused(scene, tmp_path, name):
-    before = contents(tmp_path)
+    before = snapshot(tmp_path)
     with pytest.raises(core.OutputError, match=r"Use \.tif"):
         core.classify(*scene.arguments, tmp_path / name)
-    assert contents(tmp_path) == before
+    assert snapshot(tmp_path) == before
 
 
 def test_an_output_never_replaces_an_input(scene, tmp_path):
@@ -62,7 +57,7 @@ def test_an_output_never_replaces_an_input(scene, tmp_path):
     core.stack_bands([scene.image], stack)
     core.classify(*scene.arguments, tmp_path / "map.tif", model=model)
     (tmp_path / "link.tif").symlink_to(scene.image)
-    before = contents(tmp_path)
+    before = snapshot(tmp_path)
     for output in (scene.image, scene.training, stack, tmp_path / "link.tif", tmp_path / "x" / ".." / "image.tif"):
         with pytest.raises(core.OutputError, match="also an input"):
             core.classify(stack, scene.training, "class", output)
@@ -70,15 +65,15 @@ def test_an_output_never_replaces_an_input(scene, tmp_path):
         core.apply_model(scene.image, model, tmp_path / "map.tif", report=model)
     with pytest.raises(core.OutputError, match="Two outputs"):
         core.classify(*scene.arguments, tmp_path / "map.tif", confidence=tmp_path / "map.tif")
-    assert contents(tmp_path) == before
+    assert snapshot(tmp_path) == before
 
 
 def test_a_sidecar_never_replaces_an_inputs(scene, tmp_path):
     gdal.Translate(str(tmp_path / "scene.bil"), scene.image, format="ENVI")
-    before = contents(tmp_path)
+    before = snapshot(tmp_path)
     with pytest.raises(core.OutputError, match=r"scene\.hdr.*also an input"):
         core.classify(tmp_path / "scene.bil", scene.training, "class", tmp_path / "scene.dat")
-    assert contents(tmp_path) == before
+    assert snapshot(tmp_path) == before
 
 
 def test_another_layers_style_is_left_alone(scene, tmp_path):
@@ -107,39 +102,34 @@ def test_a_new_output_inherits_nothing(scene, tmp_path):
     assert not (tmp_path / "map.tif.ovr").exists()
     assert "forest" not in (tmp_path / "map.qml").read_text()
     core.stack_bands([scene.image], output)
-    assert [name for name in contents(tmp_path) if name.startswith("map")] == ["map.tif"]
+    assert [name for name in snapshot(tmp_path) if name.startswith("map")] == ["map.tif"]
 
 
 @pytest.mark.parametrize("moment", [0, 0.05, 0.1, 0.5, 0.9, 1])
 def test_cancelling_leaves_the_earlier_files(scene, tmp_path, moment):
     core.classify(*scene.arguments, **all_outputs(tmp_path), bands=[1, 2])
-    before = contents(tmp_path)
+    before = snapshot(tmp_path)
     with pytest.raises(core.Cancelled):
         core.classify(*scene.arguments, **all_outputs(tmp_path), feedback=Recorder(cancel_at=moment - 1e-9))
-    assert contents(tmp_path) == before
+    assert snapshot(tmp_path) == before
 
 
 @pytest.mark.parametrize("room", [0, 500, 3_000, 20_000, 100_000, 150_000])
 def test_a_full_disk_leaves_the_earlier_files(scene, tmp_path, room):
     image = write_raster(tmp_path / "large.tif", np.concatenate([small_pixels(seed) for seed in range(6)], axis=1))
     core.classify(image, scene.training, "class", **all_outputs(tmp_path), bands=[1, 2])
-    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
-    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-    try:
-        with pytest.raises(core.OutputError, match="disk has room"):
-            core.classify(image, scene.training, "class", **all_outputs(tmp_path))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
-    assert contents(tmp_path) == before
+    before = snapshot(tmp_path)
+    with pytest.raises(core.OutputError, match="disk has room"), Disk() as disk:
+        disk.fill(room)
+        core.classify(image, scene.training, "class", **all_outputs(tmp_path))
+    assert snapshot(tmp_path) == before
 
 
 @pytest.mark.parametrize("locked", ["map.tif", "map.qml", "map.html"])
 def test_a_file_that_cannot_be_replaced_undoes_the_whole_run(scene, tmp_path, monkeypatch, locked):
     """As on Windows, when another program has it open."""
     core.classify(*scene.arguments, **all_outputs(tmp_path), bands=[1, 2])
-    before, real_replace = contents(tmp_path), os.replace
+    before, real_replace = snapshot(tmp_path), os.replace
 
     def replace(source, destination):
         if tmp_path / locked in (source, destination):
@@ -149,7 +139,7 @@ def test_a_file_that_cannot_be_replaced_undoes_the_whole_run(scene, tmp_path, mo
     monkeypatch.setattr(os, "replace", replace)
     with pytest.raises(core.OutputError, match=locked):
         core.classify(*scene.arguments, **all_outputs(tmp_path))
-    assert contents(tmp_path) == before
+    assert snapshot(tmp_path) == before
 
 
 def test_a_path_that_cannot_be_written_is_refused(scene, tmp_path):

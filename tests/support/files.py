@@ -92,3 +92,8 @@ def read_rows(path):
     """A layer's features as dictionaries, with the geometry's WKT under "wkt"."""
     dataset = ogr.Open(str(path))
     return [{**each.items(), "wkt": each.geometry() and each.geometry().ExportToWkt()} for each in dataset.GetLayer()]
+
+
+def snapshot(folder):
+    """Everything in a folder, hidden or not."""
+    return {path.name: path.read_bytes() if path.is_file() else None for path in folder.iterdir()}

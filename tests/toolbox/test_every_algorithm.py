@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 from qgis.core import QgsProcessingException, QgsProject, QgsRasterLayer, QgsRasterRange, QgsVectorLayer
-from support.files import write_raster
+from support.files import snapshot, write_raster
 from support.qgis_host import Log
 from support.recipes import ALGORITHMS, Workbench, assert_same, contents, definition, outputs
 from support.scenes import small_pixels
@@ -16,10 +16,6 @@ from support.scenes import small_pixels
 EVERY = pytest.mark.parametrize("key", ALGORITHMS)
 HOLE = np.s_[2, 26:29, 10:70]
 TURNED = (500_000.0, 8.0, 6.0, 5_000_000.0, 6.0, -8.0)
-
-
-def snapshot(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,124 @@
+"""A run's files appear together or not at all."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from qgis.core import QgsProcessingException, QgsProject, QgsVectorLayer
+from support.disk import Disk
+from support.files import read_rows, snapshot
+from support.recipes import Workbench, outputs
+
+from thematica import core
+from thematica.algorithms.results import Results
+from thematica.core.io.staging import staged, transaction, write_text
+
+
+@pytest.fixture(scope="module")
+def bench(qgis_app, tmp_path_factory):
+    return Workbench(tmp_path_factory.mktemp("bench"))
+
+
+def table_in(file, table):
+    return f"ogr:dbname='{file}' table=\"{table}\" (geom)"
+
+
+def before_sink(monkeypatch, last, action):
+    real_layer = Results.layer
+
+    def layer(results, name, *arguments):
+        if name == last:
+            action()
+        real_layer(results, name, *arguments)
+
+    monkeypatch.setattr(Results, "layer", layer)
+
+
+@pytest.mark.parametrize("fault", ["cancel", "full disk"])
+@pytest.mark.parametrize(
+    ("key", "last"),
+    [
+        ("splitsamples", "VALIDATION"),
+        ("accuracy", "ERRORS"),
+        ("maxmindistance", "TABLE"),
+        ("refinetraining", "REMOVED"),
+    ],
+)
+def test_a_fault_at_the_last_sink_leaves_every_earlier_file(key, last, fault, run, bench, tmp_path, monkeypatch):
+    files, disk = outputs(key, tmp_path), Disk()
+    for path in files.values():
+        Path(path).write_text("earlier")
+    before = snapshot(tmp_path)
+    before_sink(monkeypatch, last, (lambda: run.log.cancel()) if fault == "cancel" else (lambda: disk.fill(1000)))
+    with pytest.raises(QgsProcessingException, match="Cancelled" if fault == "cancel" else "disk has room"), disk:
+        run(key, **bench.inputs(key), **files)
+    assert snapshot(tmp_path) == before
+
+
+def test_cancelling_leaves_the_tables_of_a_geopackage(run, bench, tmp_path, monkeypatch):
+    file = tmp_path / "both.gpkg"
+    parameters = {**bench.inputs("splitsamples"), "OUTPUT": table_in(file, "t"), "VALIDATION": table_in(file, "v")}
+    run("splitsamples", load=True, **parameters)
+    loaded = QgsProject.instance().mapLayers().values()
+    assert [each.renderer().type() for each in loaded] == ["categorizedSymbol"] * 2
+    before_sink(monkeypatch, "VALIDATION", lambda: run.log.cancel())
+    with pytest.raises(QgsProcessingException, match="Cancelled"):
+        run("splitsamples", **parameters, SHARE=0.7)
+    assert [QgsVectorLayer(f"{file}|layername={name}").featureCount() for name in "tv"] == [6, 3]
+
+
+def test_a_table_that_cannot_be_written_in_place_leaves_the_files(run, bench, tmp_path):
+    files = {"OUTPUT": tmp_path / "t.gpkg", "VALIDATION": table_in(tmp_path / "absent" / "v.gpkg", "v")}
+    with pytest.raises(QgsProcessingException, match="Cannot write"):
+        run("splitsamples", **bench.inputs("splitsamples"), **files)
+    assert not snapshot(tmp_path)
+
+
+@pytest.mark.parametrize("whole", ["OUTPUT", "VALIDATION"])
+def test_one_output_can_be_a_table_in_anothers_file(whole, run, bench, tmp_path):
+    file = tmp_path / "both.gpkg"
+    files = {**dict.fromkeys(("OUTPUT", "VALIDATION"), table_in(file, "added")), whole: file}
+    run("splitsamples", **bench.inputs("splitsamples"), **files)
+    assert {QgsVectorLayer(f"{file}|layername={name}").featureCount() for name in ("both", "added")} == {3, 6}
+
+
+def test_outputs_of_one_name_take_no_style_from_each_other(run, bench, tmp_path):
+    files = {"ERROR_MAP": tmp_path / "e.tif", "ERRORS": tmp_path / "e.shp", "TABLE": tmp_path / "e.csv"}
+    for _ in range(2):
+        run("accuracy", **bench.inputs("accuracy"), **files)
+        assert "e.qml" not in snapshot(tmp_path)
+    assert len(read_rows(files["TABLE"])) > 3
+
+
+@pytest.mark.parametrize("suffix", ["shp", "csv", "gpkg"])
+def test_a_new_layer_inherits_no_style(suffix, run, bench, tmp_path):
+    files = {"OUTPUT": tmp_path / f"t.{suffix}", "VALIDATION": "TEMPORARY_OUTPUT"}
+    run("splitsamples", **bench.inputs("splitsamples"), **files)
+    (tmp_path / "t.qml").write_text("of the earlier classes")
+    run("splitsamples", **bench.inputs("splitsamples"), **files)
+    assert "t.qml" not in snapshot(tmp_path)
+
+
+def test_two_outputs_cannot_share_a_sidecar(scene, tmp_path):
+    with pytest.raises(core.OutputError, match=r"both need .*a\.hdr"):
+        core.classify(*scene.arguments, tmp_path / "out" / "a.dat", confidence=tmp_path / "out" / "a.bsq")
+    assert not snapshot(tmp_path / "out")
+
+
+def test_each_thread_has_its_own_transaction(tmp_path):
+    both = threading.Barrier(2, timeout=60)
+
+    def attempt(name):
+        with transaction(()):
+            both.wait()
+            with staged(()) as staging:
+                write_text(staging.draft(tmp_path / name), name)
+            both.wait()
+            if name == "cancelled":
+                raise core.Cancelled
+
+    with ThreadPoolExecutor(2) as pool:
+        errors = [each.exception() for each in [pool.submit(attempt, name) for name in ("cancelled", "whole")]]
+    assert [type(error) for error in errors] == [core.Cancelled, type(None)]
+    assert snapshot(tmp_path) == {"whole": b"whole"}
