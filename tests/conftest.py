@@ -16,11 +16,24 @@ spec.loader.exec_module(sys.modules["thematica"])
 
 for module in (osr, ogr, gdal):  # GDAL 3.6 can only turn off the last one
     module.UseExceptions()
+os.environ["PROJ_NETWORK"] = "OFF"  # conda turns it on, and results would depend on the grids that PROJ can fetch
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_data_is_left_alone():
+    from support.scenes import SHARED
+
+    def listing():
+        return {path: path.stat().st_mtime_ns for path in SHARED.glob("data/*/*")}
+
+    before = listing()
+    yield
+    assert listing() == before
 
 
 @pytest.fixture

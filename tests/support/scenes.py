@@ -62,6 +62,8 @@ def _linked_shared():
     folder = Path(tempfile.mkdtemp(prefix="thematica-shared-"), "shared")
     atexit.register(shutil.rmtree, folder.parent)
     for path in filter(Path.is_file, SHARED.resolve().glob("**/*")):
+        if path.name.endswith(".aux.xml"):  # QGIS would write through the link
+            continue
         link = folder / path.relative_to(SHARED.resolve())
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(path)
