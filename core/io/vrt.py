@@ -18,6 +18,7 @@ from .image import Band, Image
 from .xml import Node, element, to_text
 
 ALIGNED = 0.1  # of a pixel, across the whole raster
+INTERPOLATIONS = ("bilinear", "cubic")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class VirtualStack:
     def of(
         cls, bands: Sequence[VirtualBand], grid: Grid, mask: VirtualMask | None = None, resampling: str = "nearest"
     ) -> VirtualStack:
-        has_gaps = mask is not None or any(_has_gaps(each, grid) for each in bands)
+        has_gaps = mask is not None or any(_has_gaps(each) or not _covers(each.image, grid) for each in bands)
+        has_gaps = has_gaps or any(_blends(each, grid, resampling) and _is_real(each.band) for each in bands)
         return cls(bands, grid, *_common_storage([each.band for each in bands], has_gaps), mask, resampling)
 
     def text(self, folder: Path | None = None) -> str:
@@ -67,35 +69,50 @@ class VirtualStack:
         about = [element("Description", band.description)] if band.description else []
         if (band.scale, band.offset) != (1, 0):
             about += [element("Offset", repr(float(band.offset))), element("Scale", repr(float(band.scale)))]
-        return self._raster_band(number, *about, self._source(each, folder))
+        return self._raster_band(number, *about, *self._sources(each, folder))
 
     def _raster_band(self, number: int, *children: Node) -> Node:
         nodata = [] if self.nodata is None else [element("NoDataValue", repr(self.nodata))]
         type_name = gdal.GetDataTypeName(gdal_array.NumericTypeCodeToGDALTypeCode(np.dtype(self.dtype)))
         return element("VRTRasterBand", *nodata, *children, dataType=type_name, band=number)
 
-    def _source(self, each: VirtualBand, folder: Path | None) -> Node:
-        """A source can skip only one nodata value or one mask, so each further one takes a VRT within the VRT."""
-        image, band = each.image, each.band
-        path, number = image.path, band.number
-        skips = [element("NODATA", repr(value)) for value in _nodata_values(each)]
-        for mask in [f"mask,{number}"] * bool(band.mask) + [str(alpha.number) for alpha in image.alpha]:
-            mask_band = element("MaskBand", _byte_band(element("SimpleSource", *_named(image.path, mask, None))))
-            masked = self._wrapped(image.grid, path, number, extra=[mask_band])
-            path, number = self._wrapped(image.grid, masked, 1, element("UseMaskBand", "true")), 1
-        # Resampling must see the gaps, so only nearest neighbour can leave a skip to the outer source.
-        last = [skips.pop()] if skips and self.resampling == "nearest" else []
-        for skip in skips:
-            path, number = self._wrapped(image.grid, path, number, skip), 1
-        if last and _nodata_values(each)[-1] == self.nodata:
-            last = []  # a plain copy keeps it, and is faster
+    def _sources(self, each: VirtualBand, folder: Path | None) -> list[Node]:
+        """Later sources are painted over earlier ones."""
+        values, placed = _nodata_values(each), self._placed(each.image)
+        if not _blends(each, self.grid, self.resampling):
+            named = self._without_gaps(each, values[:-1], folder)
+            # A plain copy keeps the stack's own nodata value, and is faster.
+            skip = [element("NODATA", repr(value)) for value in values[-1:] if value != self.nodata]
+            return [element("ComplexSource" if skip else "SimpleSource", *named, *placed, *skip, resampling="nearest")]
+        values += [math.nan, math.inf, -math.inf] * _is_real(each.band)
+        named = self._without_gaps(each, values, folder)
         # A simple source would average nodata in with the values.
-        kind = "ComplexSource" if last or self.resampling != "nearest" else "SimpleSource"
-        return element(kind, *_named(path, number, folder), *self._placed(image), *last, resampling=self.resampling)
+        if self.resampling not in INTERPOLATIONS or not (values or _has_gaps(each)):
+            return [element("ComplexSource", *named, *placed, resampling=self.resampling)]
+        # GDAL's kernels both widen gaps and fill them. So the nearest pixel says where they are, and fills in.
+        gaps = named[0], element("SourceBand", "mask,1")
+        as_nodata = element("NODATA", 255), element("ScaleOffset", repr(self.nodata)), element("ScaleRatio", 1)
+        return [
+            element("SimpleSource", *named, *placed, resampling="nearest"),
+            element("ComplexSource", *named, *placed, element("NODATA", repr(self.nodata)), resampling=self.resampling),
+            element("ComplexSource", *gaps, *placed, *as_nodata, resampling="nearest"),
+        ]
 
-    def _wrapped(self, grid: Grid, path: str, number: int, *skip: Node, extra: Sequence[Node] = ()) -> str:
-        source = element("ComplexSource" if skip else "SimpleSource", *_named(path, number, None), *skip)
-        return _dataset(grid, self._raster_band(1, source), *extra)
+    def _without_gaps(self, each: VirtualBand, values: Sequence[float], folder: Path | None) -> list[Node]:
+        """A source can skip only one nodata value or one mask, so each takes a VRT within the VRT."""
+        image, band = each.image, each.band
+        named = _named(image.path, band.number, folder)
+        for mask in [f"mask,{band.number}"] * bool(band.mask) + [str(alpha.number) for alpha in image.alpha]:
+            mask_band = element("MaskBand", _byte_band(element("SimpleSource", *_named(image.path, mask, folder))))
+            masked = self._wrapped(image.grid, named, extra=[mask_band])
+            named = self._wrapped(image.grid, masked, element("UseMaskBand", "true"))
+        for value in values:
+            named = self._wrapped(image.grid, named, element("NODATA", repr(value)))
+        return named
+
+    def _wrapped(self, grid: Grid, named: list[Node], *skip: Node, extra: Sequence[Node] = ()) -> list[Node]:
+        source = element("ComplexSource" if skip else "SimpleSource", *named, *skip)
+        return _named(_dataset(grid, self._raster_band(1, source), *extra), 1, None)
 
     def _mask_band(self, mask: VirtualMask, folder: Path | None) -> Node:
         changes = np.flatnonzero(np.diff(mask.usable))
@@ -127,10 +144,24 @@ def placement(image: Image, grid: Grid) -> tuple[float, float, float, float]:
     return left, top, right, bottom
 
 
-def _has_gaps(each: VirtualBand, grid: Grid) -> bool:
+def _covers(image: Image, grid: Grid) -> bool:
+    left, top, right, bottom = placement(image, grid)
+    return left <= 0 and top <= 0 and right >= grid.width and bottom >= grid.height
+
+
+def _has_gaps(each: VirtualBand) -> bool:
+    return bool(each.band.nodata or each.band.mask or each.image.alpha)
+
+
+def _is_real(band: Band) -> bool:
+    return np.dtype(band.dtype).kind == "f"
+
+
+def _blends(each: VirtualBand, grid: Grid, resampling: str) -> bool:
+    """Whether a pixel of the stack is made from several of the band's."""
     left, top, right, bottom = placement(each.image, grid)
-    uncovered = left > 0 or top > 0 or right < grid.width or bottom < grid.height
-    return uncovered or bool(each.band.nodata or each.band.mask or each.image.alpha)
+    copied = (left % 1, top % 1, right - left, bottom - top) == (0, 0, each.image.grid.width, each.image.grid.height)
+    return resampling != "nearest" and not copied
 
 
 def _common_storage(bands: Sequence[Band], has_gaps: bool) -> tuple[str, float | None]:

@@ -115,6 +115,56 @@ def test_resampling_skips_the_fill(tmp_path):
 
 
 @FORMATS
+@pytest.mark.parametrize("resampling", ["bilinear", "cubic"])
+@pytest.mark.parametrize(("size", "shift"), [(20, 0), (60, 0), (5, 0), (10, 3), (25, 4)])
+@pytest.mark.parametrize(
+    ("dtype", "gap", "nodata"),
+    [
+        ("uint16", 0, 0),
+        ("uint32", 2**32 - 1, 2**32 - 1),
+        ("float32", -3.4e38, -3.4e38),
+        ("float32", np.nan, None),
+        ("float64", np.inf, None),
+    ],
+)
+def test_interpolation_keeps_the_edge_of_nodata(tmp_path, suffix, resampling, size, shift, dtype, gap, nodata):
+    side = 240 // size
+    values, gaps = np.full((side, side), 1000, dtype), np.random.default_rng(0).random((side, side)) < 0.3
+    gaps[: side // 3] = True
+    values[gaps] = gap
+    transform = (500_000 + shift, size, 0, 5_000_000 - shift, 0, -size)
+    rasters = [
+        write_raster(tmp_path / "grid.tif", np.ones((24, 24), dtype), nodata=nodata),
+        write_raster(tmp_path / "holed.tif", values, transform, nodata=nodata),
+    ]
+    for each in ("nearest", resampling):
+        core.stack_bands(rasters, tmp_path / f"{each}.{suffix}", resolution="first", resampling=each)
+    expected = np.where(np.isfinite(physical(tmp_path / f"nearest.{suffix}")[1]), 1000, np.nan)
+    assert 0.1 < np.isnan(expected).mean() < 0.9
+    assert np.allclose(physical(tmp_path / f"{resampling}.{suffix}")[1], expected, equal_nan=True)
+
+
+@FORMATS
+@pytest.mark.parametrize("resampling", ["bilinear", "cubic"])
+def test_interpolation_follows_a_slope_beside_nodata(tmp_path, suffix, resampling):
+    slope = np.tile(np.arange(100, 500, 40, dtype=np.uint16), (8, 1))
+    slope[:2] = 0
+    fine = write_raster(tmp_path / "fine.tif", np.ones((16, 20), np.uint16))
+    rasters = [fine, write_raster(tmp_path / "slope.tif", slope, COARSE)]
+    core.stack_bands(rasters, tmp_path / f"stack.{suffix}", resampling=resampling, fill=0)
+    found = read(tmp_path / f"stack.{suffix}")[1, :, 4:-4]
+    assert not found[:4].any()
+    assert (found[4:] == np.arange(170, 410, 20)).all()
+
+
+def test_a_cubic_overshoot_is_not_nodata(tmp_path):
+    cliff = write_raster(tmp_path / "cliff.tif", np.tile(np.repeat([1, 9000], 3).astype(np.uint16), (4, 1)), COARSE)
+    fine = write_raster(tmp_path / "fine.tif", np.ones((8, 12), np.uint16))
+    core.stack_bands([fine, cliff], tmp_path / "stack.tif", resampling="cubic", fill=0)
+    assert read(tmp_path / "stack.tif").all()
+
+
+@FORMATS
 def test_shrinking_takes_measured_values_and_not_overviews(tmp_path, suffix):
     fine = write_raster(tmp_path / "fine.tif", np.tile(np.array([[0, 100], [0, 100]], np.uint16), (4, 4)))
     gdal.Open(fine).BuildOverviews("AVERAGE", [2])
@@ -145,7 +195,7 @@ def test_a_vrt_moves_with_its_folder(tmp_path, monkeypatch):
     (tmp_path / "scene" / "bands").mkdir(parents=True)
     write_raster(tmp_path / "scene" / "bands" / "a.tif", small_pixels())
     monkeypatch.chdir(tmp_path)
-    core.stack_bands(["scene/bands/a.tif"], "scene/stack.vrt")
+    core.stack_bands([core.Raster("scene/bands/a.tif", extra_nodata={1: [(1, 1), (2, 2)]})], "scene/stack.vrt")
     shutil.move("scene", "moved")
     assert np.array_equal(read(tmp_path / "moved" / "stack.vrt"), small_pixels())
 
