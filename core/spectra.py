@@ -20,6 +20,8 @@ INVENTED_HEADER = re.compile(r"field_?\d+", re.IGNORECASE)
 NUMBERED_BAND = re.compile(r"(?:b|band)?[ _]?(\d+)")
 NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+SUMMARY = re.compile(r"(?:.* |sub-?)?totals?:?|(?:sum|mean|median|std|stdev):?", re.IGNORECASE)
+ROUNDING = 0.005  # of a sum or mean, as a spreadsheet shows it
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class SpectraTable:
         if None in labels:
             row = list(rows)[labels.index(None)]
             raise InputError(f"Row {row} of '{name}' has no class in column '{header[position]}'. Fill it in.")
+        for row, label in zip(rows, labels):
+            if SUMMARY.fullmatch(str(label)):
+                raise InputError(f"Row {row} of '{name}' is called '{label}', as a summary is. Delete or rename it.")
         bands = [
             (title, cells)
             for index, (title, cells) in enumerate(zip(header, zip(*rows.values())))
@@ -69,7 +74,18 @@ class SpectraTable:
             for row, cell in enumerate(cells):
                 entry = f"In '{self.name}', '{title}' of '{self.labels[row]}' (row {self.rows[row]})"
                 values[row, band] = _value(cell, entry, marks, signed)
+        self._refuse_summary(values)
         return values
+
+    def _refuse_summary(self, values: np.ndarray) -> None:
+        """The figures tell one in any language."""
+        above, last = values[:-1], self.labels[-1]
+        for word, summary in (("sum", np.sum), ("mean", np.mean)) if len(above) > 1 else ():
+            if self.labels.count(last) == 1 and np.allclose(values[-1], summary(above, axis=0), ROUNDING, 0):
+                raise InputError(
+                    f"The last row of '{self.name}', '{last}', is the {word} of the rows above it. "
+                    "Delete it, or move it up if it is a class."
+                )
 
 
 def _text(cell: object) -> str:

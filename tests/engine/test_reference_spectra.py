@@ -93,6 +93,10 @@ def test_a_geopackage_with_class_codes(tmp_path, scene):
         (SEMICOLONS.replace("270", "1.270"), "'1.270', which could be thousands"),
         (HEADER + ROWS.replace("forest", ""), "Row 3 of 'spectra.csv' has no class"),
         (HEADER + "crop,1,2,3,4\ncrop,4,3,2,1\n", "at least two classes"),
+        (HEADER + ROWS + "Total,355,405,375,980.5\n", "Row 5 of 'spectra.csv' is called 'Total'"),
+        (HEADER + "crop Total,190,210,210,490\n" + ROWS, "Row 1 of 'spectra.csv' is called 'crop Total'"),
+        (HEADER + ROWS + "Gesamt,355,405,375,980.5\n", "'Gesamt', is the sum of the rows above"),
+        (HEADER + ROWS + "Average,89,101,94,245\n", "'Average', is the mean of the rows above"),
         (HEADER, "has no spectra"),
         (ROWS, "could be a header or a spectrum"),
     ],
@@ -101,6 +105,11 @@ def test_a_bad_table_names_the_entry_and_writes_nothing(text, message, mapped, t
     with pytest.raises(core.InputError, match=message):
         mapped(text)
     assert not (tmp_path / "map.tif").exists()
+
+
+def test_a_class_may_be_called_average_or_be_a_mixture(mapped):
+    assert np.array_equal(mapped((HEADER + ROWS).replace("crop", "average")), expected_map())
+    assert set(np.unique(mapped(HEADER + "mixed,89,101,94,245\n" + ROWS))) == {1, 2, 3, 4}
 
 
 def test_wrong_use_is_explained(mapped, tmp_path):
