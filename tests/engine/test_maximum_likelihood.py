@@ -80,21 +80,22 @@ def test_bad_priors_name_the_entry(priors, message):
         core.MaximumLikelihood(priors).fit(*gaussian_classes(np.random.default_rng(1))[:2])
 
 
-@given(seeds, st.integers(2, 9), st.integers(1, 20), st.sampled_from([0.1, 3, 100]))
+@given(seeds, st.integers(2, 9), st.integers(1, 20) | st.integers(47, 75), st.sampled_from([0.1, 3, 100]))
 def test_float32_stays_within_its_bound(seed, classes, bands, spread):
     random = np.random.default_rng(seed)
-    training, labels, values = gaussian_classes(random, classes, bands, 60, spread)
+    training, labels, values = gaussian_classes(random, classes, bands, 60 + 2 * bands, spread)
     classifier = core.MaximumLikelihood().fit(training, labels)
     kernel = QuadraticKernel(classifier.means_, classifier.covariances_)
     pixels = np.concatenate([values, values * 50]).T
     exact = kernel.distances(pixels)
-    error = np.abs(kernel._rough_distances(pixels) - exact)
-    assert (error <= kernel._rough.absolute + kernel._rough.relative * exact).all()
+    error = np.abs(kernel.rough_costs(pixels, np.zeros((classes, 1))) - exact)
+    absolute, relative = kernel._rough.rounding()
+    assert (error <= absolute + relative * exact).all()
 
 
-@given(seeds, st.integers(2, 6), st.integers(2, 12))
+@given(seeds, st.integers(2, 6), st.integers(2, 12) | st.sampled_from([25, 48, 49]))
 def test_pixels_a_hair_from_the_boundary_go_to_the_right_side(seed, classes, bands):
-    training, labels, values = gaussian_classes(np.random.default_rng(seed), classes, bands, 60)
+    training, labels, values = gaussian_classes(np.random.default_rng(seed), classes, bands, 60 + 2 * bands)
     pixels = across_boundaries(lambda pixels: oracles.likelihood_labels(training, labels, pixels), values)
     predicted = core.MaximumLikelihood().fit(training, labels).predict(pixels)
     assert np.array_equal(predicted, oracles.likelihood_labels(training, labels, pixels))

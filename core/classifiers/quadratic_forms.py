@@ -1,0 +1,140 @@
+"""Two ways to lay out squared Mahalanobis distances as matrix products, each for half the work of the plain one.
+
+Both take [x - centre; 1], and know their `rounding`: in float32, a distance is within absolute + relative * d of
+the true d, at any pixel.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..parallel import slices
+from .products import ROUNDOFF, ROW_PADDING, Scratch, batch_width, product, tall_product
+
+CACHE_BYTES = 3 * 2**19  # smaller chunks fit the cache better, but hand the GIL over more often
+STAIR_ROWS = 24
+
+
+class Gaussians(NamedTuple):
+    """Class k's distance is |whitening_k (x - offsets_k)|^2. The whitening is upper triangular."""
+
+    whitening: np.ndarray  # (classes, bands, bands)
+    factors: np.ndarray  # its inverse
+    offsets: np.ndarray  # (classes, bands, 1)
+    log_determinants: np.ndarray
+
+
+class Rounding(NamedTuple):
+    absolute: float
+    relative: float
+
+
+class StairForms:
+    """The whitening in steps of rows, each of which skips the zeros to its left. It suits many bands."""
+
+    def __init__(self, gaussians: Gaussians, dtype: type) -> None:
+        self._gaussians = gaussians
+        forms = _affine(gaussians.whitening, gaussians.offsets)
+        stairs = (forms[:, rows, rows.start :] for rows in slices(forms.shape[1], STAIR_ROWS))
+        self._stairs = [stair.astype(dtype) for stair in stairs]
+
+    def rounding(self) -> Rounding:
+        whitening, factors, offsets, _ = self._gaussians
+        return _rounding_bound(_affine(whitening, offsets), factors, offsets, np.zeros_like(offsets))
+
+    def distances(self, centred: np.ndarray, scratch: Scratch, chosen: slice = slice(None)) -> np.ndarray:
+        """To the `chosen` classes."""
+        classes = len(self._stairs[0][chosen])
+        stairs = [stair[chosen].reshape(-1, stair.shape[2]) for stair in self._stairs]
+        distances = np.zeros((classes, centred.shape[1]), centred.dtype)
+        for chunk in _chunks(stairs[0], centred.shape[1]):
+            for stair in stairs:
+                pixels = centred[-stair.shape[1] :, chunk]
+                white = tall_product(stair, pixels, _buffer(scratch, "product", (len(stair),), pixels))
+                white = white.reshape(classes, -1, pixels.shape[1])
+                distances[:, chunk] += np.einsum("krn,krn->kn", white, white)
+        return distances
+
+
+class PairedForms:
+    """One change of basis makes two covariances diagonal, so classes share their squares in pairs. In float32.
+
+    With y whitened for the pair's tighter class, its distance is |y|^2, and the other's is
+    sum(w y^2) - 2 sum(w c y) + sum(w c^2), whose last two terms are one more linear form of the pixel.
+    Its rounding grows too quickly for many bands.
+    """
+
+    def __init__(self, gaussians: Gaussians) -> None:
+        whitening, factors, offsets, sizes = gaussians
+        self._classes, bands, _ = whitening.shape
+        pairs = np.minimum(np.arange(self._classes + self._classes % 2), self._classes - 1).reshape(-1, 2)
+        each, tighter = np.arange(len(pairs)), sizes[pairs].argmin(axis=1)
+        tight, wide = pairs[each, tighter], pairs[each, 1 - tighter]
+        turn, spreads, _ = np.linalg.svd(whitening[tight] @ factors[wide])
+        basis = turn.transpose(0, 2, 1) @ whitening[tight]
+        squared = _affine(basis, offsets[tight])
+        w, c = spreads[:, :, None] ** -2, basis @ (offsets[wide] - offsets[tight])
+        linear = -2 * (w * c).transpose(0, 2, 1) @ squared
+        linear[:, 0, -1] += (w * c * c).sum(axis=(1, 2))
+        self._forms = np.concatenate([squared, linear], axis=1).reshape(-1, bands + 1).astype(np.float32)
+        self._weights = np.ones((len(pairs), 2, bands + 1), np.float32)
+        self._weights[each, tighter, -1] = 0
+        self._weights[each, 1 - tighter, :-1] = w[:, :, 0]
+        bounds = [
+            _rounding_bound(squared, factors[tight], offsets[tight], np.zeros_like(c)),
+            _rounding_bound(np.sqrt(w) * squared, factors[wide], offsets[wide], np.sqrt(w) * c),
+        ]
+        absolute, relative = np.max(bounds, axis=0).tolist()
+        svd_error = 8 * bands * np.finfo(float).eps * (spreads[:, 0] / spreads[:, -1]).max()
+        self._rounding = Rounding(absolute, relative + float(svd_error))
+
+    def rounding(self) -> Rounding:
+        return self._rounding
+
+    def distances(self, centred: np.ndarray, scratch: Scratch) -> np.ndarray:
+        """In a buffer that the next call reuses."""
+        pairs = len(self._weights)
+        distances = _buffer(scratch, "distances", (pairs, 2), centred)
+        for chunk in _chunks(self._forms, centred.shape[1]):
+            pixels = centred[:, chunk]
+            forms = tall_product(self._forms, pixels, _buffer(scratch, "product", (len(self._forms),), pixels))
+            forms = forms.reshape(pairs, len(centred), -1)
+            np.square(forms[:, :-1], out=forms[:, :-1])
+            product(self._weights, forms, distances[:, :, chunk])
+        return distances.reshape(2 * pairs, -1)[: self._classes]
+
+
+def _chunks(matrix: np.ndarray, count: int) -> list[slice]:
+    """Slices of pixels whose products with the matrix fit the cache."""
+    width = batch_width(matrix) or 256
+    return slices(count, max(1, CACHE_BYTES // (matrix.itemsize * len(matrix) * width)) * width)
+
+
+def _buffer(scratch: Scratch, name: str, rows: tuple[int, ...], pixels: np.ndarray) -> np.ndarray:
+    count = pixels.shape[1]
+    return scratch.array(name, (*rows, count + ROW_PADDING), pixels.dtype.type)[..., :count]
+
+
+def _affine(matrices: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """M (x - origin) as one matrix that multiplies [x; 1]."""
+    return np.concatenate([matrices, -matrices @ origins], axis=2)
+
+
+def _rounding_bound(forms: np.ndarray, factors: np.ndarray, means: np.ndarray, c: np.ndarray) -> Rounding:
+    """The absolute and relative error of d = |v|^2 - 2 c'v + |c|^2 in float32, where v = forms @ [x; 1].
+
+    A product errs by at most g times the sum of its terms' sizes, g being the roundoff times their number.
+    Write x = mean + factor @ z, so that d = |z|^2 and |v| <= |c| + |z|. Then v errs by e <= g (p + q |z|), and
+    d by (4 |c| + 2 |z|) e + e^2 + g (2 |c| + |z|)^2. That is a quadratic in |z|, and 2 |z| <= t + d / t for any t.
+    """
+    bands = factors.shape[1]
+    g, t = (bands + 5) * ROUNDOFF, 2 * np.sqrt(bands)
+    sizes, shift = np.abs(forms[:, :, :-1]), np.linalg.norm(c, axis=(1, 2))
+    p = np.linalg.norm(sizes @ np.abs(means) + np.abs(forms[:, :, -1:]), axis=(1, 2))
+    q = np.linalg.norm(sizes @ np.abs(factors), axis=(1, 2))
+    constant = 4 * shift * (p + shift) + 2 * g * p * p + 1
+    linear = 4 * shift * (q + 1) + 2 * p
+    quadratic = 2 * q + 2 * g * q * q + 2
+    return Rounding(float(g * (constant + linear * t / 2).max()), float(g * (quadratic + linear / (2 * t)).max()))
