@@ -43,9 +43,10 @@ from .training.refinement import RefineSettings, refine
 from .training.sensitivity import SensitivitySettings, learning_curve
 from .training.signatures import Signatures
 from .training.suggestion import Candidates, SuggestSettings, suggest
+from .workflows.applying import apply_model
 from .workflows.areas import estimate_areas
 from .workflows.assessment import assess_accuracy, compare_accuracy, compare_maps
-from .workflows.classification import apply_model, classify
+from .workflows.classification import classify
 from .workflows.cleaning import purify_samples, refine_training
 from .workflows.cross_validation import cross_validate
 from .workflows.indices import spectral_indices

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,11 +160,14 @@ class MapCoding:
 
     def encode(self, decisions: np.ndarray) -> np.ndarray:
         """The raster values of positions in the legend."""
-        values = self.values()
-        used = values[: len(self.legend) + (self.unclassified is not None)]
-        if (np.diff(used.astype(np.int64)) == 1).all():  # the usual case, and far faster than a look-up
-            return decisions.astype(self.dtype) + values[0]
-        return values.take(decisions)
+        table, consecutive = self._table
+        return np.add(decisions, table[0], dtype=self.dtype, casting="unsafe") if consecutive else table.take(decisions)
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, bool]:
+        """Consecutive values are the usual case, and far faster to add than to look up."""
+        used = self.values()[: len(self.legend) + (self.unclassified is not None)]
+        return self.values(), bool((np.diff(used.astype(np.int64)) == 1).all())
 
     def entries(self) -> list[tuple[int, str, str]]:
         return self.legend.entries(self.unclassified)

@@ -38,7 +38,7 @@ class StairForms:
         self._gaussians = gaussians
         forms = _affine(gaussians.whitening, gaussians.offsets)
         stairs = (forms[:, rows, rows.start :] for rows in slices(forms.shape[1], STAIR_ROWS))
-        self._stairs = [stair.astype(dtype) for stair in stairs]
+        self._stairs: list[np.ndarray] = [stair.astype(dtype) for stair in stairs]
 
     def rounding(self) -> Rounding:
         whitening, factors, offsets, _ = self._gaussians

@@ -40,6 +40,7 @@ class RasterOutput:
     units: Sequence[tuple[float, float]] = ()  # each band's scale and offset
     band_metadata: Sequence[Mapping[str, str]] = ()
     training_places: np.ndarray | None = None
+    compress: bool = True
 
     @classmethod
     def for_map(cls, draft: Path, coding: MapCoding, training_places: np.ndarray | None = None) -> RasterOutput:
@@ -107,9 +108,10 @@ class _TiffWriter:
         self._failure = f"Cannot write '{output.draft.name}'"
         self._dtype = np.dtype(output.dtype)
         options = ["TILED=YES", f"BLOCKXSIZE={tile[0]}", f"BLOCKYSIZE={tile[1]}", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
-        options += ["COMPRESS=DEFLATE", "ZLEVEL=1", "NUM_THREADS=ALL_CPUS"]
         options += [] if output.coding else ["PHOTOMETRIC=MINISBLACK"]  # or GDAL tags a fourth band as alpha
-        options += ["PREDICTOR=2"] if not output.coding and self._dtype.kind != "f" else []
+        if output.compress:  # ZSTD is quicker, but QGIS's builds for macOS often cannot read it
+            options += ["COMPRESS=DEFLATE", "ZLEVEL=1", "NUM_THREADS=ALL_CPUS"]
+            options += ["PREDICTOR=2"] if not output.coding and self._dtype.kind != "f" else []
         data_type = gdal_array.NumericTypeCodeToGDALTypeCode(self._dtype)
         with gdal_errors(self._failure, WRITE_REMEDY, OutputError):
             self._dataset = gdal.GetDriverByName("GTiff").Create(

@@ -1,4 +1,4 @@
-"""Training a classifier on an image and mapping it, or mapping with a saved model."""
+"""Training a classifier on an image and mapping it."""
 
 from __future__ import annotations
 
@@ -19,12 +19,10 @@ from ..io.training_places import places_of
 from ..io.vectors import FeaturesLike
 from ..model import Model
 from ..reports.classification import classification_report
-from ..reports.transforms import transform_report
 from ..samples import Samples
 from .mapping import BlockClassifier, MapRequest
-from .models import as_model, model_of, open_image_for, write_model
+from .models import model_of, write_model
 from .training import TrainingData
-from .transforms import write_transform
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def classify(
     before the decision; by default only the automatic classifier smooths.
     """
     untrained = as_classifier(classifier)
-    _check_smoothing(untrained, smoothing or 0)
+    check_smoothing(untrained, smoothing or 0)
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
         area = Mask.of(data.image, mask, mask_raster, feedback.part(0, 0.01))
@@ -73,57 +71,9 @@ def classify(
             learnt = replace(learnt, smoothing=trained.context_radius(samples) if smoothing is None else smoothing)
             if model_draft:
                 write_model(learnt, model_draft)
-            work = BlockClassifier(learnt, area, request, feedback.part(trained_at, mapped_at))
+            work = BlockClassifier(learnt, area, feedback.part(trained_at, mapped_at), request)
             counts = work.write(data.image, places_of(samples.rows, samples.columns))
-            return _concluded(learnt, data.image, samples, counts, report_draft, feedback.part(mapped_at, 1))
-
-
-def apply_model(
-    image: RasterLike,
-    model: Model | PathLike,
-    output: PathLike,
-    *,
-    bands: Sequence[int] | None = None,
-    mask: FeaturesLike | None = None,
-    mask_raster: RasterLike | None = None,
-    smoothing: int | None = None,
-    confidence: PathLike | None = None,
-    scores: PathLike | None = None,
-    report: PathLike | None = None,
-    save_as: PathLike | None = None,
-    check_units: bool = True,
-    scheduler: str | None = None,
-    feedback: Feedback | None = None,
-) -> Classification:
-    """Map an image with a saved model. Its bands are found by name or position, unless `bands` gives them.
-
-    `smoothing` overrides the radius that the model was saved with. `save_as` writes the model too.
-    `scheduler` is the address of a Dask scheduler, whose workers then do the mapping.
-    A saved transform writes its components instead of a map.
-    """
-    with running(feedback) as feedback:
-        loaded, files = as_model(model)
-        loaded = loaded if smoothing is None else replace(loaded, smoothing=smoothing)
-        if isinstance(loaded.method, Classifier):
-            _check_smoothing(loaded.method, loaded.smoothing)
-        elif confidence or scores or smoothing or scheduler:
-            raise InputError(
-                f"{loaded.method.title} gives no classes. Skip smoothing, confidence, scores and the cluster."
-            )
-        opened = open_image_for(loaded, image, bands, check_units, feedback)
-        area = Mask.of(opened, mask, mask_raster, feedback.part(0, 0.02))
-        with staged([*files, *opened.files, *area.files]) as staging:
-            request = MapRequest.staged(staging, output, confidence, scores, count=bool(report))
-            report_draft, mapping = staging.optional(report), feedback.part(0.02, 1)
-            if save_as:
-                write_model(loaded, staging.draft(save_as))
-            if isinstance(loaded.method, Classifier):
-                counts = BlockClassifier(loaded, area, request, mapping).write(opened, scheduler=scheduler)
-                return _concluded(loaded, opened, None, counts, report_draft, feedback.part(1, 1))
-            write_transform(loaded, opened, area, request.map, mapping)
-            if report_draft:
-                write_text(report_draft, transform_report(loaded, opened.name, None, feedback).html())
-            return Classification(loaded, None, feedback.warnings)
+            return concluded(learnt, data.image, samples, counts, report_draft, feedback.part(mapped_at, 1))
 
 
 def _progress_marks(classifier: Classifier, report: bool) -> tuple[float, float]:
@@ -133,12 +83,12 @@ def _progress_marks(classifier: Classifier, report: bool) -> tuple[float, float]
     return 0.08 + 0.92 * training / (1 + validation), 1 - 0.92 * validation / (1 + validation)
 
 
-def _check_smoothing(classifier: Classifier, radius: int) -> None:
+def check_smoothing(classifier: Classifier, radius: int) -> None:
     if check_radius(radius) and not classifier.has_probabilities:
         raise InputError(f"{classifier.title} has no probabilities to smooth. Run the majority filter on its map.")
 
 
-def _concluded(
+def concluded(
     model: Model, image: Image, samples: Samples | None, counts: np.ndarray, report: Path | None, feedback: Feedback
 ) -> Classification:
     if model.smoothing:

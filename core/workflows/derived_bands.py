@@ -34,7 +34,12 @@ def float_type(images: Sequence[Image]) -> str:
 
 
 def write_derived(
-    derived: DerivedBands, after: Image | None, output: PathLike, report: PathLike | None, feedback: Feedback
+    derived: DerivedBands,
+    after: Image | None,
+    output: PathLike,
+    report: PathLike | None,
+    compress: bool,
+    feedback: Feedback,
 ) -> list[str]:
     """Returns the names of the output's bands. Those of `after` come first, with their stored values and units."""
     kept = after.bands if after else ()
@@ -53,7 +58,8 @@ def write_derived(
         return [values]
 
     with staged(derived.source.files) as staging:
-        raster, report_draft = RasterOutput(staging.draft(output), names, dtype, units=units), staging.optional(report)
+        raster = RasterOutput(staging.draft(output), names, dtype, units=units, compress=compress)
+        report_draft = staging.optional(report)
         write_rasters(images, work, [raster], feedback, derived.halo)
         feedback.info(f"Wrote {len(names)} bands: {', '.join(names)}.")
         if report_draft:

@@ -37,6 +37,7 @@ def spectral_indices(
     offset: float | None = None,
     append: bool = False,
     report: PathLike | None = None,
+    compress: bool = True,
     feedback: Feedback | None = None,
 ) -> list[str]:
     """Write the named indices, then the `ratios` and normalised `differences` of pairs of band numbers.
@@ -63,7 +64,7 @@ def spectral_indices(
             feedback.info(note)
         definitions = [(index.name, index.formula) for index in chosen]
         derived = DerivedBands("Spectral indices", source, definitions, partial(_fill, chosen, positions), notes=notes)
-        return write_derived(derived, whole if append else None, output, report, feedback)
+        return write_derived(derived, whole if append else None, output, report, compress, feedback)
 
 
 def _pair_indices(image: RasterLike, ratios: Pairs, differences: Pairs) -> list[Index]:

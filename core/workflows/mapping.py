@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from ..classifiers import Classifier
 from ..context.smoothing import smoothed, smoothing_halo
-from ..feedback import Feedback
-from ..grid import Window
 from ..io.block import Block
-from ..io.cluster import map_blocks_on_cluster
-from ..io.engine import map_blocks
 from ..io.image import Image, PathLike
-from ..io.layout import Layout
 from ..io.map_legend import score_metadata
-from ..io.mask import Mask
 from ..io.staging import Staging
-from ..io.writer import RasterOutput, pass_feedback, write_results
+from ..io.writer import RasterOutput
 from ..legend import MapCoding
-from ..model import Model
-from .models import model_contents, restored_model
+from .model_work import ModelWork
 
 BlockResult = tuple[list[np.ndarray], np.ndarray]
 
@@ -42,62 +34,57 @@ class MapRequest:
 
     @classmethod
     def staged(
-        cls, staging: Staging, output: PathLike, confidence: PathLike | None, scores: PathLike | None, count: bool
+        cls,
+        staging: Staging,
+        output: PathLike,
+        confidence: PathLike | None,
+        scores: PathLike | None,
+        count: bool = False,
     ) -> MapRequest:
         return cls(staging.draft(output), staging.optional(confidence), staging.optional(scores), count)
 
+    def outputs(
+        self, coding: MapCoding, has_probabilities: bool, training_places: np.ndarray | None = None
+    ) -> list[RasterOutput]:
+        outputs = [RasterOutput.for_map(self.map, coding, training_places)]
+        outputs += [RasterOutput(self.confidence, ["Confidence"])] if self.confidence else []
+        if self.scores:
+            metadata = score_metadata(coding.legend, has_probabilities)
+            outputs.append(RasterOutput(self.scores, coding.legend.names, band_metadata=metadata))
+        return outputs
+
 
 @dataclass(frozen=True)
-class BlockClassifier:
+class BlockClassifier(ModelWork):
     """The work on one block: its map, confidence and scores as requested, and its class counts."""
 
-    model: Model
-    mask: Mask
     request: MapRequest
-    feedback: Feedback
 
     @property
     def classifier(self) -> Classifier:
         return cast(Classifier, self.model.method)
 
+    @cached_property
+    def _coding(self) -> MapCoding:
+        return MapCoding.of(self.classifier.legend_, self.classifier.rejects)
+
     def write(
         self, image: Image, training_places: np.ndarray | None = None, scheduler: str | None = None
     ) -> np.ndarray:
         """Returns the pixels mapped to each class and then to unclassified, or zeros if `request.count` is off."""
-        outputs, images = self._outputs(training_places), [image, *self.mask.images]
+        outputs = self.request.outputs(self._coding, self.classifier.has_probabilities, training_places)
         halo, classes = smoothing_halo(self.model.smoothing), len(self.classifier.legend_)
-        layout = Layout.of(images, sum(output.pixel_bytes for output in outputs) + bool(halo) * 12 * classes, halo)
         counts = np.zeros(classes + 1, np.int64)
 
-        def counted(results: Iterable[tuple[Window, BlockResult]]) -> Iterator[tuple[Window, list[np.ndarray]]]:
-            for window, (arrays, block_counts) in results:
-                counts[:] += block_counts
-                yield window, arrays
+        def counted(result: BlockResult) -> list[np.ndarray]:
+            counts[:] += result[1]
+            return result[0]
 
-        plan = pass_feedback(outputs, self.feedback), layout, self.mask.cells(layout), halo
-        if scheduler:
-            make_work = partial(_rebuilt, model_contents(self.model), self.mask, self.request)
-            results = map_blocks_on_cluster(scheduler, images, make_work, *plan)
-        else:
-            results = map_blocks(images, self, *plan)
-        with closing(results):
-            write_results(counted(results), image.grid, layout, outputs, self.feedback)
+        self._write(image, outputs, scheduler, halo, bool(halo) * 12 * classes, counted)
         return counts
 
-    def _outputs(self, training_places: np.ndarray | None) -> list[RasterOutput]:
-        request, classifier = self.request, self.classifier
-        outputs = [RasterOutput.for_map(request.map, self._coding(), training_places)]
-        outputs += [RasterOutput(request.confidence, ["Confidence"])] if request.confidence else []
-        if request.scores:
-            metadata = score_metadata(classifier.legend_, classifier.has_probabilities)
-            outputs.append(RasterOutput(request.scores, classifier.legend_.names, band_metadata=metadata))
-        return outputs
-
-    def _coding(self) -> MapCoding:
-        return MapCoding.of(self.classifier.legend_, self.classifier.rejects)
-
     def __call__(self, block: Block, *mask_blocks: Block) -> BlockResult:
-        classifier, request, coding = self.classifier, self.request, self._coding()
+        classifier, request, coding = self.classifier, self.request, self._coding
         wanted = block.without_halo(self.mask.valid(block, mask_blocks)).ravel()
         classes = len(classifier.legend_)
         arrays = [np.full(wanted.size, coding.nodata, coding.dtype)]
@@ -147,11 +134,6 @@ class BlockClassifier:
         decisions = self.classifier.decide_probabilities(scores)
         decisions[block.without_halo(rejected.reshape(valid.shape)).ravel()[wanted]] = classes
         yield slice(None), decisions, scores
-
-
-def _rebuilt(contents: tuple[Any, Any], mask: Mask, request: MapRequest, feedback: Feedback) -> BlockClassifier:
-    """On a cluster's worker, from the same plain data as a model file holds."""
-    return BlockClassifier(restored_model(*contents), mask, request, feedback)
 
 
 def _gathered(array: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -15,13 +15,14 @@ from ..feedback import Feedback, running
 from ..io.block import Block
 from ..io.class_counts import complete_legend
 from ..io.image import Image, PathLike, RasterLike, describe_image
-from ..io.map_legend import ClassMap, open_map, read_score_classes, score_metadata
+from ..io.map_legend import ClassMap, open_map, read_score_classes
 from ..io.opening import open_image
 from ..io.probe import typical_values
 from ..io.sieve import sieve
 from ..io.staging import scratch_file, staged
 from ..io.writer import RasterOutput, write_rasters
 from ..legend import MapCoding
+from .mapping import MapRequest
 
 
 def smooth_probabilities(
@@ -54,12 +55,7 @@ def smooth_probabilities(
             return arrays + ([np.where(missing, np.nan, shares)] if scores else [])
 
         with staged(image.files) as staging:
-            outputs = [RasterOutput.for_map(staging.draft(output), coding)]
-            outputs += [RasterOutput(staging.draft(confidence), ["Confidence"])] if confidence else []
-            if scores:
-                outputs.append(
-                    RasterOutput(staging.draft(scores), legend.names, band_metadata=score_metadata(legend, True))
-                )
+            outputs = MapRequest.staged(staging, output, confidence, scores).outputs(coding, has_probabilities=True)
             write_rasters([image], work, outputs, feedback, smoothing_halo(radius))
 
 

@@ -15,7 +15,8 @@ from ..io.staging import check_outputs
 from ..io.vectors import Features, FeaturesLike, read_features
 from ..model import Model
 from ..spectra import SpectraTable
-from .classification import Classification, apply_model
+from .applying import apply_model
+from .classification import Classification
 from .models import model_of
 
 

@@ -30,6 +30,7 @@ def local_statistics(
     bands: Sequence[int] | None = None,
     append: bool = False,
     report: PathLike | None = None,
+    compress: bool = True,
     feedback: Feedback | None = None,
 ) -> list[str]:
     """Write each band's "mean" and standard "deviation" over the valid pixels in squares of side 2 radius + 1.
@@ -54,7 +55,7 @@ def local_statistics(
         fill = partial(_fill, wanted, origins, feedback)
         derived = DerivedBands("Local statistics", source, definitions, fill, float_type([source]), radius)
         after = open_image(image, None, feedback.quiet()) if append else None
-        return write_derived(derived, after, output, report, feedback)
+        return write_derived(derived, after, output, report, compress, feedback)
 
 
 def _fill(wanted: Sequence[str], origins: Sequence[float], feedback: Feedback, block: Block, out: np.ndarray) -> None:

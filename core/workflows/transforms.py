@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..errors import ModelError
 from ..features.moments import Moments
 from ..features.projection import FisherTransform, PrincipalComponents, Projection
 from ..feedback import Feedback, running
@@ -22,11 +22,12 @@ from ..io.opening import open_image
 from ..io.probe import typical_values
 from ..io.staging import staged, write_text
 from ..io.vectors import FeaturesLike
-from ..io.writer import RasterOutput, write_rasters
+from ..io.writer import RasterOutput
 from ..model import Model
 from ..reports.transforms import transform_report
 from ..samples import Samples
 from .derived_bands import float_type
+from .model_work import ModelWork
 from .models import model_of, write_model
 from .training import TrainingData
 
@@ -35,6 +36,7 @@ class _Drafts(NamedTuple):
     components: Path
     model: Path | None
     report: Path | None
+    compress: bool
 
 
 def principal_components(
@@ -49,6 +51,7 @@ def principal_components(
     mask_raster: RasterLike | None = None,
     model: PathLike | None = None,
     report: PathLike | None = None,
+    compress: bool = True,
     feedback: Feedback | None = None,
 ) -> Model:
     """Write `count` components, or the fewest that hold the share `variance` (0 to 1), or else all.
@@ -60,7 +63,7 @@ def principal_components(
         opened = open_image(image, bands, feedback)
         area = Mask.of(opened, mask, mask_raster, feedback.part(0, 0.01))
         with staged([*opened.files, *area.files]) as staging:
-            drafts = _Drafts(staging.draft(output), staging.optional(model), staging.optional(report))
+            drafts = _Drafts(staging.draft(output), staging.optional(model), staging.optional(report), compress)
             moments = _moments(opened, area, feedback.part(0.01, 0.25))
             if not moments.count:
                 typical_values(opened, feedback)  # names a band that has no data
@@ -81,6 +84,7 @@ def fisher_transform(
     mask_raster: RasterLike | None = None,
     model: PathLike | None = None,
     report: PathLike | None = None,
+    compress: bool = True,
     feedback: Feedback | None = None,
 ) -> Model:
     """Write the `count` canonical components that best separate the training classes, or else all of them."""
@@ -89,30 +93,29 @@ def fisher_transform(
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
         area = Mask.of(data.image, mask, mask_raster, feedback.part(0, 0.01))
         with staged([*data.files, *area.files]) as staging:
-            drafts = _Drafts(staging.draft(output), staging.optional(model), staging.optional(report))
+            drafts = _Drafts(staging.draft(output), staging.optional(model), staging.optional(report), compress)
             samples = data.samples(feedback.part(0.01, 0.1))
             method.fit_samples(samples, feedback)
             learnt = model_of(method, data.image, samples.values.min(axis=0), samples.values.max(axis=0))
             return _concluded(learnt, data.image, area, samples, drafts, feedback.part(0.1, 1))
 
 
-def write_transform(model: Model, image: Image, mask: Mask, draft: Path, feedback: Feedback) -> None:
+@dataclass(frozen=True)
+class BlockProjection(ModelWork):
     """The components of an image whose bands in use are the model's."""
-    method = model.method
-    if not isinstance(method, Projection):
-        raise ModelError(f"The model holds {method.title}, which is not a transform. Choose another.")
-    output = RasterOutput(draft, method.component_names, float_type([image]))
 
-    def project(block: Block, *mask_blocks: Block) -> list[np.ndarray]:
-        valid = mask.valid(block, mask_blocks).ravel()
-        components = np.empty((len(output.band_names), valid.size), output.dtype)
+    def write(self, image: Image, draft: Path, compress: bool = True, scheduler: str | None = None) -> None:
+        names = cast(Projection, self.model.method).component_names
+        self._write(image, [RasterOutput(draft, names, float_type([image]), compress=compress)], scheduler)
+
+    def __call__(self, block: Block, *mask_blocks: Block) -> list[np.ndarray]:
+        method, valid = cast(Projection, self.model.method), self.mask.valid(block, mask_blocks).ravel()
+        components = np.empty((len(method.axes_), valid.size), np.result_type(np.float32, block.raw.dtype))
         if valid.any():
             method.project(block.physical().reshape(len(block.raw), -1), components)
         if not valid.all():
             np.copyto(components, np.nan, where=~valid)
         return [components]
-
-    write_rasters([image, *mask.images], project, [output], feedback)
 
 
 def _moments(image: Image, mask: Mask, feedback: Feedback) -> Moments:
@@ -132,7 +135,7 @@ def _concluded(
 ) -> Model:
     if drafts.model:
         write_model(model, drafts.model)
-    write_transform(model, image, mask, drafts.components, feedback)
+    BlockProjection(model, mask, feedback).write(image, drafts.components, drafts.compress)
     if drafts.report:
         write_text(drafts.report, transform_report(model, image.name, samples, feedback).html())
     return model

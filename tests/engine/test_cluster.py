@@ -46,6 +46,16 @@ def test_the_same_map_through_processing(dask, job, run, tmp_path, monkeypatch):
     assert (read("map.tif")[100:] == 255).all()
 
 
+def test_a_saved_transform(dask, job, tmp_path):
+    model, mask = tmp_path / "pc.npz", write_vector(tmp_path / "mask.gpkg", [box(0, 0, 360, 100)])
+    core.principal_components(job[0], tmp_path / "local_pc.tif", count=2, mask=mask, model=model)
+    core.apply_model(job[0], model, tmp_path / "pc.tif", mask=mask, scheduler=dask.address)
+    components = read(tmp_path / "pc.tif")
+    assert np.array_equal(components, read(tmp_path / "local_pc.tif"), equal_nan=True)
+    assert np.isfinite(components[:, :100]).all()
+    assert np.isnan(components[:, 100:]).all()
+
+
 def test_the_manuals_folder_of_scenes(dask, job, tmp_path):
     (tmp_path / "scenes").mkdir()
     for name in "ab":
