@@ -52,6 +52,13 @@ class Case:
 
     title: str
     contenders: Callable[[], Sequence[Contender]]
+    in_columns: bool = False  # a column for each contender, for cases that all have the same ones
+
+
+class Code(str):
+    """An argument that is Python source."""
+
+    __repr__ = str.__str__
 
 
 @dataclass(frozen=True)
@@ -142,10 +149,6 @@ def warmed(path: Path) -> Path:
 
 
 def _plain(value: object) -> object:
-    return (
-        [_plain(each) for each in value]
-        if isinstance(value, list)
-        else str(value)
-        if isinstance(value, Path)
-        else value
-    )
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    return str(value) if isinstance(value, Path) else value

@@ -8,7 +8,8 @@ import pkgutil
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 import cases
@@ -20,8 +21,12 @@ def all_cases(bench: Bench) -> Iterator[Case]:
         yield from importlib.import_module(f"cases.{module.name}").cases(bench)
 
 
-def row(bench: Bench, case: Case, repeats: int) -> str:
+def cells(bench: Bench, case: Case, repeats: int) -> dict[str, str]:
+    """A row of the table, by column."""
     timed = [(each, bench.median(each, repeats)) for each in case.contenders() if each.installed]
+    if case.in_columns:
+        columns = {each.title: f"{timing.seconds:.1f}" for each, timing in timed}
+        return {"Case": case.title, **columns, "Most MB": f"{max(timing.megabytes for _, timing in timed):.0f}"}
     peers = sorted((timing.seconds, each.title) for each, timing in timed if each.is_peer)
     ours = [
         f"{each.title} {timing.seconds:.2f} s, {timing.megabytes:.0f} MB"
@@ -29,7 +34,15 @@ def row(bench: Bench, case: Case, repeats: int) -> str:
         for each, timing in timed
         if not each.is_peer
     ]
-    return f"| {case.title} | {'; '.join(ours)} | {'; '.join(f'{title} {seconds:.1f} s' for seconds, title in peers)} |"
+    theirs = "; ".join(f"{title} {seconds:.1f} s" for seconds, title in peers)
+    return {"Case": case.title, "Thematica (times the fastest peer)": "; ".join(ours), "Peers": theirs}
+
+
+def print_tables(rows: Iterable[dict[str, str]]) -> None:
+    for header, alike in groupby(rows, key=list):
+        print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+        for row in alike:
+            print(f"| {' | '.join(row.values())} |", flush=True)
 
 
 def main() -> None:
@@ -45,11 +58,11 @@ def main() -> None:
         sys.exit("The benchmark grows its scenes from ../shared, which is absent.")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.scenes, Path(scratch), options.side, options.peers.split(","))
-        if not options.list:
-            print("| Case | Thematica (times the fastest peer) | Peers |\n|---|---|---|")
-        for case in all_cases(bench):
-            if re.search(options.pattern, case.title, re.IGNORECASE):
-                print(case.title if options.list else row(bench, case, options.repeats), flush=True)
+        chosen = [case for case in all_cases(bench) if re.search(options.pattern, case.title, re.IGNORECASE)]
+        if options.list:
+            print(*(case.title for case in chosen), sep="\n")
+        else:
+            print_tables(cells(bench, case, options.repeats) for case in chosen)
 
 
 if __name__ == "__main__":

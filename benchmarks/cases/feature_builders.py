@@ -2,59 +2,105 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 from harness import Bench, Case, Contender
 
-# What Thematica writes.
-OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "NUM_THREADS=ALL_CPUS", "INTERLEAVE=BAND"]
+# What Thematica writes, with compression and without.
+OPTIONS = {False: ["TILED=YES", "INTERLEAVE=BAND"]}
+OPTIONS[True] = [*OPTIONS[False], "COMPRESS=DEFLATE", "ZLEVEL=1", "NUM_THREADS=ALL_CPUS"]
+SCIKIT_LEARN = """
+import sys
+from osgeo import gdal
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+gdal.UseExceptions()
+image, training, output, *options = sys.argv[1:]
+source = gdal.Open(image)
+burnt = gdal.GetDriverByName("MEM").Create("", source.RasterXSize, source.RasterYSize)
+burnt.SetGeoTransform(source.GetGeoTransform())
+burnt.SetProjection(source.GetProjection())
+gdal.Rasterize(burnt, training, attribute="code")
+labels = burnt.ReadAsArray()
+rows, columns = labels.nonzero()
+corner = source.ReadAsArray(0, 0, int(columns.max()) + 1, int(rows.max()) + 1)
+fitted = LinearDiscriminantAnalysis().fit(corner[:, rows, columns].T, labels[rows, columns])
+(height, width), count = labels.shape, len(fitted.explained_variance_ratio_)
+result = gdal.GetDriverByName("GTiff").Create(output, width, height, count, gdal.GDT_Float32, options)
+for top in range(0, height, 256):
+    strip = source.ReadAsArray(0, top, width, min(256, height - top))
+    result.WriteArray(fitted.transform(strip.reshape(len(strip), -1).T).T.reshape(count, -1, width), 0, top)
+result.FlushCache()
+"""
+GRASS = """set -e
+r.external -o input="$1" band=8 output=band
+g.region raster=band
+r.neighbors input=band output=mean,deviation method=average,stddev size=5 nprocs=$(nproc)
+i.group group=both input=mean,deviation
+r.out.gdal -fc --overwrite input=both output="$2" type=Float32 createopt="$3"
+"""
 
 
 def cases(bench: Bench) -> Iterator[Case]:
-    scene = f"sentinel {bench.side(4000)}"
-    yield Case(f"Three principal components, {scene}", partial(components, bench))
-    yield Case(f"Fisher transform, {scene}", partial(canonical, bench))
-    yield Case(f"NDVI, {scene}", partial(ndvi, bench))
-    yield Case(f"Local statistics of one band, {scene}", partial(texture, bench))
+    builders = {
+        "Three principal components": components,
+        "NDVI": ndvi,
+        "Fisher transform": canonical,
+        "Mean and deviation of one band": texture,
+    }
+    for title, builder in builders.items():
+        for compress in (True, False):
+            storage = "" if compress else ", uncompressed"
+            yield Case(f"{title}, sentinel {bench.side(5490)}{storage}", partial(on_scene, builder, bench, compress))
 
 
-def otb(bench: Bench, application: str, words: list[object]) -> list[Contender]:
-    """With its default output, which is not compressed, and with Thematica's."""
-    path = bench.scratch / "otb.tif"
-    outputs = {"OTB": path, "OTB, compressed": f"{path}?" + "".join(f"&gdal:co:{option}" for option in OPTIONS)}
+def on_scene(builder: Callable[..., list[Contender]], bench: Bench, compress: bool) -> list[Contender]:
+    return builder(
+        bench, bench.scene("sentinel", bench.side(5490)) / "image.tif", bench.scratch / "bands.tif", compress
+    )
+
+
+def otb(bench: Bench, application: str, words: list[object], compress: bool) -> Contender:
+    """Its own default is strips, uncompressed."""
+    options = "?" + "".join(f"&gdal:co:{option}" for option in OPTIONS[True]) if compress else ""
+    command = [f"otbcli_{application}", *words, "-out", f"{bench.scratch / 'otb.tif'}{options}"]
+    return Contender("OTB", command, is_peer=True, system=True)
+
+
+def components(bench: Bench, image: Path, output: Path, compress: bool) -> list[Contender]:
     return [
-        Contender(title, [f"otbcli_{application}", *words, "-out", output], is_peer=True, system=True)
-        for title, output in outputs.items()
+        bench.process("principalcomponents", INPUT=image, COUNT=3, COMPRESS=compress, OUTPUT=output),
+        bench.core("principal_components", image, output, count=3, compress=compress),
+        otb(bench, "DimensionalityReduction", ["-in", image, "-method", "pca", "-nbcomp", 3], compress),
     ]
 
 
-def components(bench: Bench) -> list[Contender]:
-    image, output = bench.scene("sentinel", bench.side(4000)) / "image.tif", bench.scratch / "components.tif"
+def canonical(bench: Bench, image: Path, output: Path, compress: bool) -> list[Contender]:
+    training = image.with_name("training.gpkg")
+    peer = [sys.executable, "-c", SCIKIT_LEARN, image, training, bench.scratch / "peer.tif", *OPTIONS[compress]]
     return [
-        bench.process("principalcomponents", INPUT=image, COUNT=3, OUTPUT=output),
-        bench.core("principal_components", image, output, count=3),
-        *otb(bench, "DimensionalityReduction", ["-in", image, "-method", "pca", "-nbcomp", 3]),
+        bench.core("fisher_transform", image, training, "code", output, compress=compress),
+        Contender("scikit-learn", peer, is_peer=True),
     ]
 
 
-def canonical(bench: Bench) -> list[Contender]:
-    scene, output = bench.scene("sentinel", bench.side(4000)), bench.scratch / "canonical.tif"
-    return [bench.core("fisher_transform", scene / "image.tif", scene / "training.gpkg", "code", output)]
-
-
-def ndvi(bench: Bench) -> list[Contender]:
-    image, output = bench.scene("sentinel", bench.side(4000)) / "image.tif", bench.scratch / "ndvi.tif"
+def ndvi(bench: Bench, image: Path, output: Path, compress: bool) -> list[Contender]:
     peer = ["gdal_calc.py", "--quiet", "--overwrite", "-A", image, "--A_band=8", "-B", image, "--B_band=4"]
     peer += ["--calc=(A.astype(float32) - B) / (A.astype(float32) + B)", "--type=Float32"]
-    peer += [f"--outfile={bench.scratch / 'calculated.tif'}", *(f"--co={option}" for option in OPTIONS)]
+    peer += [f"--outfile={bench.scratch / 'calculated.tif'}", *(f"--co={option}" for option in OPTIONS[compress])]
     return [
-        bench.process("spectralindices", INPUT=image, RED=4, NIR=8, OUTPUT=output),
-        bench.core("spectral_indices", image, output, "ndvi", roles={"red": 4, "nir": 8}),
+        bench.process("spectralindices", INPUT=image, RED=4, NIR=8, COMPRESS=compress, OUTPUT=output),
+        bench.core("spectral_indices", image, output, "ndvi", roles={"red": 4, "nir": 8}, compress=compress),
         Contender("gdal_calc", peer, is_peer=True),
     ]
 
 
-def texture(bench: Bench) -> list[Contender]:
-    image, output = bench.scene("sentinel", bench.side(4000)) / "image.tif", bench.scratch / "texture.tif"
-    return [bench.core("local_statistics", image, output, 2, bands=[8])]
+def texture(bench: Bench, image: Path, output: Path, compress: bool) -> list[Contender]:
+    peer = ["grass", "--tmp-location", image, "--exec", "sh", "-c", GRASS, "sh", image, bench.scratch / "peer.tif"]
+    return [
+        bench.core("local_statistics", image, output, 2, bands=[8], compress=compress),
+        Contender("GRASS", [*peer, ",".join(OPTIONS[compress])], is_peer=True, system=True),
+        otb(bench, "LocalStatisticExtraction", ["-in", image, "-channel", 8, "-radius", 2], compress),
+    ]

@@ -1,83 +1,148 @@
-"""Every algorithm through qgis_process on a small scene, and the large runs that no other file has."""
+"""Every algorithm: small and large, through qgis_process and core, on other storage, and with all its outputs."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
 
-from harness import Bench, Case, Contender
+from harness import Bench, Case, Code, Contender
+from storage import DEFLATE, PLAIN, VRT, stored_as
 
-from .scaling import squares
+from .accuracy import LABEL_POINTS
+from .training_data import squares
 
-GROUPS = {
-    "features": "stackbands principalcomponents fishertransform spectralindices localstatistics",
-    "checking": "signatures separability splitsamples samplesensitivity",
-    "improving": "purifysamples refinetraining suggestsamples",
-    "selection": "exhaustivesearch maxmindistance sequentialsearch",
-    "rules": "maximumlikelihood minimumdistance mahalanobis fisher spectralangle correlation parallelepiped applymodel",
-    "learners": "gaussianmixture neuralnetwork randomforest svm nearestneighbours autoclassify",
-    "refining": "majorityfilter smoothprobabilities mergeclasses",
-    "accuracy": "accuracy comparemaps areaestimate samplingdesign crossvalidate compareaccuracy",
+SMALL, LARGE = (700, 2_500, 500), (3500, 100_000, 20_000)  # the side, the pixels to check, and the reference points
+CLASSIFIERS = [
+    *("maximumlikelihood", "minimumdistance", "mahalanobis", "fisher", "spectralangle", "correlation"),
+    *("parallelepiped", "gaussianmixture", "neuralnetwork", "randomforest", "svm", "nearestneighbours", "autoclassify"),
+]
+SEARCHES = {
+    "exhaustivesearch": "ExhaustiveSearch",
+    "maxmindistance": "MaxMinDistance",
+    "sequentialsearch": "SequentialSearch",
 }
-LAYER_OUTPUTS = (
-    "splitsamples",
-    "purifysamples",
-    "refinetraining",
-    "samplesensitivity",
-    "suggestsamples",
-    "samplingdesign",
-)
+# qgis_process ignores the outputs that an algorithm lacks, unless the name means something else to it.
+NOT_OUTPUTS = {"applymodel": "DISTANCES", "localstatistics": "STATISTICS", "principalcomponents": "MATRIX"}
+OPTIONAL_OUTPUTS = {
+    "REPORT": ".html",
+    "MODEL": ".npz",
+    **dict.fromkeys(("CONFIDENCE", "PROBABILITIES", "DISTANCES", "ERROR_MAP"), ".tif"),
+    **dict.fromkeys(("TABLE", "CLASS_TABLE", "MATRIX", "STATISTICS"), ".csv"),
+    **dict.fromkeys(("REMOVED", "ERRORS"), ".gpkg"),
+}
+
+
+@dataclass(frozen=True)
+class Files:
+    image: Path
+    map: Path
+    other_map: Path
+    scores: Path
+    model: Path
+    training: Path
+    checked: Path  # more training, for the algorithms whose work is on the samples
+    reference: Path
+
+    def stored(self, storage: str) -> Files:
+        rasters = ("image", "map", "other_map", "scores")
+        return replace(self, **{name: stored_as(getattr(self, name), storage) for name in rasters})
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One piece of work, both ways. The core function takes the parameters' values in their order, unless told."""
+
+    call: str
+    parameters: dict[str, object]
+    arguments: list[object] | None = None
+    keywords: dict[str, object] | None = None
+
+
+def recipes(files: Files, out: Path) -> dict[str, Recipe]:
+    raster, layer = {"OUTPUT": out / "output.tif"}, {"OUTPUT": out / "output.gpkg"}
+    image, classified = {"INPUT": files.image}, {"CLASSIFIED": files.map}
+    trained, checked = ({**image, "TRAINING": each, "CLASS_FIELD": "code"} for each in (files.training, files.checked))
+    reference = {"REFERENCE": files.reference, "REFERENCE_FIELD": "code"}
+    split = {"TRAINING": files.checked, "CLASS_FIELD": "code", **layer, "VALIDATION": out / "validation.gpkg"}
+    return {
+        "stackbands": Recipe("stack_bands", {"INPUT": [files.image], **raster}),
+        "spectralindices": Recipe(
+            "spectral_indices",
+            {**image, **raster, "RED": 3, "NIR": 4},
+            [files.image, *raster.values()],
+            {"roles": {"red": 3, "nir": 4}},
+        ),
+        "localstatistics": Recipe("local_statistics", {**image, **raster}),
+        "principalcomponents": Recipe("principal_components", {**image, **raster}),
+        "fishertransform": Recipe("fisher_transform", {**trained, **raster}),
+        "signatures": Recipe("class_signatures", checked),
+        "separability": Recipe("measure_separability", checked),
+        "splitsamples": Recipe("split_samples", split),
+        "purifysamples": Recipe("purify_samples", {**checked, **layer}),
+        "refinetraining": Recipe("refine_training", {**checked, **layer}),
+        "samplesensitivity": Recipe(
+            "sample_sensitivity", {**checked, **layer}, [*checked.values()], {"output": layer["OUTPUT"]}
+        ),
+        "suggestsamples": Recipe("suggest_samples", {**image, "MODEL": files.model, **layer}),
+        **{
+            name: Recipe("select_bands", {**checked, **raster}, keywords={"search": Code(f"core.{kind}()")})
+            for name, kind in SEARCHES.items()
+        },
+        **{name: Recipe("classify", {**trained, **raster}, keywords={"classifier": name}) for name in CLASSIFIERS},
+        "applymodel": Recipe("apply_model", {**image, "MODEL": files.model, **raster}),
+        "smoothprobabilities": Recipe("smooth_probabilities", {"INPUT": files.scores, **raster}),
+        "majorityfilter": Recipe("majority_filter", {"INPUT": files.map, **raster}),
+        "mergeclasses": Recipe(
+            "merge_classes", {"INPUT": files.map, **raster, "MERGES": "2,1"}, [files.map, *raster.values(), {2: 1}]
+        ),
+        "accuracy": Recipe("assess_accuracy", {**classified, **reference}),
+        "comparemaps": Recipe("compare_maps", {**classified, "REFERENCE": files.other_map}),
+        "areaestimate": Recipe("estimate_areas", {**classified, **reference}),
+        "samplingdesign": Recipe("design_sample", {**classified, **layer}),
+        "crossvalidate": Recipe("cross_validate", checked),
+        "compareaccuracy": Recipe("compare_accuracy", {**classified, "OTHER": files.other_map, **reference}),
+    }
 
 
 def cases(bench: Bench) -> Iterator[Case]:
-    for group, algorithms in GROUPS.items():
-        yield Case(f"Small scene, landsat 500: {group}", partial(small, bench, algorithms.split()))
-    yield Case(f"10,000 polygons on sentinel {bench.side(4000)}", partial(many_polygons, bench))
+    for algorithm in recipes(Files(*[Path()] * 8), Path()):
+        yield Case(f"`{algorithm}`", partial(contenders, bench, algorithm), in_columns=True)
 
 
-def prepared(bench: Bench, name: str, side: int) -> dict[str, object]:
-    """Values for the common parameters. qgis_process ignores those that an algorithm lacks."""
-    scene, made = (
-        bench.scene(name, side),
-        {key: bench.scratch / f"{key}.tif" for key in ("CLASSIFIED", "OTHER", "scores")},
-    )
-    model, arguments = bench.scratch / "model.npz", (scene / "image.tif", scene / "training.gpkg", "code")
-    bench.measure(bench.core("classify", *arguments, made["CLASSIFIED"], scores=made["scores"], model=model))
-    bench.measure(bench.core("classify", *arguments, made["OTHER"], "fisher"))
-    return {**dict(zip(("INPUT", "TRAINING", "CLASS_FIELD"), arguments)), **made, "model": model}
+@cache
+def prepared(bench: Bench, side: int, pixels: int, points: int) -> Files:
+    scene, folder = bench.scene("landsat", bench.side(side)), bench.scratch / f"toolbox{side}"
+    image, training, drawn = scene / "image.tif", scene / "training.gpkg", folder / "drawn.gpkg"
+    made = [folder / name for name in ("map.tif", "other.tif", "scores.tif", "model.npz")]
+    files = Files(image, *made, training, squares(bench, scene, pixels), folder / "reference.gpkg")
+    bench.measure(bench.core("classify", image, training, "code", files.map, scores=files.scores, model=files.model))
+    bench.measure(bench.core("classify", image, training, "code", files.other_map, "fisher"))
+    bench.measure(bench.core("design_sample", files.other_map, drawn, size=points))
+    bench.measure(Contender("", [sys.executable, "-c", LABEL_POINTS, drawn, files.reference]))
+    return files
 
 
-def contender(bench: Bench, algorithm: str, given: dict[str, object]) -> Contender:
-    assessed = {"REFERENCE": given["reference"], "REFERENCE_FIELD": "code"}
-    special: dict[str, dict[str, object]] = {
-        **dict.fromkeys(("accuracy", "areaestimate", "compareaccuracy"), assessed),
-        **dict.fromkeys(("applymodel", "suggestsamples"), {"MODEL": given["model"]}),  # noqa: RUF024
-        "comparemaps": {"REFERENCE": given["OTHER"]},
-        "majorityfilter": {"INPUT": given["CLASSIFIED"]},
-        "mergeclasses": {"INPUT": given["CLASSIFIED"], "MERGES": "1,2"},
-        "smoothprobabilities": {"INPUT": given["scores"]},
-        "spectralindices": {"RED": 3, "NIR": 4},
-        "splitsamples": {"VALIDATION": bench.scratch / "validation.gpkg"},
-    }
-    output = bench.scratch / ("output.gpkg" if algorithm in LAYER_OUTPUTS else "output.tif")
-    common = {key: value for key, value in given.items() if key.isupper()}
-    return bench.process(algorithm, algorithm, **{**common, "OUTPUT": output, **special.get(algorithm, {})})
+def contenders(bench: Bench, algorithm: str) -> list[Contender]:
+    def recipe(size: tuple[int, int, int], storage: str = PLAIN) -> Recipe:
+        return recipes(prepared(bench, *size).stored(storage), bench.scratch)[algorithm]
 
+    def process(title: str, work: Recipe, **more: object) -> Contender:
+        return bench.process(algorithm, title, **{**more, **work.parameters})
 
-def small(bench: Bench, algorithms: list[str]) -> list[Contender]:
-    given, points, labelled = (
-        prepared(bench, "landsat", 500),
-        bench.scratch / "drawn.gpkg",
-        bench.scratch / "points.gpkg",
-    )
-    bench.measure(bench.core("design_sample", given["OTHER"], points))
-    bench.measure(Contender("", ["ogr2ogr", labelled, points, "-sql", "SELECT geom, stratum AS code FROM drawn"]))
-    return [contender(bench, algorithm, {**given, "reference": labelled}) for algorithm in algorithms]
+    def core(title: str, work: Recipe) -> Contender:
+        return bench.core(work.call, *work.arguments or work.parameters.values(), title=title, **work.keywords or {})
 
-
-def many_polygons(bench: Bench) -> list[Contender]:
-    given = prepared(bench, "sentinel", bench.side(4000))
-    layer = squares(bench.scratch / "many.gpkg", bench.scene("sentinel", bench.side(4000)) / "image.tif", 10_000, 5, 4)
-    given.update(TRAINING=layer, reference=layer)
-    algorithms = ("separability", "splitsamples", "crossvalidate", "accuracy", "compareaccuracy")
-    return [contender(bench, algorithm, given) for algorithm in algorithms]
+    outputs = {name: bench.scratch / f"{name.lower()}{suffix}" for name, suffix in OPTIONAL_OUTPUTS.items()}
+    outputs.pop(NOT_OUTPUTS.get(algorithm, ""), None)
+    return [
+        process("Small, qgis_process", recipe(SMALL)),
+        core("Small, core", recipe(SMALL)),
+        process("Large, qgis_process", recipe(LARGE)),
+        core("Large, core", recipe(LARGE)),
+        core("DEFLATE, core", recipe(LARGE, DEFLATE)),
+        core("VRT, core", recipe(LARGE, VRT)),
+        process("All outputs, qgis_process", recipe(LARGE), **outputs),
+    ]
