@@ -18,3 +18,25 @@ def distinct(values: np.ndarray) -> np.ndarray:
     """The different values of (n,) whole numbers, in rising order."""
     ordered = np.sort(values[stretch_starts(values)])
     return ordered[stretch_starts(ordered)]
+
+
+def grouped(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order that sorts rows by the columns, and where each set of equal rows begins in that order."""
+    starts = stretch_starts(*columns)
+    order = np.lexsort([column[starts] for column in columns[::-1]])
+    starts, lengths = starts[order], np.diff(starts, append=len(columns[0]))[order]
+    firsts = stretch_starts(*(column[starts] for column in columns))
+    return ranges(starts, lengths), (np.cumsum(lengths) - lengths)[firsts]
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Every value of each range, one range after another."""
+    values = np.repeat(starts - (np.cumsum(lengths, dtype=np.int64) - lengths), lengths)
+    values += np.arange(len(values))
+    return values
+
+
+def expanded(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every value of each range, after the index of the range that it is from."""
+    lengths = (stops - starts).astype(np.int64)
+    return np.repeat(np.arange(len(starts)), lengths), ranges(starts, lengths)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .distinct import stretch_starts
+from .distinct import expanded, stretch_starts
 from .grid import Window
 
 POINT, LINE, AREA = 0, 1, 2
@@ -32,7 +32,7 @@ class Footprints:
     def by_cell(self, width: int, height: int) -> dict[tuple[int, int], np.ndarray]:
         """The runs, cut at the edges of cells of this size, by the cell's column and row."""
         first, last = self.runs["start"] // width, (self.runs["stop"] - 1) // width
-        owners, cell_columns = _expanded(first, last + 1)
+        owners, cell_columns = expanded(first, last + 1)
         runs = self.runs[owners]
         runs["start"] = np.maximum(runs["start"], cell_columns * width)
         runs["stop"] = np.minimum(runs["stop"], (cell_columns + 1) * width)
@@ -45,16 +45,9 @@ class Footprints:
         }
 
 
-def _expanded(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every value of each range, after the index of the range that it is from."""
-    lengths = (stops - starts).astype(np.int64)
-    owners = np.repeat(np.arange(len(starts)), lengths)
-    return owners, np.arange(len(owners)) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-
-
 def run_pixels(runs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The part, row and column of every pixel of the runs."""
-    owners, columns = _expanded(runs["start"], runs["stop"])
+    owners, columns = expanded(runs["start"], runs["stop"])
     return runs["part"][owners], runs["row"][owners].astype(np.int64), columns
 
 
@@ -89,7 +82,7 @@ def paint(runs: np.ndarray, window: Window) -> np.ndarray:
 def runs_of_masks(parts: Sequence[int], windows: Sequence[Window], masks: np.ndarray) -> np.ndarray:
     """`masks` is True under each part in its window, with all the windows' rows laid end to end."""
     lefts, tops, widths, heights = np.array(windows, np.int64).reshape(-1, 4).T
-    owners, rows = _expanded(tops, tops + heights)
+    owners, rows = expanded(tops, tops + heights)
     row_starts = np.cumsum(widths[owners]) - widths[owners]
     cuts = np.ones(len(masks) + 1, bool)
     np.not_equal(masks[1:], masks[:-1], out=cuts[1:-1])

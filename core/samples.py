@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .distinct import distinct, stretch_starts
+from .distinct import distinct, grouped, stretch_starts
 from .errors import InputError
 from .feedback import Feedback
 from .labels import check_labels, clean_labels
 from .legend import Legend
+from .parallel import core_count, slices
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 BLOCKS_ACROSS = 10
 FOLDED_VALUES = 2**12
+PIECE_VALUES = 2**22
+COPIES_BYTES = 2**31
+PER_PIXEL = ("values", "codes", "groups", "feature_ids", "rows", "columns")
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,16 @@ class Samples:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def take(self, selection: np.ndarray) -> Samples:
+    def take(self, selection: np.ndarray, feedback: Feedback | None = None) -> Samples:
         """Some of the pixels, by index or by mask."""
-        per_pixel = ("values", "codes", "groups", "feature_ids", "rows", "columns")
-        return replace(self, **{name: getattr(self, name)[selection] for name in per_pixel})
+        if not isinstance(selection, np.ndarray) or selection.dtype == bool:
+            selection = np.arange(len(self))[selection]
+        taken: dict[str, Any] = {name: rows_at(getattr(self, name), selection, feedback) for name in PER_PIXEL}
+        return replace(self, **taken)
+
+    def copies_at_once(self) -> int:
+        """How many threads may each work on a copy, so that many cores do not multiply a large set's memory."""
+        return max(1, min(core_count(), COPIES_BYTES // (1 + sum(getattr(self, name).nbytes for name in PER_PIXEL))))
 
     def with_bands(self, positions: ArrayLike) -> Samples:
         """Some of the bands, by position from 0."""
@@ -93,10 +103,24 @@ class Samples:
 
     def members(self) -> list[np.ndarray]:
         """For each class of the legend, the indices of its pixels."""
-        starts = stretch_starts(self.codes)
-        positions = self.legend.positions(self.codes[starts]).astype(np.min_scalar_type(len(self.legend)))
-        order = np.argsort(positions.repeat(np.diff(starts, append=len(self))), kind="stable")  # a radix sort
-        return np.split(order, np.cumsum(self.counts())[:-1])
+        return np.split(grouped(self.codes)[0], np.cumsum(self.counts())[:-1])
+
+    def polygons(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The pixels' indices by polygon, and each polygon's start and size in those. Dissolved parts count apart."""
+        order, starts = grouped(self.feature_ids, self.groups)
+        return order, starts, np.diff(starts, append=len(self))
+
+
+def rows_at(array: np.ndarray, indices: np.ndarray, feedback: Feedback | None) -> np.ndarray:
+    """`array[indices]`, a piece at a time if that is long enough to need cancelling."""
+    step = max(1, PIECE_VALUES // max(1, array[:1].size))
+    if feedback is None or len(indices) <= step:
+        return array[indices]
+    taken = np.empty((len(indices), *array.shape[1:]), array.dtype)
+    for piece in slices(len(indices), step):
+        feedback.check()
+        taken[piece] = array[indices[piece]]
+    return taken
 
 
 def band_ranges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..distinct import grouped
 from ..distributions import student_quantile, two_sided_p
 from ..errors import InputError
 from ..feedback import Feedback, running
@@ -126,15 +127,18 @@ def _bootstrap(first: Tally, second: Tally, resamples: int, seed: int, feedback:
     """(2, resamples) differences in accuracy and in kappa. Both maps get the same draw of samples or clusters."""
     clusters = np.zeros_like(first.counts) if first.clusters is None else first.clusters
     columns, counts = merged([clusters, first.mapped, first.reference, second.mapped, second.reference], first.counts)
+    order, firsts = grouped(*columns[1:])
+    cells, owners, ordered = [column[order[firsts]] for column in columns[1:]], columns[0][order], counts[order]
     generator, units = np.random.default_rng(seed), first.cluster_count
     differences = np.empty((2, resamples))
     for done in range(resamples):
         feedback.progress(done / resamples)
         if units is None:
-            drawn = generator.multinomial(counts.sum(), counts / counts.sum())
+            drawn = generator.multinomial(counts.sum(), counts / counts.sum())[order]
         else:
-            drawn = counts * np.bincount(generator.integers(units, size=units), minlength=units)[columns[0]]
-        differences[:, done] = _figures(columns[1], columns[2], drawn) - _figures(columns[3], columns[4], drawn)
+            drawn = ordered * np.bincount(generator.integers(units, size=units), minlength=units).take(owners)
+        drawn = np.add.reduceat(drawn, firsts)
+        differences[:, done] = _figures(cells[0], cells[1], drawn) - _figures(cells[2], cells[3], drawn)
     return differences
 
 

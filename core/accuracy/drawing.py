@@ -13,23 +13,46 @@ import numpy as np
 from ..errors import InputError
 from ..feedback import Feedback
 from ..grid import Window
+from ..parallel import slices
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 SMALLEST_CUBE = 0.001  # metres
+DIGITS = 2**16
+STRIP_PIXELS = 2**15  # that stay in the cache
 STEP = np.uint64(0x9E3779B97F4A7C15)
 MIXERS = ((np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB)))
 
 
 def lots(rows: np.ndarray, columns: np.ndarray, seed: int) -> np.ndarray:
     """Uniform from 0 to 1, by the SplitMix64 hash of the position, so the order of reading cannot sway a draw."""
+    state = np.add(*_terms(rows, columns, seed))
+    return (_mixed(state, np.empty_like(state)) >> np.uint64(11)).view(np.int64) * 2.0**-53
+
+
+def _terms(rows: np.ndarray, columns: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     start = np.random.default_rng(seed).integers(2**64, size=1, dtype=np.uint64)
-    state = (rows.astype(np.uint64) << np.uint64(32)) * STEP + (columns.astype(np.uint64) * STEP + start)
+    return (rows.astype(np.uint64) << np.uint64(32)) * STEP, columns.astype(np.uint64) * STEP + start
+
+
+def _mixed(state: np.ndarray, spare: np.ndarray) -> np.ndarray:
     for shift, factor in MIXERS:
-        state ^= state >> shift
+        state ^= np.right_shift(state, shift, out=spare)
         state *= factor
-    return (state >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return state
+
+
+def first_digits(window: Window, seed: int) -> np.ndarray:
+    """The (height, width) `window_lots` times DIGITS, rounded down: enough to rule most pixels out, and far quicker."""
+    left, top, width, height = window
+    down, across = _terms(np.arange(top, top + height)[:, None], np.arange(left, left + width), seed)
+    digits, buffers = np.empty(window.shape, np.uint16), np.empty((2, max(1, STRIP_PIXELS // width), width), np.uint64)
+    for rows in slices(height, buffers.shape[1]):
+        state, spare = buffers[:, : len(down[rows])]
+        _mixed(np.add(down[rows], across, out=state), spare)
+        digits[rows] = np.right_shift(state, np.uint64(48), out=state)
+    return digits
 
 
 def window_lots(window: Window, seed: int) -> np.ndarray:

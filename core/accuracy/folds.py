@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..distinct import stretch_starts
 from ..errors import InputError, listed
 from ..feedback import Feedback
 from ..legend import Legend
@@ -36,7 +37,8 @@ def make_folds(samples: Samples, count: int = 5, seed: int = 0) -> Folds:
     # A group of several classes goes with the one that has the fewest groups, which needs it most.
     scarcity = np.argsort(np.argsort(samples.distinct_counts(groups), kind="stable"))
     owner = np.full(groups.max() + 1, len(scarcity))
-    np.minimum.at(owner, groups, scarcity[samples.indices()])
+    starts = stretch_starts(groups, samples.codes)
+    np.minimum.at(owner, groups[starts], scarcity[samples.legend.positions(samples.codes[starts])])
     order = np.lexsort((np.random.default_rng(seed).random(len(owner)), owner))
     of_group = np.empty_like(order)
     of_group[order] = np.arange(len(order)) % count
@@ -47,6 +49,8 @@ def _with_lone_groups_split(samples: Samples, count: int) -> tuple[np.ndarray, t
     """Cut the only group of a class into `count` slices across its longer side."""
     groups = numbered_by_appearance(samples.groups)
     lone = np.flatnonzero(samples.distinct_counts(groups) == 1)
+    if not len(lone):
+        return groups, ()
     members = samples.members()
     for position in lone:
         pixels = members[position]

@@ -117,17 +117,20 @@ def estimate(
     (of_entry, mapped, reference), counts = merged([of_entry, tally.mapped, tally.reference], tally.counts)
     design = _Design(strata, of_entry, counts, corrected=not are_classes)
     _warn_of_thin_strata(strata, design.samples, feedback)
-    plain, right, every = tally.matrix(), mapped == reference, np.ones(len(counts), bool)
-    classes = range(len(tally.names))
+    plain, classes = tally.matrix(), len(tally.names)
+    right, as_mapped, as_true = np.zeros((3, classes + 1, len(strata.names)))  # samples, by class and stratum
+    np.add.at(right, (mapped, of_entry), counts * (mapped == reference))
+    np.add.at(as_mapped, (mapped, of_entry), counts)
+    np.add.at(as_true, (reference, of_entry), counts)
     proportions = np.full(plain.counts.shape, 0.0 if design.samples.all() else math.nan)
     np.add.at(proportions, (mapped, reference), counts * ratio(strata.weights, design.samples)[of_entry])
     return AreaEstimate(
         plain,
         proportions,
-        design.ratio(right, every),
-        [design.ratio(right, mapped == each, one_stratum=are_classes) for each in classes],
-        [design.ratio(right, reference == each) for each in classes],
-        [design.ratio(reference == each, every) for each in classes],
+        design.ratio(right.sum(axis=0), design.samples),
+        [design.ratio(right[each], as_mapped[each], one_stratum=are_classes) for each in range(classes)],
+        [design.ratio(right[each], as_true[each]) for each in range(classes)],
+        [design.ratio(as_true[each], design.samples) for each in range(classes)],
         strata,
         design.samples,
         are_classes,
@@ -139,24 +142,27 @@ class _Design:
     """Every figure is a ratio of two stratified means. Only Stehman's variances have the finite-population term."""
 
     def __init__(self, strata: Strata, of_entry: np.ndarray, counts: np.ndarray, corrected: bool) -> None:
-        self._weights, self._of_entry, self._counts = strata.weights, of_entry, counts
+        self._weights = strata.weights
         self.samples = np.bincount(of_entry, counts, len(strata.names)).astype(np.int64)
         unseen = np.maximum(1 - self.samples / strata.pixels, 0) if corrected else 1
         is_one_known_pixel = (strata.pixels == 1) & (self.samples == 1)
         self._spread = np.where(is_one_known_pixel, 0, ratio(unseen, self.samples - 1))
 
     def ratio(self, hits: np.ndarray, among: np.ndarray, one_stratum: bool = False) -> Estimate:
-        """The share of the area of `among` that is `hits`. With `one_stratum`, gaps in the others do no harm."""
-        tops, bottoms = self._means(hits & among), self._means(among)
-        used = np.unique(self._of_entry[among]) if one_stratum else slice(None)
+        """The share of the area of `among` that is `hits`, each given as samples in every stratum.
+
+        With `one_stratum`, gaps in the others do no harm.
+        """
+        tops, bottoms = ratio(hits, self.samples), ratio(among, self.samples)
+        used = among > 0 if one_stratum else slice(None)
         whole = (self._weights * bottoms)[used].sum()
         value = float(ratio((self._weights * tops)[used].sum(), whole))
-        residuals = among * (hits - value) - (tops - value * bottoms)[self._of_entry]
-        variance = (self._weights**2 * self._means(residuals**2) * self._spread)[used].sum()
+        mean = tops - value * bottoms  # of a residual that is 1 - value for a hit, -value for a miss, and otherwise 0
+        squares = (
+            hits * (1 - value - mean) ** 2 + (among - hits) * (value + mean) ** 2 + (self.samples - among) * mean**2
+        )
+        variance = (self._weights**2 * ratio(squares, self.samples) * self._spread)[used].sum()
         return Estimate.normal(value, float(ratio(variance, whole**2)))
-
-    def _means(self, values: np.ndarray) -> np.ndarray:
-        return ratio(np.bincount(self._of_entry, self._counts * values, len(self.samples)), self.samples)
 
 
 def _warn_of_thin_strata(strata: Strata, samples: np.ndarray, feedback: Feedback) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..distinct import grouped, stretch_starts
 from ..errors import InputError
 from ..feedback import Feedback
 from ..labels import Label, check_labels, clean_label
@@ -55,14 +56,19 @@ class Tally:
 
     def in_groups(self, groups: np.ndarray) -> Tally:
         """With a group for each entry. Groups of one sample each are independent samples."""
-        distinct, clusters = np.unique(groups, return_inverse=True)
+        starts = stretch_starts(groups)
+        distinct, clusters = np.unique(groups[starts], return_inverse=True)
+        clusters = clusters.repeat(np.diff(starts, append=len(groups)))
         return replace(self, clusters=clusters if len(distinct) < self.counts.sum() else None)
 
     def trimmed(self) -> Tally:
         """Without the classes that no sample has on either side."""
-        used = np.union1d(self.mapped[self.mapped < len(self.names)], self.reference)
+        size = len(self.names)
+        used = np.flatnonzero(sum(np.bincount(side, minlength=size)[:size] for side in (self.mapped, self.reference)))
+        if len(used) == size:
+            return replace(self, names=tuple(self.names))
         mapped, reference = np.searchsorted(used, self.mapped), np.searchsorted(used, self.reference)
-        return replace(self, mapped=mapped, reference=reference, names=tuple(self.names[i] for i in used))
+        return replace(self, mapped=mapped, reference=reference, names=tuple(self.names[i] for i in used.tolist()))
 
     @property
     def right(self) -> np.ndarray:
@@ -94,7 +100,5 @@ def distinct_labels(values: ArrayLike, origin: str, feedback: Feedback) -> tuple
 
 def merged(columns: Sequence[np.ndarray], counts: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """The different rows of some columns, in sorted order, with the sum of `counts` for each."""
-    order = np.lexsort(columns[::-1])
-    ordered = [column[order] for column in columns]
-    firsts = np.flatnonzero(np.r_[True, np.any([column[1:] != column[:-1] for column in ordered], axis=0)])
-    return [column[firsts] for column in ordered], np.add.reduceat(counts[order], firsts)
+    order, firsts = grouped(*columns)
+    return [column[order[firsts]] for column in columns], np.add.reduceat(counts[order], firsts)

@@ -9,7 +9,7 @@ import numpy as np
 from ..classifiers import Classifier
 from ..feedback import Feedback
 from ..parallel import run_tasks
-from ..samples import Samples
+from ..samples import Samples, rows_at
 from .folds import Folds
 
 
@@ -27,10 +27,11 @@ def held_out_decisions(classifier: Classifier, samples: Samples, folds: Folds, f
 
     def test(fold: int) -> np.ndarray:
         held = folds.of_sample == fold
-        return trial_decisions(classifier, samples.take(~held), samples.values[held], feedback)
+        tested = rows_at(samples.values, np.flatnonzero(held), feedback)
+        return trial_decisions(classifier, samples.take(~held, feedback), tested, feedback)
 
     decisions = np.empty(len(samples), np.int64)
     tasks = [partial(test, fold) for fold in range(folds.count)]
-    for fold, result in enumerate(run_tasks(tasks, len(tasks), feedback)):
+    for fold, result in enumerate(run_tasks(tasks, len(tasks), feedback, samples.copies_at_once())):
         decisions[folds.of_sample == fold] = result
     return decisions

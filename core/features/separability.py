@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ..classifiers.shared.covariance import informative_statistics, regular_covariances
+from ..classifiers.shared.covariance import informative_statistics, means_and_deviations, regular_covariances
 from ..errors import InputError, listed
 from ..feedback import Feedback, running
 from ..legend import Legend
@@ -66,7 +66,7 @@ class Separability:
             samples = classes_to_compare(samples)
             _, statistics = informative_statistics(samples, feedback)
             covariances = regular_covariances(statistics, samples.legend.names, feedback)
-            means = np.array([samples.values[members].mean(axis=0) for members in samples.members()])
+            means = means_and_deviations(samples.values, samples.members())[0]
             euclidean = np.array([np.linalg.norm(means - mean, axis=1) for mean in means])
             measures = gaussian_measures(statistics.means, covariances, feedback)
             return cls(samples.legend, samples.band_names, statistics.counts, euclidean, *measures)

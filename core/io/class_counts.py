@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Optional
 
 import numpy as np
@@ -86,7 +86,7 @@ def count_classes(
 
     def count(*blocks: Block) -> list[tuple[Codes, int, float]]:
         sides = [classes_of(block, image.name) for block, image in zip(blocks, images)]
-        return _combinations(sides, None if ground is None else ground.pixel_hectares(blocks[0].window))
+        return _combinations(sides, () if ground is None else ground.strips(blocks[0].window))
 
     pixels: Counter[Codes] = Counter()
     hectares: dict[Codes, float] = {}
@@ -112,15 +112,19 @@ def complete_legend(class_map: ClassMap, feedback: Feedback) -> Legend:
     return legend.recoloured(class_map.palette)
 
 
-def _combinations(sides: Sequence[Classes], hectares: np.ndarray | None) -> list[tuple[Codes, int, float]]:
+def _combinations(
+    sides: Sequence[Classes], hectares: Iterable[tuple[slice, np.ndarray]]
+) -> list[tuple[Codes, int, float]]:
     shape = [len(side.codes) for side in sides]
     size = math.prod(shape)
     keys = sides[0].positions.ravel().astype(np.min_scalar_type(size), copy=False)
     for side in sides[1:]:
         keys = keys * keys.dtype.type(len(side.codes)) + side.positions.ravel()
     counts = _histogram(keys, size)
-    areas = np.zeros(size) if hectares is None else np.bincount(keys, hectares.ravel(), size)
-    found = np.flatnonzero(counts)
+    found, areas = np.flatnonzero(counts), np.zeros(size)
+    for rows, strip in hectares:
+        sums = np.bincount(keys.reshape(sides[0].positions.shape)[rows].ravel(), strip.ravel())
+        areas[: len(sums)] += sums
     codes = zip(
         *([side.codes[at] for at in each.tolist()] for side, each in zip(sides, np.unravel_index(found, shape)))
     )

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
+from ..distinct import stretch_starts
 from ..errors import InputError
 from ..grid import Grid, Window
 from .crs import spatial_reference, transform_points
 from .gdal_calls import gdal_errors
 
 HECTARE = 10_000
+STRIP_PIXELS = 2**16
 LATTICE = (257, 33)  # rows and columns at which a pixel is measured. Area changes most with latitude.
 
 
@@ -30,16 +33,35 @@ class Ground:
     def typical_hectares(self) -> float:
         return float(np.median(self._hectares))
 
-    def pixel_hectares(self, window: Window) -> np.ndarray:
-        """(height, width), interpolated between the measured pixels."""
-        places = np.arange(window.row, window.row + window.height) / self._rows[1]
-        above = np.minimum(places.astype(np.int64), len(self._rows) - 2)
-        columns = np.arange(window.column, window.column + window.width)
-        lines = np.array([np.interp(columns, self._columns, line) for line in self._hectares[above[0] : above[-1] + 2]])
-        hectares = np.diff(lines, axis=0)[above - above[0]]
-        hectares *= (places - above)[:, None]
-        hectares += lines[above - above[0]]
-        return hectares
+    @property
+    def most_hectares(self) -> float:
+        return float(self._hectares.max())
+
+    def pixel_hectares(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Interpolated between the measured pixels."""
+        (above, down), (left, right) = _between(self._rows, rows), _between(self._columns, columns)
+        upper, lower = (self._along(row, left, right) for row in (above, above + 1))
+        return (lower - upper) * down + upper
+
+    def strips(self, window: Window) -> Iterator[tuple[slice, np.ndarray]]:
+        """The window's rows, a few at a time so that they stay in the cache, with their `pixel_hectares`.
+
+        The next strip overwrites the array.
+        """
+        above, down = _between(self._rows, np.arange(window.row, window.row + window.height))
+        across = _between(self._columns, np.arange(window.column, window.column + window.width))
+        lines = self._along(np.arange(above[0], above[-1] + 2)[:, None], *across)
+        slopes, above = np.diff(lines, axis=0), above - above[0]
+        buffer = np.empty((max(1, STRIP_PIXELS // window.width), window.width))
+        starts = stretch_starts(above, np.arange(window.height) // len(buffer)).tolist()
+        for start, stop in zip(starts, [*starts[1:], window.height]):
+            hectares = np.multiply(slopes[above[start]], down[start:stop, None], out=buffer[: stop - start])
+            hectares += lines[above[start]]
+            yield slice(start, stop), hectares
+
+    def _along(self, row: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        first = self._hectares[row, left]
+        return (self._hectares[row, left + 1] - first) * right + first
 
     def places(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(n, 3) positions in metres, from the Earth's centre."""
@@ -65,3 +87,10 @@ class Ground:
         if not known.any():
             raise InputError("The raster lies nowhere on the globe in its CRS. Check its CRS and its extent.")
         return np.where(known, areas, np.median(areas[known])).reshape(columns.shape)
+
+
+def _between(lattice: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lattice's point before each position, and the share of the way to the next."""
+    places = positions / lattice[1]
+    before = np.minimum(places.astype(np.int64), len(lattice) - 2)
+    return before, places - before

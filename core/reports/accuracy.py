@@ -14,13 +14,12 @@ from ..accuracy.matrix import ErrorMatrix
 from ..feedback import Feedback
 from ..table import Table
 from . import accuracy_methods as methods
-from .charts import Chart, class_axis
+from .charts import MOST_DRAWN, Chart, class_axis
 from .document import UNDEFINED, Bullets, Figures, Heading, Matrix, Part, Report, TableView, Text, shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_DRAWN = 100  # classes in a matrix or a chart
 WORST_CONFUSIONS = 5
 BAR_COLOURS = ("#6fa3d0", "#efb062")  # light enough for the whiskers to show
 

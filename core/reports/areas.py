@@ -13,7 +13,8 @@ from ..accuracy.stratified import AreaEstimate
 from ..feedback import Feedback
 from ..table import Table
 from . import accuracy_methods as methods
-from .accuracy import MOST_DRAWN, accuracy_bars, describe_use, fate, interval_bars, matrix_view, shades_of, worst_cells
+from .accuracy import accuracy_bars, describe_use, fate, interval_bars, matrix_view, shades_of, worst_cells
+from .charts import MOST_DRAWN
 from .document import UNDEFINED, Bullets, Figures, Heading, Matrix, Part, Report, TableView, Text, shown
 
 BY_MAP_CLASS = (

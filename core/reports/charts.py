@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ACCENT = "#2b6ca3"
+MOST_DRAWN = 100  # classes in a matrix or a chart
 STYLE: Any = {
     "svg.fonttype": "none",  # the browser sets the text, so that any script shows
     "svg.hashsalt": "thematica",
@@ -65,6 +66,11 @@ def short(name: str, most: int = 28) -> str:
     return printable if len(printable) <= most else printable[: most - 1] + "…"
 
 
+def of_the_first(classes: int) -> str:
+    """For the caption of a chart that cannot hold them all."""
+    return f" These are the first {MOST_DRAWN} classes of {classes:,}." if classes > MOST_DRAWN else ""
+
+
 def class_axis(axes: Axes, names: Sequence[str]) -> np.ndarray:
     """Put classes down the y axis, the first at the top, and return their places."""
     places = np.arange(len(names))
@@ -94,7 +100,7 @@ def class_key(axes: Axes, legend: Legend, most_classes: int, most_letters: int =
 def class_bars(names: Sequence[str], values: np.ndarray, colours: Sequence[str], axis: str, caption: str) -> Chart:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        axes.barh(class_axis(axes, names), values, color=colours)
+        axes.barh(class_axis(axes, names[:MOST_DRAWN]), values[:MOST_DRAWN], color=colours[:MOST_DRAWN])
         axes.set_xlabel(axis)
 
-    return Chart(draw, caption, (7.5, 0.8 + 0.26 * len(names)))
+    return Chart(draw, caption + of_the_first(len(names)), (7.5, 0.8 + 0.26 * min(len(names), MOST_DRAWN)))

@@ -9,9 +9,8 @@ import numpy as np
 from ..errors import listed
 from ..feedback import Feedback
 from ..table import Table
-from ..training.polygons import polygon_members
 from ..training.purification import EDGE, KEPT, MISLABELLED, MIXED, OUTLIER, REASONS, Purification
-from .charts import Chart, class_axis
+from .charts import MOST_DRAWN, Chart, class_axis, of_the_first
 from .document import Bullets, Figures, Heading, Part, Report, TableView, Text
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def purification_report(result: Purification, layer_name: str, feedback: Feedbac
         Bullets([*_advice(result), CAUTION], numbered=True),
         Heading("What was removed"),
         TableView(table, formats=[*[""] * (len(REASONS) + 2), ".1%"], colours=legend.colours),
-        _reasons_chart(legend.names, counts),
+        _reasons_chart(legend.names[:MOST_DRAWN], counts[:MOST_DRAWN], of_the_first(len(legend))),
         Bullets(MEANINGS),
         *_worst_polygons(result),
     ]
@@ -81,7 +80,7 @@ def _advice(result: Purification) -> list[str]:
     return advice or ["Nothing stands out. Train on the kept points."]
 
 
-def _reasons_chart(names: tuple[str, ...], counts: np.ndarray) -> Chart:
+def _reasons_chart(names: tuple[str, ...], counts: np.ndarray, note: str) -> Chart:
     shares = 100 * counts / counts.sum(axis=1, keepdims=True)
 
     def draw(figure: Figure) -> None:
@@ -93,7 +92,7 @@ def _reasons_chart(names: tuple[str, ...], counts: np.ndarray) -> Chart:
         axes.set_xlabel("Share of the class's pixels, %")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
-    return Chart(draw, "What became of each class.", (7.5, max(1.8, 0.8 + 0.26 * len(names))))
+    return Chart(draw, "What became of each class." + note, (7.5, max(1.8, 0.8 + 0.26 * len(names))))
 
 
 def _worst_polygons(result: Purification) -> list[Part]:
@@ -101,9 +100,10 @@ def _worst_polygons(result: Purification) -> list[Part]:
     if not samples.from_areas or not failed.any():
         return []
     names, positions = samples.legend.names, samples.indices()
-    polygons = [members for members in polygon_members(samples) if failed[members].any()]
-    rows = []
-    for members in sorted(polygons, key=lambda members: -failed[members].mean())[:WORST_POLYGONS]:
+    order, starts, sizes = samples.polygons()
+    shares, rows = np.add.reduceat(failed[order], starts) / sizes, []
+    for worst in np.argsort(-shares, kind="stable")[: min(WORST_POLYGONS, int(np.count_nonzero(shares)))]:
+        members = order[starts[worst] + np.arange(sizes[worst])]
         rivals = np.bincount(result.resembles[members[failed[members]]] + 1)
         rival = ["no class", *names][rivals.argmax()]
         first = members[0]

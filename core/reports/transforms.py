@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from ..classifiers.shared.covariance import means_and_deviations
 from ..features.projection import PrincipalComponents, Projection
 from ..feedback import Feedback
 from ..model import Model
 from ..samples import Samples
 from ..table import Table
-from .charts import ACCENT, Chart, short
+from .charts import ACCENT, MOST_DRAWN, Chart, of_the_first, short
 from .document import Figures, Heading, Matrix, Part, Report, TableView, Text
 
 if TYPE_CHECKING:
@@ -81,10 +82,12 @@ def _loadings(method: Projection, band_names: Sequence[str]) -> list[Part]:
 
 def _classes(method: Projection, samples: Samples) -> list[Part]:
     legend, members = samples.legend, samples.members()
-    means = method.transform([samples.values[each].mean(axis=0) for each in members])[:, :SHOWN_COMPONENTS]
+    means = method.transform(means_and_deviations(samples.values, members)[0])[:, :SHOWN_COMPONENTS]
     table = Table(["Class", *method.component_names[:SHOWN_COMPONENTS]], list(zip(legend.names, *means.T)))
     caption = "Class means, in units of the pooled standard deviation within classes."
-    clouds = [method.transform(samples.values[each[:: len(each) // POINTS_PER_CLASS + 1]]) for each in members]
+    clouds = [
+        method.transform(samples.values[each[:: len(each) // POINTS_PER_CLASS + 1]]) for each in members[:MOST_DRAWN]
+    ]
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
@@ -100,6 +103,6 @@ def _classes(method: Projection, samples: Samples) -> list[Part]:
 
     return [
         Heading("Classes"),
-        Chart(draw, "Training pixels on the first components.", (7.5, 4.4)),
+        Chart(draw, "Training pixels on the first components." + of_the_first(len(legend)), (7.5, 4.4)),
         TableView(table, caption, ["", *[".2f"] * SHOWN_COMPONENTS], legend.colours),
     ]

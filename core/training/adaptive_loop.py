@@ -9,22 +9,25 @@ import numpy as np
 from ..accuracy.validation import trial_decisions
 from ..classifiers import Classifier
 from ..feedback import Feedback
-from ..samples import Samples
+from ..samples import Samples, rows_at
 
 DROPPED = -1
 
 
-def labelled(samples: Samples, labels: np.ndarray) -> Samples:
+def labelled(samples: Samples, labels: np.ndarray, feedback: Feedback | None = None) -> Samples:
     keep = labels != DROPPED
-    return replace(samples.take(keep), codes=np.array(samples.legend.codes)[labels[keep]])
+    return replace(samples.take(keep, feedback), codes=np.array(samples.legend.codes)[labels[keep]])
 
 
 class Loop:
     """The loop on the samples outside some folds. Once it has settled, further rounds repeat its last."""
 
-    def __init__(self, classifier: Classifier, samples: Samples, inside: np.ndarray, relabels: bool, seed: int) -> None:
+    def __init__(
+        self, classifier: Classifier, samples: Samples, inside: np.ndarray, relabels: bool, shuffled: np.ndarray
+    ) -> None:
+        """`shuffled` is a random order of all the samples."""
         self._classifier, self._samples, self._inside = classifier, samples, inside
-        self._relabels, self._seed = relabels, seed
+        self._relabels, self._shuffled = relabels, shuffled
         self.given = np.where(inside, samples.indices(), DROPPED).astype(np.int16)
         self._labels, self._memorises, self.settled = self.given, False, False
         self.history: list[np.ndarray] = []  # each round's labels, kept only for the loop on all samples
@@ -38,7 +41,7 @@ class Loop:
             self.held_out += self.held_out[-1:]
             return
         labels, samples = self._labels, self._samples
-        decisions = trial_decisions(self._classifier, labelled(samples, labels), samples.values, feedback)
+        decisions = trial_decisions(self._classifier, labelled(samples, labels, feedback), samples.values, feedback)
         self.held_out.append(decisions[~self._inside].astype(np.int16))
         if not self.fits or self._memorises:
             # A forest or a nearest neighbour passes whatever it has seen, so it must judge the half that it has not.
@@ -53,13 +56,17 @@ class Loop:
 
     def _by_halves(self, feedback: Feedback) -> np.ndarray:
         """Each class is dealt alternately, so that a small one is in both halves."""
-        order = np.lexsort((np.random.default_rng(self._seed).random(len(self.given)), self.given))
-        decisions = np.empty(len(order), np.int64)
-        for half in (order[::2], order[1::2]):
+        order = self._shuffled[np.argsort(self.given[self._shuffled], kind="stable")]
+        decisions, first = np.empty(len(order), np.int16), np.zeros(len(order), bool)
+        first[order[::2]] = True
+        del order
+        for half in (first, ~first):
             others = self._labels.copy()
             others[half] = DROPPED
-            training = labelled(self._samples, others)
-            decisions[half] = trial_decisions(self._classifier, training, self._samples.values[half], feedback)
+            training = labelled(self._samples, others, feedback)
+            tested = rows_at(self._samples.values, np.flatnonzero(half), feedback)
+            decisions[half] = trial_decisions(self._classifier, training, tested, feedback)
+            del training, tested  # before the next are made
         return decisions
 
     def _corrected(self, decisions: np.ndarray) -> np.ndarray:

@@ -118,7 +118,8 @@ def _modes(signatures: Signatures) -> Iterator[Item]:
         share, (whole, explained) = each.split.minor.mean(), _features_of_minor_mode(signatures, each)
         start = f"'{each.name}' has two looks, with {share:.0%} of its pixels in the smaller"
         start += f", mostly in {_features(whole)}." if explained else ", and they are mixed within its areas."
-        suspects = [p for p in signatures.lookalikes if p.own == position and p.typical and p.feature_id in whole]
+        minor = set(whole)
+        suspects = [p for p in signatures.lookalikes if p.own == position and p.typical and p.feature_id in minor]
         if explained and suspects:
             if not suspects[0].sure:  # a sure one has its own advice
                 yield Item(80, f"{start} That look is like '{names[suspects[0].other]}', so check those labels.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..classifiers.shared.covariance import means_and_deviations
 from ..samples import Samples
 
 LEAST_REFERENCE = 10  # pixels of a class, for its validation statistics to mean much
@@ -26,11 +27,10 @@ class BandStatistics:
         by_name = dict(zip(samples.legend.names, samples.members()))
         means, deviations = np.full((2, len(names), samples.values.shape[1]), np.nan)
         counts = np.array([len(by_name.get(name, ())) for name in names])
-        for position in np.flatnonzero(counts).tolist():
-            values = samples.values[by_name[names[position]]]
-            means[position] = values.mean(axis=0)
-            if len(values) > 1:
-                deviations[position] = (values - values[0]).std(axis=0, ddof=1)
+        if counts.any():
+            members = [by_name[name] for name, count in zip(names, counts) if count]
+            means[counts > 0], deviations[counts > 0] = means_and_deviations(samples.values, members)
+        deviations[counts < 2] = np.nan
         return cls(counts, means, deviations)
 
     def shifts(self, validation: BandStatistics) -> np.ndarray:

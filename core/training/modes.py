@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..feedback import Feedback
 from ..thinning import thinned
 from .space import leading_components
 
@@ -26,7 +27,7 @@ class Split:
     minor: np.ndarray  # (n,) True for the pixels on the smaller side
 
 
-def find_split(values: np.ndarray, steps: np.ndarray, seed: int = 0) -> Split | None:
+def find_split(values: np.ndarray, steps: np.ndarray, seed: int = 0, feedback: Feedback | None = None) -> Split | None:
     """The deepest valley in one class's (n, bands) values, along each band and each leading principal axis.
 
     `steps` is each band's spacing of stored values. Noise of that size hides the gaps between whole numbers.
@@ -40,9 +41,9 @@ def find_split(values: np.ndarray, steps: np.ndarray, seed: int = 0) -> Split | 
         return None
     blocky = _is_blocky(values[:FITTING_PIXELS])
     varying &= ~blocky | blocky[varying].all()
-    values = values[:, varying]
+    values = values.compress(varying, axis=1)
     values[probe] += steps[varying] * generator.uniform(-0.5, 0.5, (len(probe), values.shape[1]))
-    directions = [*values.T, *leading_components(values, generator).T]
+    directions = [*values.T, *leading_components(values, generator, feedback or Feedback()).T]
     certainty = np.sqrt(CERTAINTY**2 + 2 * np.log(max(len(directions) / USUAL_DIRECTIONS, 1)))
     valleys = [_valley(direction[probe], certainty) for direction in directions]
     best = int(np.argmin([saddle for saddle, _ in valleys]))

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from ..distinct import grouped
 from ..feedback import Feedback
 from ..optional import scipy_module
 from ..parallel import run_tasks, slices
@@ -71,7 +72,8 @@ def _poll(
 
     tasks = [partial(vote, judged[piece]) for piece in slices(len(judged), 2**12)]
     agreement, rivals, rival_shares = map(np.concatenate, zip(*run_tasks(tasks, len(tasks), feedback)))
-    bars = np.zeros(classes)
-    for label in np.unique(labels[judged]):
-        bars[label] = min(least, USUAL_AGREEMENT_SHARE * np.percentile(agreement[labels[judged] == label], 75))
+    bars, (order, firsts) = np.zeros(classes), grouped(labels[judged])
+    for own in np.split(order, firsts[1:]):
+        feedback.check()
+        bars[labels[judged[own[0]]]] = min(least, USUAL_AGREEMENT_SHARE * np.percentile(agreement[own], 75))
     return Votes(agreement, agreement < bars[labels[judged]], rivals, rival_shares)

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from ..classifiers.quadratic import QuadraticKernel
-from ..classifiers.shared.covariance import ClassStatistics, informative_statistics, regular_covariances, regular_pooled
+from ..classifiers.products import least
+from ..classifiers.quadratic import QuadraticKernel, factorised
+from ..classifiers.shared.covariance import informative_statistics, regular_covariances, regular_pooled
+from ..distinct import grouped
 from ..distributions import chi_square_beyond
 from ..feedback import Feedback
-from ..parallel import slices
+from ..parallel import run_tasks, slices
 from ..samples import Samples
-from .space import PIECE_PIXELS, squared_lengths, whitening
 
 LEAST_PIXELS = 4
 ALIKE_SHARE = 0.5
 SURE_SHARE = 0.9
-
-
-def polygon_members(samples: Samples) -> list[np.ndarray]:
-    """The indices of the pixels of each polygon. The parts of a dissolved feature count apart."""
-    order = np.lexsort((samples.groups, samples.feature_ids))
-    changes = (np.diff(samples.feature_ids[order]) != 0) | (np.diff(samples.groups[order]) != 0)
-    return np.split(order, np.flatnonzero(changes) + 1)
+BATCH_VALUES = 2**19
 
 
 def edge_pixels(samples: Samples, width: int, feedback: Feedback) -> np.ndarray:
@@ -40,8 +37,8 @@ def edge_pixels(samples: Samples, width: int, feedback: Feedback) -> np.ndarray:
         inner = inner[surrounded]
         depths[inner] += 1
     edges = np.zeros(len(samples), bool)
-    for members in polygon_members(samples):
-        edges[members] = depths[members] < depths[members].max()
+    order, starts, sizes = samples.polygons()
+    edges[order] = depths[order] < np.maximum.reduceat(depths[order], starts).repeat(sizes)
     return edges
 
 
@@ -62,52 +59,88 @@ def lookalike_polygons(samples: Samples, feedback: Feedback) -> list[Lookalike]:
     """By maximum likelihood, leaving out one polygon at a time. The surest come first."""
     if not samples.from_areas or np.count_nonzero(samples.counts()) < 2:
         return []
-    judge, polygons = _Judge(samples, feedback.quiet()), polygon_members(samples)
-    counts = np.bincount(samples.indices()[[members[0] for members in polygons]], minlength=len(samples.legend))
-    found = []
-    for done, members in enumerate(polygons):
-        feedback.progress(done / len(polygons))
-        found.append(judge.verdict(members, counts) if len(members) >= LEAST_PIXELS else None)
-    return sorted(filter(None, found), key=lambda each: (not each.sure, -each.share, -len(each.members)))
+    order, starts, sizes = samples.polygons()
+    positions = samples.legend.positions(samples.codes[order[starts]])
+    judge = _Judge(samples, np.bincount(positions, minlength=len(samples.legend)), feedback.quiet())
+    judged = np.flatnonzero((sizes >= LEAST_PIXELS) & (samples.counts()[positions] - sizes > judge.band_count))
+    by_size, firsts = grouped(sizes[judged])
+    batches = [
+        alike[batch]
+        for alike in np.split(judged[by_size], firsts[1:])
+        for batch in (slices(len(alike), judge.batch_size(sizes[alike[0]])) if len(alike) else ())
+    ]
+    tasks = (partial(judge.verdicts, order[starts[each, None] + np.arange(sizes[each[0]])]) for each in batches)
+    verdicts = zip(run_tasks(tasks, len(batches), feedback), batches)
+    found = [(batch[row], each) for some, batch in verdicts for row, each in some.items()]
+    found.sort(key=lambda pair: (not pair[1].sure, -pair[1].share, -len(pair[1].members), pair[0]))
+    return [each for _, each in found]
 
 
 class _Judge:
-    def __init__(self, samples: Samples, feedback: Feedback) -> None:
-        self._samples, self._present = samples, np.flatnonzero(samples.counts())
+    """It takes polygons of one size together, as (polygons, size) indices of their pixels."""
+
+    def __init__(self, samples: Samples, polygon_counts: np.ndarray, feedback: Feedback) -> None:
+        self._samples, self._present, self._feedback = samples, np.flatnonzero(samples.counts()), feedback
         self._bands, self._statistics = informative_statistics(samples, feedback)
         covariances = regular_covariances(self._statistics, samples.present().legend.names, feedback)
-        self._kernel = QuadraticKernel(self._statistics.means, covariances)
-        self._pooled = regular_pooled(self._statistics)
-        self._usual, self._rare = chi_square_beyond(np.array([0.05, 0.001]), len(self._bands))
+        self._kernel, self._whitening = QuadraticKernel(self._statistics.means, covariances), factorised(covariances)[1]
+        self._pooled, self._polygon_counts = regular_pooled(self._statistics), polygon_counts[self._present]
+        self.band_count = len(self._bands)
+        self._usual, self._rare = chi_square_beyond(np.array([0.05, 0.001]), self.band_count)
+        self._piece = max(256, BATCH_VALUES // max(self.band_count, len(self._present)))
 
-    def verdict(self, members: np.ndarray, polygon_counts: np.ndarray) -> Lookalike | None:
-        position = int(self._samples.legend.positions(self._samples.codes[members[0]]))
-        own, values = int(np.searchsorted(self._present, position)), self._samples.values[members][:, self._bands]
-        others = self._statistics.counts[own] - len(members)
-        if others <= len(self._bands):
-            return None
-        mean, covariance = _without(self._statistics, own, values, self._pooled)
-        distances = np.hstack([self._kernel.distances(values[piece].T) for piece in slices(len(values), PIECE_PIXELS)])
-        distances[own] = squared_lengths((values - mean) @ whitening(covariance))
-        sizes = self._kernel.log_determinants.copy()
-        sizes[own] = np.linalg.slogdet(covariance)[1]
-        shares = np.bincount((distances + sizes[:, None]).argmin(axis=0), minlength=len(sizes)) / len(values)
-        other = int(shares.argmax())
-        if other == own or shares[other] <= ALIKE_SHARE:
-            return None
-        typical = bool(np.median(distances[other]) < self._usual)
-        outweighed = polygon_counts[position] > 2 and others > len(members)
-        sure = typical and outweighed and shares[other] >= SURE_SHARE and np.median(distances[own]) > self._rare
-        feature, resembled = int(self._samples.feature_ids[members[0]]), int(self._present[other])
-        return Lookalike(feature, members, position, resembled, float(shares[other]), typical, bool(sure))
+    def batch_size(self, size: int) -> int:
+        return max(1, self._piece // max(int(size), self.band_count))
 
+    def verdicts(self, members: np.ndarray) -> dict[int, Lookalike]:
+        """By row, for the polygons that look like another class."""
+        samples, statistics, size = self._samples, self._statistics, members.shape[1]
+        own = np.searchsorted(self._present, samples.legend.positions(samples.codes[members[:, 0]]))
+        means, covariances = self._without(members, own)
+        factors, whitening = factorised(covariances)
+        distances = self._distances(members, means, whitening)
+        log_determinants = 2 * np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
+        votes = self._votes(members, own, distances + log_determinants[:, None])
+        other, shares = votes.argmax(axis=1), votes.max(axis=1) / size
+        rows = np.flatnonzero((other != own) & (shares > ALIKE_SHARE))
+        members, own, other, shares = members[rows], own[rows], other[rows], shares[rows]
+        to_other = self._distances(members, statistics.means[other], self._whitening[other])
+        typical = np.median(to_other, axis=1) < self._usual
+        outweighed = (self._polygon_counts[own] > 2) & (statistics.counts[own] > 2 * size)
+        sure = typical & outweighed & (shares >= SURE_SHARE) & (np.median(distances[rows], axis=1) > self._rare)
+        figures = (each.tolist() for each in (self._present[own], self._present[other], shares, typical, sure))
+        return dict(zip(rows.tolist(), map(Lookalike, samples.feature_ids[members[:, 0]].tolist(), members, *figures)))
 
-def _without(
-    statistics: ClassStatistics, own: int, values: np.ndarray, pooled: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A class's mean and covariance without some of its pixels. One pixel's worth of `pooled` keeps it regular."""
-    count, offsets = statistics.counts[own], values - statistics.means[own]
-    rest = count - len(values)
-    shift = -offsets.sum(axis=0) / rest
-    scatter = (count - 1) * statistics.covariances[own] - offsets.T @ offsets - rest * np.outer(shift, shift)
-    return statistics.means[own] + shift, (scatter + pooled) / rest
+    def _pieces(self, members: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """(polygons, pixels, bands) values, in pieces for a polygon that is large."""
+        for piece in slices(members.shape[1], self._piece):
+            self._feedback.check()
+            yield piece, self._samples.values[members[:, piece]].take(self._bands, axis=2)
+
+    def _without(self, members: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each one's class's mean and covariance without it. One pixel's worth of the pooled keeps that regular."""
+        counts, means = self._statistics.counts[own, None], self._statistics.means[own]
+        scatters, shifts = (counts[:, None] - 1) * self._statistics.covariances[own], np.zeros_like(means)
+        rest = counts - members.shape[1]
+        for _, values in self._pieces(members):
+            offsets = values - means[:, None]
+            shifts -= offsets.sum(axis=1) / rest
+            scatters -= offsets.swapaxes(1, 2) @ offsets
+        scatters -= (rest * shifts)[:, :, None] * shifts[:, None]
+        return means + shifts, (scatters + self._pooled) / rest[:, None]
+
+    def _distances(self, members: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+        """The squared distances of each polygon's pixels from a Gaussian of its own."""
+        white = ((values - means[:, None]) @ whitening.swapaxes(1, 2) for _, values in self._pieces(members))
+        return np.hstack([np.einsum("pnb,pnb->pn", each, each) for each in white])
+
+    def _votes(self, members: np.ndarray, own: np.ndarray, own_costs: np.ndarray) -> np.ndarray:
+        """(polygons, classes) pixels."""
+        classes, rows = len(self._present), np.arange(len(own))
+        votes = np.zeros(len(own) * classes, np.int64)
+        for piece, values in self._pieces(members):
+            costs = self._kernel.distances(values.reshape(-1, self.band_count).T)
+            costs += self._kernel.log_determinants[:, None]
+            costs.reshape(classes, len(own), -1)[own, rows] = own_costs[:, piece]
+            votes += np.bincount(rows.repeat(values.shape[1]) * classes + least(costs), minlength=len(votes))
+        return votes.reshape(-1, classes)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..feedback import Feedback
 from ..samples import Samples
 from .buckets import BUCKETS, POOL_SHARE, drawn_sums, stand_ins
 
@@ -52,15 +53,17 @@ class Shuffle:
     members: list[np.ndarray]
     buckets: np.ndarray
 
-    def pixels(self, wanted: np.ndarray) -> Samples:
-        chosen = np.concatenate([members[:count] for members, count in zip(self.members, wanted)])
-        return self.population.pool.take(np.sort(chosen))
+    def pixels(self, wanted: np.ndarray, feedback: Feedback | None = None) -> Samples:
+        chosen = np.zeros(len(self.population.pool), bool)
+        for members, count in zip(self.members, wanted):
+            chosen[members[:count]] = True
+        return self.population.pool.take(np.flatnonzero(chosen), feedback)
 
-    def draw(self, wanted: np.ndarray) -> Draw:
+    def draw(self, wanted: np.ndarray, feedback: Feedback | None = None) -> Draw:
         """A large draw of a class that has sums comes as a few stand-ins with its mean and covariance."""
         population, codes = self.population, np.array(self.population.pool.legend.codes)
         summed = np.isin(codes, list(population.sums)) & (wanted > [POOL_SHARE * len(each) for each in self.members])
-        samples = self.pixels(np.where(summed, 0, wanted))
+        samples = self.pixels(np.where(summed, 0, wanted), feedback)
         counts = samples.counts()
         for position in np.flatnonzero(summed):
             total = drawn_sums(population.sums[codes[position]], wanted[position], self.buckets)

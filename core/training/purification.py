@@ -77,7 +77,7 @@ def purify(samples: Samples, settings: PurifySettings | None = None, feedback: F
         inner = np.flatnonzero(reasons == KEPT)
         if len(inner) < 2:
             raise InputError(f"Purifying compares pixels, and there is only {len(inner)}. Draw more training areas.")
-        trimmed = samples.take(inner) if len(inner) < len(samples) else samples
+        trimmed = samples.take(inner, feedback) if len(inner) < len(samples) else samples
         reasons[inner], resembles[inner], polygons = _judged(trimmed, settings, feedback)
         return Purification(samples, reasons, resembles, polygons)
 
@@ -94,8 +94,8 @@ def _judged(
             allowances[polygon.own] -= len(polygon.members)
             polygons.append(polygon)
     rest = np.flatnonzero(reasons == KEPT)
-    samples = samples.take(rest) if polygons else samples
-    points = leading_components(samples.values, generator)
+    samples = samples.take(rest, feedback) if polygons else samples
+    points = leading_components(samples.values, generator, feedback)
     votes = neighbour_votes(
         points, samples, settings.neighbours, settings.agreement, generator, feedback.part(0.1, 0.9)
     )

@@ -86,11 +86,11 @@ def refine(
         untrained.clone().fit_samples(samples, feedback.quiet().part(0, 0.02))  # refuses what cannot be trained
         folds = make_folds(samples, settings.folds, settings.seed)
         folds.warn_if_optimistic(samples.legend, feedback)
-        trials = _Trials(untrained, samples, folds, settings)
+        trials = _Trials(untrained, samples, folds, settings, feedback)
         reason = trials.run(feedback.part(0.02, 0.95))
         whole, best = trials.loops[()], trials.best_round(())
         labels = whole.history[best].astype(np.int64)
-        trained = untrained.fit_samples(labelled(samples, labels), feedback.part(0.95, 1))
+        trained = untrained.fit_samples(labelled(samples, labels, feedback), feedback.part(0.95, 1))
         rounds = [
             Round(int(np.sum(each == DROPPED)), int(np.sum((each != DROPPED) & (each != whole.given))), fit, accuracy)
             for each, fit, accuracy in zip(whole.history, whole.fits, trials.accuracies(()))
@@ -103,33 +103,48 @@ def refine(
 class _Trials:
     """Loops on all samples, and without each fold and each pair of folds."""
 
-    def __init__(self, classifier: Classifier, samples: Samples, folds: Folds, settings: RefineSettings) -> None:
+    def __init__(
+        self, classifier: Classifier, samples: Samples, folds: Folds, settings: RefineSettings, feedback: Feedback
+    ) -> None:
         self._truth, self._folds, self._settings = samples.indices(), folds, settings
-        self._names = samples.legend.names
-        rules = settings.action == "relabel", settings.seed
+        self._names, self._threads = samples.legend.names, samples.copies_at_once()
+        rules = settings.action == "relabel", np.argsort(np.random.default_rng(settings.seed).random(len(samples)))
         keys = [key for size in range(3) for key in itertools.combinations(range(folds.count), size)]
-        self.loops = {key: Loop(classifier, samples, ~np.isin(folds.of_sample, key), *rules) for key in keys}
+        self.loops: dict[tuple[int, ...], Loop] = {}
+        for key in keys:
+            feedback.check()
+            self.loops[key] = Loop(classifier, samples, ~np.isin(range(folds.count), key)[folds.of_sample], *rules)
+        self._sizes = np.bincount(folds.of_sample)
+        self._hits: dict[tuple[int, ...], list[np.ndarray]] = {key: [] for key in keys}  # by round, in each fold
 
     def run(self, feedback: Feedback) -> str:
         """Returns why it stopped."""
         most, choosers = self._settings.rounds, [key for key in self.loops if len(key) < 2]
         for number in range(most + 1):
             step = feedback.part(number / (most + 1), (number + 1) / (most + 1))
-            list(run_tasks([partial(loop.advance, step) for loop in self.loops.values()], len(self.loops), step))
+            tasks = [partial(self._advance, key, step) for key in self.loops]
+            list(run_tasks(tasks, len(tasks), step, self._threads))
             if all(loop.settled for loop in self.loops.values()) or all(map(self._meets_target, choosers)):
                 break
         if self._meets_target(()):
             return "the target was met"
         return "nothing changed" if self.loops[()].settled else "it reached the greatest number of rounds"
 
+    def _advance(self, key: tuple[int, ...], feedback: Feedback) -> None:
+        loop = self.loops[key]
+        loop.advance(feedback)
+        outside = loop.given == DROPPED
+        right = loop.held_out[-1] == self._truth[outside]
+        self._hits[key].append(np.bincount(self._folds.of_sample[outside], right, len(self._sizes)))
+
     def _meets_target(self, excluded: tuple[int, ...]) -> bool:
         return self.accuracies(excluded)[-1] >= self._settings.target
 
     def accuracies(self, excluded: tuple[int, ...]) -> list[float]:
         """By round, up to the first that meets the target: cross-validation among the folds not excluded."""
-        folds = [fold for fold in range(self._folds.count) if fold not in excluded]
-        hits = [self._decisions(fold, excluded) == self._truth[self._folds.of_sample == fold] for fold in folds]
-        accuracies = np.hstack(hits).mean(axis=1)
+        folds = [fold for fold in range(len(self._sizes)) if fold not in excluded]
+        hits = [np.array(self._hits[tuple(sorted((fold, *excluded)))])[:, fold] for fold in folds]
+        accuracies = np.sum(hits, axis=0) / self._sizes[folds].sum()
         met = np.flatnonzero(accuracies >= self._settings.target)
         return accuracies[: met[0] + 1 if len(met) else None].tolist()
 
@@ -140,10 +155,5 @@ class _Trials:
         """Each fold as classified in its own round."""
         decisions = np.empty_like(self._truth)
         for fold, number in enumerate(rounds):
-            decisions[self._folds.of_sample == fold] = self._decisions(fold, ())[number]
+            decisions[self._folds.of_sample == fold] = self.loops[(fold,)].held_out[number]
         return ErrorMatrix.of(decisions, self._truth, self._names)
-
-    def _decisions(self, fold: int, excluded: tuple[int, ...]) -> np.ndarray:
-        """(rounds, samples of the fold), by the loop that saw neither it nor the excluded fold."""
-        key, of_sample = tuple(sorted((fold, *excluded))), self._folds.of_sample
-        return np.array(self.loops[key].held_out)[:, of_sample[np.isin(of_sample, key)] == fold]

@@ -13,6 +13,7 @@ from ..accuracy.matrix import ErrorMatrix
 from ..accuracy.validation import trial_decisions
 from ..classifiers import Classifier, as_classifier
 from ..classifiers.gaussian import MaximumLikelihood
+from ..distinct import distinct
 from ..errors import InputError, LimitError, check_whole, listed
 from ..features.separability import classes_to_compare
 from ..feedback import Feedback, running
@@ -81,10 +82,10 @@ def _held_out(samples: Samples, seed: int, feedback: Feedback) -> tuple[Samples,
     classes_to_compare(samples)
     folds = make_folds(samples, HELD_OUT_FOLDS, seed)
     folds.warn_if_optimistic(samples.legend, feedback)
-    choices = [folds.of_sample == fold for fold in range(folds.count)]
-    held = max(choices, key=lambda held: len(np.intersect1d(samples.codes[held], samples.codes[~held])))
+    choices, codes = [folds.of_sample == fold for fold in range(folds.count)], samples.codes
+    held = max(choices, key=lambda held: len(np.intersect1d(distinct(codes[held]), distinct(codes[~held]))))
     tested = thinned(np.flatnonzero(held), HELD_OUT_PIXELS, np.random.default_rng(seed))
-    return samples.take(~held), samples.take(tested)
+    return samples.take(~held, feedback), samples.take(tested)
 
 
 def run_experiment(
@@ -112,7 +113,7 @@ def run_experiment(
     )
 
     def trial(shuffle: Shuffle, fraction: float) -> Trial:
-        draw = shuffle.draw(population.wanted(fraction, minimum))
+        draw = shuffle.draw(population.wanted(fraction, minimum), feedback)
         rule = classifier
         if isinstance(rule, MaximumLikelihood) and rule.priors == "proportional":  # stand-ins do not show the counts
             rule = replace(rule, priors={code: n for code, n in zip(legend.codes, draw.counts.tolist()) if n})
@@ -124,7 +125,7 @@ def run_experiment(
     # Each repeat takes every size in turn, so that progress is even.
     shuffles = (population.shuffled(settings.seed, repeat) for repeat in range(settings.repeats))
     tasks = (partial(trial, shuffle, fraction) for shuffle in shuffles for fraction in fractions)
-    trials = list(run_tasks(tasks, settings.repeats * len(fractions), feedback))
+    trials = list(run_tasks(tasks, settings.repeats * len(fractions), feedback, population.pool.copies_at_once()))
     by_size = [trials[size :: len(fractions)] for size in range(len(fractions))]
     compared = BandStatistics.of(replace(validation, legend=names), legend.names)
     return Curve(fractions, by_size, compared, len(validation), population, settings.seed, minimum, classifier.title)

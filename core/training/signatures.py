@@ -14,13 +14,13 @@ from ..classifiers.gaussian import MaximumLikelihood
 from ..classifiers.shared.covariance import ClassStatistics, informative_statistics
 from ..feedback import Feedback, running
 from ..parallel import run_tasks
-from ..samples import Samples
+from ..samples import Samples, band_ranges, numbered_by_appearance
 from ..table import Table
 from ..thinning import thinned_classes
 from .comparison import BandStatistics
 from .modes import Split, find_split, storage_steps
 from .normality import Normality
-from .polygons import Lookalike, lookalike_polygons, polygon_members
+from .polygons import Lookalike, lookalike_polygons
 
 SIZES = ("too few", "few", "enough", "ample")
 PIXELS_PER_BAND = 10
@@ -74,7 +74,7 @@ class Signatures:
             names, known = samples.legend.names, reference.present().legend.names if reference is not None else ()
             compared = None if reference is None else BandStatistics.of(reference, names)
             untrained = tuple(name for name in known if name not in names)
-            statistics = ClassStatistics.of(samples)
+            statistics = ClassStatistics.of(samples, feedback)
             return cls(samples, absent, signatures, statistics, used, lookalikes, confusion, compared, untrained)
 
     @property
@@ -89,7 +89,7 @@ class Signatures:
         paired = len(names) if len(names) <= MOST_COVARIANCE_COLUMNS else 0
         for position, (each, code) in enumerate(zip(self.classes, self.samples.legend.codes)):
             values = self.samples.values[each.members]
-            figures = [training.means[position], training.deviations[position], values.min(axis=0), values.max(axis=0)]
+            figures = [training.means[position], training.deviations[position], *band_ranges(values)]
             figures += [reference.means[position], reference.deviations[position]] if reference else []
             covariance = self.statistics.covariances[position, :paired] * (1 if len(values) > 1 else np.nan)
             start = [each.name, code, len(values), each.polygons]
@@ -102,11 +102,11 @@ class Signatures:
 def _signature(
     samples: Samples, name: str, members: np.ndarray, bands: int, steps: np.ndarray, seed: int, feedback: Feedback
 ) -> Signature:
-    own = samples.take(members)
+    own = samples.take(members, feedback)
     size = SIZES[int(np.searchsorted([bands + 1, PIXELS_PER_BAND * bands, AMPLE_PER_BAND * bands], len(own), "right"))]
-    sizes = np.unique(own.groups, return_counts=True)[1]
-    normality, split = Normality.of(own.values, seed, feedback), find_split(own.values, steps, seed)
-    polygons = len(polygon_members(own))
+    sizes = np.bincount(numbered_by_appearance(own.groups))
+    normality, split = Normality.of(own.values, seed, feedback), find_split(own.values, steps, seed, feedback)
+    polygons = len(own.polygons()[1])
     return Signature(name, members, polygons, len(sizes), size, sizes.max() / len(own), normality, split)
 
 

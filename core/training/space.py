@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..classifiers.quadratic import factorised
+from ..feedback import Feedback
 from ..parallel import slices
 from ..thinning import thinned
 
@@ -14,7 +15,7 @@ PIECE_PIXELS = 2**14
 EMPTY_AXIS = 1e-10  # of the first axis's variance
 
 
-def leading_components(values: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+def leading_components(values: np.ndarray, generator: np.random.Generator, feedback: Feedback) -> np.ndarray:
     """(n, bands) values on the first principal axes of the standardised bands. Wild values do not set the scale."""
     probe = values[thinned(np.arange(len(values)), FITTING_PIXELS, generator)]
     low, centre, high = np.percentile(probe, [5, 50, 95], axis=0)
@@ -24,7 +25,11 @@ def leading_components(values: np.ndarray, generator: np.random.Generator) -> np
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(standard.T, bias=True)))
     count = int(np.clip(np.count_nonzero(variances > EMPTY_AXIS * variances[-1]), 1, MOST_AXES))
     projection = scales[:, None] * axes[:, ::-1][:, :count]
-    return np.concatenate([(values[piece] - centre) @ projection for piece in slices(len(values), PIECE_PIXELS)])
+    points = np.empty((len(values), count))
+    for piece in slices(len(values), PIECE_PIXELS):
+        feedback.check()
+        np.matmul(values[piece] - centre, projection, out=points[piece])
+    return points
 
 
 def whitening(covariance: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from ..accuracy.drawing import Spacing, lots
 from ..classifiers import Classifier
 from ..classifiers.gaussian.likelihood import BayesClassifier
+from ..classifiers.products import least
 from ..classifiers.quadratic import QuadraticKernel
 from ..distributions import chi_square_beyond
 from ..errors import InputError, check_choice, check_real, check_whole
@@ -104,7 +105,7 @@ def _assessed(model: Model, values: np.ndarray, feedback: Feedback) -> tuple[np.
     for piece in classifier.pieces(len(values)):
         feedback.progress(piece.start / len(values))
         decisions, scores = classifier.evaluate(np.ascontiguousarray(values[piece].T))
-        contenders = np.argsort(-scores if classifier.has_probabilities else scores, axis=0, kind="stable")[:2]
+        contenders = _two_least(-scores if classifier.has_probabilities else scores)
         found.append((decisions == len(classifier.legend_), contenders.T, np.take_along_axis(scores, contenders, 0).T))
     rejected, contenders, scores = map(np.concatenate, zip(*found))
     first, second = scores.T
@@ -113,6 +114,15 @@ def _assessed(model: Model, values: np.ndarray, feedback: Feedback) -> tuple[np.
         strangeness = np.fmax(strangeness, first / (FAR * np.nanmedian(first)))
     margins = np.nan_to_num(first - second if classifier.has_probabilities else 1 - first / second)
     return contenders, margins, np.maximum(strangeness, 2 * rejected)
+
+
+def _two_least(costs: np.ndarray) -> np.ndarray:
+    """The first two rows of a stable argsort of (classes, n) costs, without the time and memory of the rest."""
+    largest = np.finfo(costs.dtype).max
+    costs = np.nan_to_num(costs, nan=largest, posinf=largest / 2)
+    first = least(costs)
+    costs[first, np.arange(len(first))] = np.inf
+    return np.array([first, least(costs)], np.int64)
 
 
 def _beyond_training(model: Model, values: np.ndarray) -> np.ndarray:

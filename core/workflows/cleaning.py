@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ..classifiers import Classifier, as_classifier
 from ..feedback import Feedback, running
 from ..io.image import PathLike, RasterLike
@@ -15,7 +17,7 @@ from ..io.vectors import FeaturesLike
 from ..model import Model
 from ..reports.purification import purification_report
 from ..reports.refinement import refinement_report
-from ..samples import band_ranges
+from ..samples import band_ranges, rows_at
 from ..table import Points
 from ..training.purification import REASONS, Purification, PurifySettings, purify
 from ..training.refinement import Refinement, RefineSettings, refine
@@ -37,8 +39,8 @@ class PurifiedLayer:
         removed, names = ~result.keep, [*result.samples.legend.names, None]
         return self.origin.points(
             result.samples.take(removed),
-            reason=[REASONS[reason] for reason in result.reasons[removed]],
-            looks_like=[names[position] for position in result.resembles[removed]],
+            reason=(REASONS, result.reasons[removed]),
+            looks_like=(names, result.resembles[removed]),
         )
 
 
@@ -52,14 +54,14 @@ class RefinedLayer:
         """`was` names the class that a relabelled pixel had."""
         result = self.refinement
         names, given = result.samples.legend.names, result.samples.indices()[result.keep]
-        was = [None if old == new else names[old] for old, new in zip(given, result.labels[result.keep])]
-        return self.origin.training_points(result.kept, was=was)
+        was = np.where(given == result.labels[result.keep], len(names), given)
+        return self.origin.training_points(result.kept, was=([*names, None], was))
 
     def removed_points(self) -> Points:
         result = self.refinement
         removed, names = result.samples.take(~result.keep), [*result.classifier.legend_.names, None]
         decisions = result.classifier.predict_positions(removed.values)
-        return self.origin.points(removed, looks_like=[names[position] for position in decisions])
+        return self.origin.points(removed, looks_like=(names, decisions))
 
 
 def purify_samples(
@@ -125,7 +127,11 @@ def refine_training(
                 f"Accuracy on groups that had no part in that choice is {result.after.overall_accuracy:.2%}, "
                 f"against {result.before.overall_accuracy:.2%} without refining."
             )
-            learnt = model_of(result.classifier, data.image, *band_ranges(result.kept.values))
+            learnt = model_of(
+                result.classifier,
+                data.image,
+                *band_ranges(rows_at(samples.values, np.flatnonzero(result.keep), feedback)),
+            )
             layer = RefinedLayer(result, learnt, Origin.of(data, samples))
             _write_layers(layer, kept_draft, removed_draft)
             if model_draft:

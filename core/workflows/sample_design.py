@@ -17,7 +17,7 @@ from ..accuracy.allocation import (
     expected_error,
     sample_size,
 )
-from ..accuracy.drawing import Spacing, window_lots
+from ..accuracy.drawing import DIGITS, Spacing, first_digits, lots
 from ..accuracy.stratified import Strata
 from ..errors import InputError, LimitError, check_choice, listed
 from ..feedback import Feedback, running
@@ -131,14 +131,18 @@ def _candidates(
     """Rows of stratum, row and column, the lowest lots first. A pixel's chance follows its ground area."""
     stratum_of: dict[int | None, int] = {code: position for position, code in enumerate(codes)}
     limits = np.append(limits, -1)
+    ceilings = np.clip(limits * ground.most_hectares * DIGITS + 1, 0, DIGITS - 1).astype(np.uint16)
 
     def draw(block: Block) -> tuple[np.ndarray, np.ndarray]:
-        classes, (left, top, _, _) = classes_of(block, image.name), block.window
+        classes, (left, top, width, _) = classes_of(block, image.name), block.window
         strata = np.array([stratum_of.get(code, -1) for code in classes.codes])
-        keys = window_lots(block.window, seed)
-        keys /= ground.pixel_hectares(block.window)
-        rows, columns = np.nonzero(keys < limits[strata].take(classes.positions))
-        return keys[rows, columns], np.array([strata[classes.positions[rows, columns]], rows + top, columns + left])
+        digits, positions = first_digits(block.window, seed).ravel(), classes.positions.ravel()
+        near = np.flatnonzero(digits <= ceilings[strata].max())
+        near = near[digits[near] <= ceilings[strata].take(positions[near])]
+        places = np.array([strata[positions[near]], near // width + top, near % width + left])
+        keys = lots(places[1], places[2], seed) / ground.pixel_hectares(places[1], places[2])
+        drawn = keys < limits[places[0]]
+        return keys[drawn], places[:, drawn]
 
     keys, places = zip(*(found for _, found in map_blocks([image], draw, feedback)))
     return np.concatenate(places, axis=1)[:, np.argsort(np.concatenate(keys))]
@@ -149,9 +153,11 @@ def _choose(
 ) -> np.ndarray:
     """Small strata go first, since they have the least room."""
     spacer, chosen = Spacing(spacing), []
+    ends = np.cumsum(np.bincount(candidates[0], minlength=len(wanted)))
+    by_stratum = np.split(candidates[:, np.argsort(candidates[0], kind="stable")], ends[:-1], axis=1)
     for done, stratum in enumerate(np.argsort(strata.hectares, kind="stable")):
         feedback.progress(done / len(wanted))
-        own = candidates[:, candidates[0] == stratum]
+        own = by_stratum[stratum]
         if spacing:
             own = own[:, spacer.take(ground.places(own[2] + 0.5, own[1] + 0.5), wanted[stratum], feedback)]
         chosen.append(own[:, : wanted[stratum]])

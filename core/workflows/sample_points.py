@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..distinct import grouped, stretch_starts
 from ..grid import Grid
 from ..io.vectors import SOURCE_FEATURE
 from ..labels import Label, clean_labels
@@ -15,6 +16,8 @@ from ..legend import Legend
 from ..samples import Samples
 from ..table import Points, Table
 from .training import TrainingData
+
+Choices = tuple[Sequence[object], np.ndarray]  # a column: its different values, and each pixel's position in those
 
 
 @dataclass(frozen=True)
@@ -39,16 +42,18 @@ class Origin:
         """Each class's value in the class field, name and colour."""
         return list(zip(self._cells(), self.legend.names, self.legend.colours))
 
-    def points(self, samples: Samples, **more: Sequence[str | None]) -> Points:
-        """A point at the centre of each pixel, with `more` columns of text."""
+    def points(self, samples: Samples, **more: Choices) -> Points:
+        """A point at the centre of each pixel, with `more` columns of text. Like neighbours share one row object."""
         cells = self._cells()
-        columns: Mapping[str, Sequence[object]] = {SOURCE_FEATURE: self.sources[samples.groups].tolist(), **more}
-        rows = list(zip([cells[position] for position in samples.indices().tolist()], *columns.values()))
+        columns = [(cells, samples.indices()), (self.sources.tolist(), samples.groups), *more.values()]
+        starts = stretch_starts(*(positions for _, positions in columns))
+        heads = zip(*([values[at] for at in positions[starts].tolist()] for values, positions in columns))
+        rows = np.fromiter(heads, object, len(starts)).repeat(np.diff(starts, append=len(samples))).tolist()
         types = {**dict.fromkeys(more, str), SOURCE_FEATURE: int, self.class_field: type(cells[0])}
         xs, ys = self.grid.centres(samples.columns, samples.rows)
-        return Points(Table([self.class_field, *columns], rows, types), xs, ys, self.grid.crs)
+        return Points(Table([self.class_field, SOURCE_FEATURE, *more], rows, types), xs, ys, self.grid.crs)
 
-    def training_points(self, samples: Samples, **more: Sequence[str | None]) -> Points:
+    def training_points(self, samples: Samples, **more: Choices) -> Points:
         """As `points`. Names are numbered in sorted order, so a class with no pixel would shift the codes after it.
 
         Such a class keeps its place through one feature with no geometry.
@@ -57,6 +62,8 @@ class Origin:
         counts = samples.counts()
         last = max((at for at in np.flatnonzero(counts).tolist() if isinstance(self.labels[at], str)), default=0)
         absent = [label for label, count in zip(self.labels[:last], counts) if not count]
+        if not absent:
+            return points
         table, nowhere = points.table, [math.nan] * len(absent)
         rows = [*table.rows, *((label, *[None] * (len(table.columns) - 1)) for label in absent)]
         table = Table(table.columns, rows, table.types)
@@ -70,7 +77,8 @@ class Origin:
 
 def _sources(data: TrainingData, samples: Samples) -> np.ndarray:
     """The first of these that tells all groups apart: the layer's own group values, feature ids, or numbers from 1."""
-    ids = samples.feature_ids[np.unique(samples.groups, return_index=True)[1]].tolist()
+    order, firsts = grouped(samples.groups)
+    ids = samples.feature_ids[order[firsts]].tolist()
     choices: list[Sequence[object]] = [ids, range(1, len(ids) + 1)]
     field = data.features.group_field(data.group_field)
     if field:

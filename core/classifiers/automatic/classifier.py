@@ -82,7 +82,7 @@ class AutoClassifier(Classifier):
         """
         if not samples.from_areas:
             return 0
-        _, sizes = np.unique(np.column_stack([samples.feature_ids, samples.groups]), axis=0, return_counts=True)
+        _, _, sizes = samples.polygons()
         return int(np.clip(np.rint(np.sqrt(np.median(sizes)) / 2), *RADIUS_RANGE))
 
     def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from ..shared.balancing import BALANCES, pixel_weights
 from ..shared.kernel_steps import padded, raise_to
 from ..shared.standardising import FARTHEST, StandardisedClassifier
 from .backpropagation import layers_of, weight_count
-from .early_stopping import EarlyStopping, Trained
+from .early_stopping import EarlyStopping, Plan, train_together
 
 MOST_LAYERS, MOST_UNITS, MOST_STEPS = 5, 1_024, 1_000_000
 RATES = (1e-5, 1.0)
@@ -73,16 +73,15 @@ class NeuralNetwork(StandardisedClassifier):
         kept = subsample_by_class(samples, min(MOST_PIXELS, MOST_VALUES // self.band_count_), self.seed, feedback)
         values, weights = self._learn_scale(kept), pixel_weights(kept, samples.counts(), self.balance)
         folds = make_folds(kept, FOLDS, self.seed).of_sample
-        trials = []
-        for done, turn in enumerate([np.eye(len(values)), _decorrelation(values)]):
-            training = EarlyStopping(turn @ values, kept.indices(), weights, folds, self.seed)
-            part = feedback.part(done / 2, (done + 1) / 2)
-            trials.append((training.train(self.sizes, float(self.learning_rate), self.max_steps, part), turn))
-        self._keep(*min(trials, key=lambda trial: trial[0].best.held_out_loss), feedback)
+        plan = Plan(self.sizes, float(self.learning_rate), self.max_steps, self.seed)
+        turns = [np.eye(len(values)), _decorrelation(values)]
+        trainings = [EarlyStopping(turn @ values, kept.indices(), weights, folds, plan) for turn in turns]
+        train_together(trainings, plan, feedback)
+        self._keep(*min(zip(trainings, turns), key=lambda trial: trial[0].best.held_out_loss), feedback)
 
-    def _keep(self, trained: Trained, turn: np.ndarray, feedback: Feedback) -> None:
+    def _keep(self, trained: EarlyStopping, turn: np.ndarray, feedback: Feedback) -> None:
         """The turn of the inputs and the temperature go into the weights, so they cost nothing in mapping."""
-        weights, best, curve = trained
+        weights, best, curve = trained.best_weights, trained.best, trained.curve
         self.weights_, self.best_check_ = weights.astype(np.float64), curve.index(best)
         first, *_, last = layers_of(self.weights_, self.sizes)
         first[:, :-1] = first[:, :-1] @ turn

@@ -21,6 +21,7 @@ from ...classifiers.shared.covariance import (
     pooled_weight,
     storage_noise,
 )
+from ...feedback import Feedback
 from ...samples import Samples
 
 BATCH_VALUES = 2**18
@@ -39,8 +40,8 @@ class Gaussians(NamedTuple):
 class SubsetGaussians:
     """`informative_statistics` and `regular_covariances` in batches, for the classes that have pixels."""
 
-    def __init__(self, samples: Samples) -> None:
-        statistics = ClassStatistics.of(samples)
+    def __init__(self, samples: Samples, feedback: Feedback | None = None) -> None:
+        statistics = ClassStatistics.of(samples, feedback)
         self.centre = statistics.grand_mean()
         self._counts, self._means = statistics.counts, (statistics.means - self.centre).T
         self._covariances = np.ascontiguousarray(statistics.covariances.transpose(1, 2, 0))

@@ -45,7 +45,7 @@ class Judge:
         self.samples, self.classifier, self.folds = samples, classifier, make_folds(samples, folds, seed)
         self.band_count, self.tried = samples.values.shape[1], 0
         pairs = np.transpose(np.triu_indices(len(samples.legend), 1))
-        self.distances = PairDistances(SubsetGaussians(samples), pairs, feedback)
+        self.distances = PairDistances(SubsetGaussians(samples, feedback), pairs, feedback)
         self.trials = Trials(classifier, samples, self.folds, feedback)
 
     def ranked(self, subsets: np.ndarray, criterion: str, feedback: Feedback, most: int | None = None) -> list[Subset]:
@@ -81,6 +81,7 @@ class Judge:
                 f"Class '{name}' has one training area, which was split for testing, so its errors are optimistic. "
                 "Draw more areas of it."
             )
-        if self.samples.values[:, chosen.positions].std(axis=0).any():
-            _, statistics = informative_statistics(self.samples.with_bands(chosen.positions), feedback)
+        samples = self.samples.with_bands(chosen.positions)
+        if (samples.values != samples.values[0]).any():
+            _, statistics = informative_statistics(samples, feedback)
             regular_covariances(statistics, legend.names, feedback)

@@ -41,7 +41,8 @@ class Trials:
         self._batched = []
         for fold in range(folds.count if is_batched(classifier) else 0):
             feedback.check()
-            self._batched.append(_LikelihoodFold(samples, folds.of_sample == fold, classifier.settings()["priors"]))
+            held, priors = folds.of_sample == fold, classifier.settings()["priors"]
+            self._batched.append(_LikelihoodFold(samples, held, priors, feedback))
 
     def errors(self, subsets: np.ndarray, feedback: Feedback) -> np.ndarray:
         """(subsets, 2): the share of samples that are wrong, and its standard error. NaN for an unusable subset."""
@@ -80,9 +81,9 @@ def _error_rates(wrong: np.ndarray, tested: np.ndarray) -> np.ndarray:
 class _LikelihoodFold:
     """Maximum likelihood, trained without the held samples and tested on them."""
 
-    def __init__(self, samples: Samples, held: np.ndarray, priors: Priors) -> None:
-        training, testing = samples.take(~held), samples.take(held)
-        self._gaussians = SubsetGaussians(training)
+    def __init__(self, samples: Samples, held: np.ndarray, priors: Priors, feedback: Feedback) -> None:
+        training, testing = samples.take(~held, feedback), samples.take(held, feedback)
+        self._gaussians = SubsetGaussians(training, feedback)
         self._penalties = prior_penalties(class_priors(priors, training))
         members = [each for each, count in zip(testing.members(), training.counts()) if count]
         self._unlearnt = len(testing) - sum(map(len, members))

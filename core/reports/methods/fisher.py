@@ -12,7 +12,7 @@ from ...classifiers.shared.canonical import wilks_tests
 from ...feedback import Feedback
 from ...samples import Samples
 from ...table import Table
-from ..charts import Chart
+from ..charts import MOST_DRAWN, Chart, of_the_first
 from ..document import Heading, Part, TableView, Text
 from . import method_details
 from .shared import add_class_key
@@ -36,7 +36,7 @@ def _details(
         Text(_rule(classifier)),
         _coefficients(classifier, used, functions),
         TableView(Table(["Class", "Prior", *functions], rows), "The classes' projected means.", (), legend.colours),
-        *([] if samples is None else [_histograms(classifier, samples, functions)]),
+        *([] if samples is None else [_histograms(classifier, samples, functions, feedback)]),
         Heading("What each band contributes"),
         _contributions(classifier, used, functions),
         Heading("Separation and its significance"),
@@ -104,12 +104,12 @@ def _significance(classifier: Fisher, functions: Sequence[str]) -> TableView:
     return TableView(Table(columns, rows), caption, ["", ".4g", ".1%", ".4g", ",.1f", "", ".4f"])
 
 
-def _histograms(classifier: Fisher, samples: Samples, functions: Sequence[str]) -> Chart:
+def _histograms(classifier: Fisher, samples: Samples, functions: Sequence[str], feedback: Feedback) -> Chart:
     legend, shown = classifier.legend_, functions[:MOST_HISTOGRAMS]
-    projected, members = (
-        classifier.canonical.project(samples.values[:, classifier.used_bands_]),
-        samples.present().members(),
-    )
+    members, projected = samples.present().members()[:MOST_DRAWN], np.empty((len(samples), len(shown)))
+    for piece in classifier.pieces(len(samples)):
+        feedback.check()
+        projected[piece] = classifier.canonical.project(samples.values[piece, classifier.used_bands_])[:, : len(shown)]
     has_cut = len(legend) == 2 and np.isfinite(classifier.cut())
 
     def draw(figure: Figure) -> None:
@@ -125,4 +125,4 @@ def _histograms(classifier: Fisher, samples: Samples, functions: Sequence[str]) 
         add_class_key(figure, legend)
 
     caption = "The training pixels, projected." + (" The dashed line is the cutoff." if has_cut else "")
-    return Chart(draw, caption, (7.5, 1.4 + 1.6 * len(shown)))
+    return Chart(draw, caption + of_the_first(len(legend)), (7.5, 1.4 + 1.6 * len(shown)))
