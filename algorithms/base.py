@@ -112,11 +112,13 @@ class Algorithm(QgsProcessingAlgorithm):
             self.addOutput(value)
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
+        inputs = Inputs(self, parameters, context)
         acceptable, message = super().checkParameterValues(parameters, context)
-        if not acceptable:
-            return False, message
         try:
-            self.check(Inputs(self, parameters, context))
+            if not acceptable:
+                inputs.check_ranges()
+                return False, message
+            self.check(inputs)
         except ThematicaError as error:
             return False, _as_plain_text(str(error))
         return True, ""

@@ -110,12 +110,19 @@ class Inputs:
         return self.raster(name) if self.given(name) else None
 
     def rasters(self, name: str) -> list[Raster]:
-        layers = self._read("LayerList", name)
         given = self._parameters[name]
+        if isinstance(given, list):
+            given = [self._as_raster(each) if isinstance(each, str) else each for each in given]
+        layers = self._algorithm.parameterAsLayerList({name: given}, name, self._context)
         missing = isinstance(given, list) and len(layers) < len(given)
         if missing or not all(isinstance(layer, QgsRasterLayer) for layer in layers):
             raise InputError(f"Not every entry of {name} is a raster that QGIS can open. Check the files.")
         return [raster_of(layer) for layer in layers]
+
+    def _as_raster(self, source: str) -> QgsRasterLayer | str:
+        """In a list, QGIS would open a NetCDF subdataset as a vector layer."""
+        hint = QgsProcessingUtils.LayerHint.Raster
+        return QgsProcessingUtils.mapLayerFromString(source, self._context, True, hint) or source
 
     def source(self, name: str) -> QgsProcessingFeatureSource:
         source = self._read("Source", name)
@@ -129,6 +136,15 @@ class Inputs:
             return self._read("VectorLayer", name)
         source = value.source.valueAsString(self._context.expressionContext())[0]
         return QgsProcessingUtils.mapLayerFromString(source, self._context)
+
+    def check_ranges(self) -> None:
+        """QGIS only says that such a value is incorrect."""
+        for each in self._algorithm.parameterDefinitions():
+            name = each.name()
+            if each.type() == "number" and self.text(name) and not each.minimum() <= self.real(name) <= each.maximum():
+                high = self.real(name) > each.maximum()
+                limit = f"at most {each.maximum():,.10g}" if high else f"at least {each.minimum():,.10g}"
+                raise InputError(f"{name} ({each.description()}) is {self.text(name)}. Give {limit}.")
 
     def check_field(self, layer: str, field: str) -> None:
         source = self.source(layer)

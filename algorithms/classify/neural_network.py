@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ...core import InputError
-from ...core.classifiers.network.classifier import MOST_STEPS, RATES, NeuralNetwork
+from ...core.classifiers.network.classifier import MOST_STEPS, MOST_UNITS, RATES, NeuralNetwork
 from .. import parameters as declare
 from ..inputs import Inputs
 from ..parameters import Parameter
@@ -42,7 +42,8 @@ class NeuralNetworkAlgorithm(ClassifierAlgorithm):
     def classifier(self, inputs: Inputs) -> NeuralNetwork:
         sizes = re.findall(r"[^,;\s]+", inputs.text("LAYERS"))
         if not all(size.isdecimal() and len(size) < 10 for size in sizes):
-            raise InputError(f"LAYERS is '{inputs.text('LAYERS')}'. Give each hidden layer's units, such as 128,64.")
+            remedy = f"Give each hidden layer's units, up to {MOST_UNITS:,}, such as 128,64."
+            raise InputError(f"LAYERS is '{inputs.text('LAYERS')}'. {remedy}")
         return NeuralNetwork(
             layers=tuple(map(int, sizes)) or NeuralNetwork.layers,
             balance=read_balance(inputs),

@@ -55,7 +55,9 @@ def stack_bands(
         images = [open_image(raster, None, feedback) for raster in rasters]
         sources = [VirtualBand(image, band) for image in images for band in image.bands]
         if len(sources) > MAX_BANDS:
-            raise LimitError(f"The stack would have {len(sources):,} bands, and the limit is {MAX_BANDS:,}.")
+            raise LimitError(
+                f"The stack would have {len(sources):,} bands, and the limit is {MAX_BANDS:,}. Stack fewer rasters."
+            )
         names = _band_names(sources, names)
         bands = [
             replace(each, band=replace(_calibrated(each, product, scale, offset, fill), description=name))

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from qgis.core import QgsProcessingException, QgsProject, QgsVectorLayer
+from qgis.core import QgsProcessingContext, QgsProcessingException, QgsProject, QgsVectorLayer
 from support.disk import Disk
 from support.files import read_rows, snapshot
-from support.recipes import Workbench, outputs
+from support.qgis_host import Log
+from support.recipes import Workbench, definition, outputs
 
 from thematica import core
 from thematica.algorithms.results import Results
-from thematica.core.io.staging import staged, transaction, write_text
 
 
 @pytest.fixture(scope="module")
@@ -106,19 +106,19 @@ def test_two_outputs_cannot_share_a_sidecar(scene, tmp_path):
     assert not snapshot(tmp_path / "out")
 
 
-def test_each_thread_has_its_own_transaction(tmp_path):
-    both = threading.Barrier(2, timeout=60)
+def test_two_runs_at_once_in_one_qgis(run, bench, tmp_path, monkeypatch):
+    """Both have drafts in the folder when one of them is cancelled."""
+    both, logs = threading.Barrier(2, timeout=60), {"cancelled": Log(), "whole": Log()}
+    before_sink(monkeypatch, "VALIDATION", lambda: (both.wait(), logs["cancelled"].cancel(), both.wait()))
 
     def attempt(name):
-        with transaction(()):
-            both.wait()
-            with staged(()) as staging:
-                write_text(staging.draft(tmp_path / name), name)
-            both.wait()
-            if name == "cancelled":
-                raise core.Cancelled
+        files = {side: str(tmp_path / f"{name} {side}.gpkg") for side in ("OUTPUT", "VALIDATION")}
+        parameters = {**bench.inputs("splitsamples"), **files}
+        return definition("splitsamples").create().run(parameters, QgsProcessingContext(), logs[name])[1]
 
     with ThreadPoolExecutor(2) as pool:
-        errors = [each.exception() for each in [pool.submit(attempt, name) for name in ("cancelled", "whole")]]
-    assert [type(error) for error in errors] == [core.Cancelled, type(None)]
-    assert snapshot(tmp_path) == {"whole": b"whole"}
+        assert list(pool.map(attempt, logs)) == [False, True]
+    assert {name: len(read_rows(tmp_path / name)) for name in snapshot(tmp_path)} == {
+        "whole OUTPUT.gpkg": 6,
+        "whole VALIDATION.gpkg": 3,
+    }

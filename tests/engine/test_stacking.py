@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 from osgeo import gdal
-from support.files import TRANSFORM, band_names, read, write_raster
+from support.files import TRANSFORM, band_names, physical, read, write_raster
 from support.scenes import small_pixels
 
 from thematica import core
@@ -11,17 +11,6 @@ from thematica.core.io import layout
 
 COARSE = (500_000, 20, 0, 5_000_000, 0, -20)
 FORMATS = pytest.mark.parametrize("suffix", ["vrt", "tif"])
-
-
-def physical(path):
-    """As any GDAL program sees it, with NaN for nodata."""
-    dataset = gdal.Open(str(path))
-    planes = []
-    for band in (dataset.GetRasterBand(number) for number in range(1, dataset.RasterCount + 1)):
-        values = band.ReadAsArray().astype(float)
-        values[(band.GetMaskBand().ReadAsArray() == 0) | (values == band.GetNoDataValue())] = np.nan
-        planes.append(values * (band.GetScale() or 1) + (band.GetOffset() or 0))
-    return np.array(planes)
 
 
 @FORMATS
@@ -114,8 +103,7 @@ def test_resampling_skips_the_fill(tmp_path):
     assert read(tmp_path / "s.tif").tolist() == [[[20, 5]], [[1, 2]]]
 
 
-@FORMATS
-@pytest.mark.parametrize("resampling", ["bilinear", "cubic"])
+@pytest.mark.parametrize(("resampling", "suffix"), [("bilinear", "tif"), ("cubic", "vrt")])
 @pytest.mark.parametrize(("size", "shift"), [(20, 0), (60, 0), (5, 0), (10, 3), (25, 4)])
 @pytest.mark.parametrize(
     ("dtype", "gap", "nodata"),

@@ -41,6 +41,17 @@ def read(path):
     return gdal.Open(str(path)).ReadAsArray()
 
 
+def physical(path):
+    """As any GDAL program sees it, with NaN for nodata."""
+    dataset = gdal.Open(str(path))
+    planes = []
+    for band in (dataset.GetRasterBand(number) for number in range(1, dataset.RasterCount + 1)):
+        values = band.ReadAsArray().astype(float)
+        values[(band.GetMaskBand().ReadAsArray() == 0) | (values == band.GetNoDataValue())] = np.nan
+        planes.append(values * (band.GetScale() or 1) + (band.GetOffset() or 0))
+    return np.array(planes)
+
+
 def nodata_of(path):
     dataset = gdal.Open(str(path))
     return dataset.GetRasterBand(1).GetNoDataValue()
