@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 BLOCKS_ACROSS = 10
 FOLDED_VALUES = 2**12
-PIECE_VALUES = 2**22
+PIECE_VALUES = 2**17
 COPIES_BYTES = 2**31
 PER_PIXEL = ("values", "codes", "groups", "feature_ids", "rows", "columns")
 
@@ -111,15 +111,16 @@ class Samples:
         return order, starts, np.diff(starts, append=len(self))
 
 
-def rows_at(array: np.ndarray, indices: np.ndarray, feedback: Feedback | None) -> np.ndarray:
+def rows_at(array: np.ndarray, indices: np.ndarray, feedback: Feedback | None = None) -> np.ndarray:
     """`array[indices]`, a piece at a time if that is long enough to need cancelling."""
     step = max(1, PIECE_VALUES // max(1, array[:1].size))
     if feedback is None or len(indices) <= step:
-        return array[indices]
+        # `take` is twice as fast on short rows, but would first copy all of an array in any other layout.
+        return array.take(indices, axis=0) if array.flags.c_contiguous else array[indices]
     taken = np.empty((len(indices), *array.shape[1:]), array.dtype)
     for piece in slices(len(indices), step):
         feedback.check()
-        taken[piece] = array[indices[piece]]
+        taken[piece] = rows_at(array, indices[piece])
     return taken
 
 

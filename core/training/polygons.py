@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ..classifiers.products import least
+from ..classifiers.products import least, product
 from ..classifiers.quadratic import QuadraticKernel, factorised
 from ..classifiers.shared.covariance import informative_statistics, regular_covariances, regular_pooled
 from ..distinct import grouped
@@ -131,8 +131,8 @@ class _Judge:
 
     def _distances(self, members: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> np.ndarray:
         """The squared distances of each polygon's pixels from a Gaussian of its own."""
-        white = ((values - means[:, None]) @ whitening.swapaxes(1, 2) for _, values in self._pieces(members))
-        return np.hstack([np.einsum("pnb,pnb->pn", each, each) for each in white])
+        white = (product(whitening, (values - means[:, None]).swapaxes(1, 2)) for _, values in self._pieces(members))
+        return np.hstack([np.einsum("pbn,pbn->pn", each, each) for each in white])
 
     def _votes(self, members: np.ndarray, own: np.ndarray, own_costs: np.ndarray) -> np.ndarray:
         """(polygons, classes) pixels."""

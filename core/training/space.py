@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..classifiers.products import product
 from ..classifiers.quadratic import factorised
 from ..feedback import Feedback
 from ..parallel import slices
@@ -28,7 +29,7 @@ def leading_components(values: np.ndarray, generator: np.random.Generator, feedb
     points = np.empty((len(values), count))
     for piece in slices(len(values), PIECE_PIXELS):
         feedback.check()
-        np.matmul(values[piece] - centre, projection, out=points[piece])
+        points[piece] = product(projection.T, (values[piece] - centre).T).T
     return points
 
 

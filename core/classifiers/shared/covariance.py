@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import InputError, listed
 from ...feedback import Feedback
-from ...samples import Samples
+from ...samples import Samples, rows_at
 
 # The share of a band's variance that must be its own. Rounding leaves far less, and real bands far more.
 INDEPENDENT_SHARE = 1e-10
@@ -62,7 +62,7 @@ def _moments(
     def offsets(centre: np.ndarray) -> Iterator[np.ndarray]:
         for start in range(0, len(indices), step):
             feedback.check()
-            chunk = values[indices[start : start + step]].astype(np.float64, copy=False)
+            chunk = rows_at(values, indices[start : start + step]).astype(np.float64, copy=False)
             yield np.subtract(chunk, centre, out=chunk)
 
     origin = values[indices[0]]
