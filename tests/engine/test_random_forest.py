@@ -7,7 +7,7 @@ from support.files import read
 
 from thematica import core
 from thematica.core import parallel
-from thematica.core.classifiers.forest import RandomForest, binning, growing, pixel_sets, voting
+from thematica.core.classifiers.forest import RandomForest, binning, growing, pixel_sets, splitting, voting
 
 TYPES = [
     "uint8",
@@ -130,6 +130,16 @@ def test_every_split_is_the_best_by_brute_force(min_leaf):
         gains[band] += impurity(labels[rows]) - costs[0]
         pending += [(child, rows[left]), (child + 1, rows[~left])]
     assert forest.importances_ == pytest.approx(gains / gains.sum())
+
+
+@pytest.mark.parametrize(("classes", "min_leaf"), [(2, 1), (9, 4), (60, 1)])
+def test_sorting_finds_the_splits_that_tables_do(classes, min_leaf, monkeypatch):
+    values, labels = blobs(600, 5, classes)
+    forests = []
+    for limit in (0, 10**6):
+        monkeypatch.setattr(splitting, "TABLE_VALUES", limit)
+        forests.append(RandomForest(trees=4, min_leaf=min_leaf).fit(values.round(1), labels).arrays())
+    assert all(np.array_equal(forests[0][name], array) for name, array in forests[1].items())
 
 
 def test_out_of_bag_counts_only_the_trees_that_never_saw_a_pixel(monkeypatch):

@@ -13,7 +13,7 @@ from ...parallel import run_tasks
 from ..products import Scratch
 from ..shared.covariance import constant_bands_error
 from .binning import BINS, choose_cuts
-from .splitting import Frontier, Splits, best_splits, purity
+from .splitting import TABLE_VALUES, Frontier, Splits, best_splits, purity
 from .trees import LEAF, MAX_DEPTH, Trees
 
 MAX_NODES = 10_000_000
@@ -100,7 +100,8 @@ class Grower:
         """In halves, if the tables would be too large."""
         nodes, tried = candidates.shape
         pixels, cells = len(frontier.owners), nodes * BINS
-        if nodes == 1 or tried * max(cells, self._classes * min(cells, pixels)) <= SEARCH_VALUES:
+        counts = min(self._classes * min(cells, pixels), TABLE_VALUES * pixels)
+        if nodes == 1 or tried * max(cells, counts) <= SEARCH_VALUES:
             return best_splits(frontier, candidates, self._bins, self._min_leaf, self._scratch)
         first = np.arange(nodes) < nodes // 2
         halves = [self._search(frontier.only(half), candidates[half]) for half in (first, ~first)]
