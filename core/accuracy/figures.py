@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..distinct import grouped
 from ..feedback import Feedback, running
 from ..legend import UNCLASSIFIED_NAME
 from ..table import Table
@@ -40,15 +41,15 @@ class Assessment:
 
     @cached_property
     def overall(self) -> Estimate:
-        return self._share_right(np.ones(len(self.tally.counts), bool))
+        return self._share_right(slice(None))
 
     @cached_property
     def producers(self) -> list[Estimate]:
-        return [self._share_right(self.tally.reference == position) for position in range(len(self.tally.names))]
+        return self._shares_right(self.tally.reference)
 
     @cached_property
     def users(self) -> list[Estimate]:
-        return [self._share_right(self.tally.mapped == position) for position in range(len(self.tally.names))]
+        return self._shares_right(self.tally.mapped)
 
     @property
     def kappa(self) -> float:
@@ -95,9 +96,14 @@ class Assessment:
         types = {"feature": int, "reference": str, "mapped": str, "samples": int, "wrong": int, "share": float}
         return Table(list(types), rows, types)
 
-    def _share_right(self, chosen: np.ndarray) -> Estimate:
+    def _shares_right(self, side: np.ndarray) -> list[Estimate]:
+        classes = len(self.tally.names)
+        entries = np.split(grouped(side)[0], np.cumsum(np.bincount(side, minlength=classes)))
+        return [self._share_right(each) for each in entries[:classes]]
+
+    def _share_right(self, chosen: np.ndarray | slice) -> Estimate:
         counts = self.tally.counts[chosen]
-        hits = counts * self.tally.right[chosen]
+        hits = counts * (self.tally.mapped[chosen] == self.tally.reference[chosen])
         if self.tally.clusters is None:
             return proportion(int(hits.sum()), int(counts.sum()))
         clusters = self.tally.clusters[chosen]
