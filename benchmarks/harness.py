@@ -73,6 +73,7 @@ class Bench:
         (scratch / "thematica").symlink_to(ROOT)
         self._environment = {
             **os.environ,
+            "PROJ_NETWORK": "OFF",  # conda turns it on
             "QGIS_PLUGINPATH": str(scratch),
             "QGIS_CUSTOM_CONFIG_PATH": str(scratch / "profile"),
             "PYTHONPATH": os.pathsep.join([str(scratch), os.environ.get("PYTHONPATH", "")]),

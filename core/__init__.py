@@ -22,7 +22,7 @@ from .classifiers.network import NeuralNetwork
 from .classifiers.parallelepiped import Parallelepiped
 from .classifiers.spectral import Correlation, SpectralAngle
 from .classifiers.svm import SupportVectorMachine
-from .context.arrays import local_majority, local_probabilities
+from .context.arrays import local_majority, local_probabilities, merged_classes
 from .errors import Cancelled, InputError, LimitError, ModelError, OutputError, ThematicaError, ThematicaWarning
 from .features.indices import spectral_index
 from .features.projection import FisherTransform, PrincipalComponents

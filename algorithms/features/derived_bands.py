@@ -17,8 +17,14 @@ def append_parameter() -> Parameter:
     return declare.flag("APPEND", tr("Keep the image's bands"), help)
 
 
+def compress_parameter() -> Parameter:
+    help = tr("Without it, the run is two or three times as fast. Real numbers shrink little, but nodata does.")
+    return declare.advanced(declare.flag("COMPRESS", tr("Compress the output"), help, default=True))[0]
+
+
 def derived_outputs(title: str) -> list[Parameter]:
     return [
+        compress_parameter(),
         declare.raster_output("OUTPUT", title, tr("The new bands, named, as real numbers.")),
         declare.report_output(tr("Each new band's definition and range of values.")),
     ]
@@ -30,5 +36,6 @@ def derived_arguments(inputs: Inputs, results: Results) -> dict[str, Any]:
         "image": inputs.raster(),
         "output": results.path("OUTPUT", lambda layer: band_style(layer, layer.bandCount())),
         "append": inputs.flag("APPEND"),
+        "compress": inputs.flag("COMPRESS"),
         "report": results.optional_path("REPORT"),
     }

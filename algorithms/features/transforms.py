@@ -13,6 +13,7 @@ from ..inputs import Inputs
 from ..parameters import Parameter
 from ..results import Results
 from ..translation import tr
+from .derived_bands import compress_parameter
 from .styles import components_style
 
 
@@ -100,6 +101,7 @@ def _masks_and_outputs(mask_note: str, report: str) -> list[Parameter]:
             declare.vector("MASK", tr("Mask polygons"), polygons, declare.POLYGONS, optional=True),
             declare.raster("MASK_RASTER", tr("Mask raster"), raster, optional=True),
         ),
+        compress_parameter(),
         declare.raster_output("OUTPUT", tr("Components"), tr("A band for each component, the strongest first.")),
         declare.model_output(),
         declare.report_output(report),
@@ -112,5 +114,6 @@ def _arguments(inputs: Inputs, results: Results) -> dict[str, Any]:
         "mask_raster": inputs.optional_raster("MASK_RASTER"),
         "output": results.path("OUTPUT", components_style),
         "model": results.optional_path("MODEL"),
+        "compress": inputs.flag("COMPRESS"),
         "report": results.optional_path("REPORT"),
     }

@@ -25,7 +25,7 @@ def cases(bench: Bench) -> Iterator[Case]:
     yield Case("Exhaustive search, 4,095 subsets of 12 bands", partial(beside, exhaustive, loop))
     yield Case("Sequential search, 10 of 200 bands, 16 classes", partial(beside, sequential, selector))
     yield Case("Max-min distance, 6 of 36 bands", partial(beside, max_min))
-    yield Case(f"Merge classes, landsat {bench.side(4000)}", partial(merged, bench))
+    yield Case(f"Merge classes, landsat {bench.side(10980)}", partial(merged, bench))
 
 
 def beside(ours: Callable, *peers: Callable) -> list[Contender]:
@@ -38,11 +38,12 @@ def beside(ours: Callable, *peers: Callable) -> list[Contender]:
 
 
 def merged(bench: Bench) -> list[Contender]:
-    bench.measure(bench.classifier("maximumlikelihood", bench.scene("landsat", bench.side(4000)))[1])
+    bench.measure(bench.classifier("maximumlikelihood", bench.scene("landsat", bench.side(10980)))[1])
     source, output = bench.scratch / "map.tif", bench.scratch / "merged.tif"
     options = [f"--co={option}" for option in ("TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "NUM_THREADS=ALL_CPUS")]
     calc = ["gdal_calc.py", "--quiet", "--overwrite", "-A", source, f"--outfile={output}", "--calc=where(A==2,1,A)"]
     return [
+        bench.process("mergeclasses", INPUT=source, MERGES="2,1", OUTPUT=output),
         bench.core("merge_classes", source, output, {2: 1}),
         Contender("gdal_calc", [*calc, *options], is_peer=True),
     ]

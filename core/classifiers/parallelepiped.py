@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError, check_choice, is_within, listed
 from ..feedback import Feedback
-from ..samples import Samples
+from ..samples import Samples, band_ranges
 from .base import Classifier
 from .shared.centres import NearestMean
 from .shared.covariance import means_and_deviations
@@ -46,8 +46,7 @@ class Parallelepiped(Classifier):
         members = samples.present().members()
         self.means_, deviations = means_and_deviations(samples.values, members)
         if self.box == "range":
-            self.lower_ = np.array([samples.values[each].min(axis=0) for each in members])
-            self.upper_ = np.array([samples.values[each].max(axis=0) for each in members])
+            self.lower_, self.upper_ = map(np.array, zip(*(band_ranges(samples.values[each]) for each in members)))
         else:
             reach = self.deviations * deviations
             self.lower_, self.upper_ = self.means_ - reach, self.means_ + reach

@@ -72,13 +72,13 @@ def thread_options(**options: str) -> Iterator[None]:
             gdal.SetThreadLocalConfigOption(key, value)
 
 
-def open_raster(path: str) -> gdal.Dataset:
-    """Call inside `gdal_errors`. Direct reads of an uncompressed TIFF skip GDAL's cache and the lock on it.
+def open_raster(path: str, direct: bool = False) -> gdal.Dataset:
+    """Call inside `gdal_errors`. `direct` reads of an uncompressed TIFF skip GDAL's cache and the lock on it.
 
     A VRT's sources must not get them, since they misplace pixels when resampling.
     """
-    is_tiff = gdal.IdentifyDriverEx(path, gdal.OF_RASTER, ["GTiff"]) is not None
-    with thread_options(GTIFF_DIRECT_IO="YES" if is_tiff else "NO"):
+    direct = direct and gdal.IdentifyDriverEx(path, gdal.OF_RASTER, ["GTiff"]) is not None
+    with thread_options(GTIFF_DIRECT_IO="YES" if direct else "NO"):
         dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
     if dataset is None:
         raise RuntimeError("GDAL does not know it as a raster")

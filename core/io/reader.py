@@ -56,7 +56,9 @@ class Reader:
 
     def _read_inside(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         image = self._image
-        dataset = self._dataset = self._dataset or open_raster(image.path)
+        # A direct read of interleaved strips goes through the file again for each band.
+        direct = image.band_count == 1 or image.block[0] < image.grid.width
+        dataset = self._dataset = self._dataset or open_raster(image.path, direct)
         raw = np.empty((len(image.bands), *window.shape), image.dtype)
         stored = raw.view(np.uint8) if raw.dtype == np.int8 and not hasattr(gdal, "GDT_Int8") else raw
         numbers = [band.number for band in image.bands]

@@ -19,7 +19,7 @@ from ..io.training_places import places_of
 from ..io.vectors import FeaturesLike
 from ..model import Model
 from ..reports.classification import classification_report
-from ..samples import Samples
+from ..samples import Samples, band_ranges
 from .mapping import BlockClassifier, MapRequest
 from .models import model_of, write_model
 from .training import TrainingData
@@ -67,7 +67,7 @@ def classify(
             trained_at, mapped_at = _progress_marks(untrained, bool(report))
             samples = data.samples(feedback.part(0.01, 0.08))
             trained = untrained.fit_samples(samples, feedback.part(0.08, trained_at))
-            learnt = model_of(trained, data.image, samples.values.min(axis=0), samples.values.max(axis=0))
+            learnt = model_of(trained, data.image, *band_ranges(samples.values))
             learnt = replace(learnt, smoothing=trained.context_radius(samples) if smoothing is None else smoothing)
             if model_draft:
                 write_model(learnt, model_draft)

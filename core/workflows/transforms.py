@@ -25,7 +25,7 @@ from ..io.vectors import FeaturesLike
 from ..io.writer import RasterOutput
 from ..model import Model
 from ..reports.transforms import transform_report
-from ..samples import Samples
+from ..samples import Samples, band_ranges
 from .derived_bands import float_type
 from .model_work import ModelWork
 from .models import model_of, write_model
@@ -96,7 +96,7 @@ def fisher_transform(
             drafts = _Drafts(staging.draft(output), staging.optional(model), staging.optional(report), compress)
             samples = data.samples(feedback.part(0.01, 0.1))
             method.fit_samples(samples, feedback)
-            learnt = model_of(method, data.image, samples.values.min(axis=0), samples.values.max(axis=0))
+            learnt = model_of(method, data.image, *band_ranges(samples.values))
             return _concluded(learnt, data.image, area, samples, drafts, feedback.part(0.1, 1))
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from osgeo import gdal
 from qgis.core import QgsProcessingException, QgsProject
 from support.files import band_names, read, write_raster
 from support.scenes import small_pixels, small_training
@@ -35,6 +36,16 @@ def test_principal_components(run, image, outputs, tmp_path):
     assert core.load_model(tmp_path / "m.npz").method.matrix == "correlation"
     stretch = loaded_renderer().redContrastEnhancement()
     assert read(outputs["OUTPUT"])[0].min() < stretch.minimumValue() < 0
+
+
+@pytest.mark.parametrize("key", ["principalcomponents", "fishertransform", "spectralindices", "localstatistics"])
+def test_compression_is_on_by_default_and_changes_no_value(run, image, tmp_path, key):
+    training = {"TRAINING": small_training(tmp_path / "t.gpkg"), "CLASS_FIELD": "class"} if "fisher" in key else {}
+    paths = [str(tmp_path / "packed.tif"), str(tmp_path / "plain.tif")]
+    run(key, INPUT=image, **training, OUTPUT=paths[0])
+    run(key, INPUT=image, **training, COMPRESS=False, OUTPUT=paths[1])
+    assert [gdal.Open(path).GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE") for path in paths] == ["DEFLATE", None]
+    assert np.array_equal(*map(read, paths))
 
 
 def test_a_percentage_of_variance(run, image, outputs):

@@ -87,3 +87,13 @@ def test_no_merges_make_a_copy_with_a_warning(tmp_path, log):
     core.merge_classes(source, tmp_path / "out.tif", {}, feedback=log)
     assert read(tmp_path / "out.tif").tolist() == [[1, 2]]
     assert "No class was changed" in log.text
+
+
+def test_merging_an_array():
+    classes = np.ma.masked_equal(np.array([[1, 2, 3], [4, 9, 2]], np.uint8), 9)
+    merged = core.merged_classes(classes, {2: 1, 3: 70_000, 4: "Unclassified"})
+    assert merged.tolist() == [[1, 1, 70_000], [0, None, 1]]
+    assert classes[0, 1] == 2
+    assert np.array_equal(core.merged_classes([[1, 2, np.nan]], {1: 2, 2: 1}), [[2, 1, np.nan]], equal_nan=True)
+    with pytest.raises(core.InputError, match="no class '5'"):
+        core.merged_classes(classes, {5: 1})
