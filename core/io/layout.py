@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from ..grid import Window
 from .image import Image
+from .storage import TILE
 
 WINDOW_PIXELS = 2**19  # enough to hide the cost of each call, and few enough to stay in the processor's cache
 WINDOW_BYTES = 2**24  # what a window should take, with its results
 CELL_BYTES = 2**26  # a worker's budget. A larger storage block is read once and shared among the workers.
 HALO_HEIGHTS = 8  # a window is at least this many halos high, or most of its work would be done twice
-TILE = 256
 TILE_STEP = 16  # TIFF tiles come in multiples of this
 
 

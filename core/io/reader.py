@@ -16,6 +16,7 @@ from .image import READ_REMEDY, Band, Image
 SAME_PLACE = 1e-3  # of a pixel
 EDGE_POINTS = 9
 HOARD_BYTES = 2**25
+HOARD_BYTES_PER_SOURCE = 2**14  # so that parsing a large mosaic again stays a small part of the work
 
 
 class Reader:
@@ -77,7 +78,8 @@ class Reader:
         """Flushing a VRT misses most bands of a many-band source. Closing frees them, but is slow."""
         used = gdal.GetCacheUsed()
         self._least_cached = min(self._least_cached, used)
-        if used - self._least_cached > HOARD_BYTES and dataset.GetDriver().ShortName == "VRT":
+        most = max(HOARD_BYTES, HOARD_BYTES_PER_SOURCE * len(self._image.files) * self._image.band_count)
+        if used - self._least_cached > most and dataset.GetDriver().ShortName == "VRT":
             self._dataset, self._least_cached = None, math.inf
 
     def _read_warped(self, wanted: Window) -> tuple[np.ndarray, np.ndarray]:

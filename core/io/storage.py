@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 from osgeo import gdal
 
 from .gdal_calls import open_raster
+
+MOST_FILES_ACROSS = 4
+TILE = 256  # of outputs
 
 
 def storage_of(dataset: gdal.Dataset, number: int = 1, depth: int = 0) -> tuple[tuple[str, ...], tuple[int, int]]:
@@ -26,8 +31,16 @@ def storage_of(dataset: gdal.Dataset, number: int = 1, depth: int = 0) -> tuple[
         files += more
         if source.RasterXSize > finest:
             finest = source.RasterXSize
-            width, height = dataset.RasterXSize if block[0] >= finest else block[0], block[1]
+            width, height = block if block[0] < finest else _stripped_block(dataset, source, block[1])
     return tuple(dict.fromkeys(files)), (width, height)
+
+
+def _stripped_block(dataset: gdal.Dataset, source: gdal.Dataset, rows: int) -> tuple[int, int]:
+    """A strip across a mosaic of many files would open them all, and GDAL keeps only a hundred open."""
+    own, theirs = (math.hypot(*each.GetGeoTransform()[1::3]) for each in (dataset, source))
+    if not math.isclose(own, theirs, rel_tol=0.01) or dataset.RasterXSize <= MOST_FILES_ACROSS * source.RasterXSize:
+        return dataset.RasterXSize, rows
+    return -(-source.RasterXSize // TILE) * TILE, max(rows, TILE)
 
 
 def _check_length(dataset: gdal.Dataset, path: str) -> None:

@@ -14,7 +14,7 @@ from support.scenes import Scene, small_pixels
 from thematica import core
 from thematica.core import parallel
 from thematica.core.feedback import running
-from thematica.core.grid import Grid
+from thematica.core.grid import Grid, Window
 from thematica.core.io import layout, reader
 from thematica.core.io.crs import transform_points
 from thematica.core.io.engine import map_blocks
@@ -72,6 +72,19 @@ def test_a_vrt_is_cut_by_its_sources_blocks(tmp_path):
     image = describe_image(tmp_path / "outer.vrt")
     assert image.block == (700, 4)
     assert strips in image.files
+
+
+def test_a_wide_mosaic_of_strips_is_read_a_few_files_at_a_time(tmp_path):
+    values = np.random.default_rng(0).integers(0, 255, (300, 12 * 500), np.uint8)
+    places = [(TRANSFORM[0] + 500 * step * TRANSFORM[1], *TRANSFORM[1:]) for step in range(12)]
+    files = [write_raster(tmp_path / f"{n}.tif", part, places[n]) for n, part in enumerate(np.hsplit(values, 12))]
+    gdal.BuildVRT(str(tmp_path / "mosaic.vrt"), files).FlushCache()
+    blocks = dict(map_blocks([describe_image(tmp_path / "mosaic.vrt")], lambda block: block.raw[0], core.Feedback()))
+    assert max(window.width for window in blocks) == 2048
+    assert sum(block.size for block in blocks.values()) == values.size
+    assert all(
+        np.array_equal(block, values[window.within(Window(0, 0, 6000, 300))]) for window, block in blocks.items()
+    )
 
 
 @pytest.mark.parametrize(

@@ -223,11 +223,12 @@ def test_a_truncated_envi_file_is_refused(scene, tmp_path):
 def test_a_raster_without_georeferencing_lies_where_qgis_draws_it(scene, tmp_path):
     bare = gdal.GetDriverByName("GTiff").Create(str(tmp_path / "bare.tif"), 90, 60, 4, gdal.GDT_UInt16)
     bare.WriteArray(small_pixels())
-    bare.FlushCache()
+    del bare
     areas = [box(*each, (0, 1, 0, 0, 0, -1)) for each in BOXES]
     training = write_vector(tmp_path / "drawn.shp", areas, None, c=np.repeat(NAMES, 3))
     core.classify(tmp_path / "bare.tif", training, "c", tmp_path / "map.tif")
     assert np.array_equal(read(tmp_path / "map.tif"), oracles.expected_map(scene))
+    bare = gdal.Open(str(tmp_path / "bare.tif"), gdal.GA_Update)
     bare.SetGCPs([gdal.GCP(x, -y, 0, x, y) for x, y in ((0, 0), (90, 0), (0, 60))], "")
     bare.FlushCache()
     with pytest.raises(core.InputError, match="control points"):
