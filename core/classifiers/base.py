@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Self = TypeVar("Self", bound="Classifier")
-PIECE_PIXELS = 2**16
 PIECE_VALUES = 2**21
 
 
@@ -36,6 +35,7 @@ class Classifier(Method):
     has_probabilities: ClassVar[bool] = True  # otherwise its scores are distances
     validates_itself: ClassVar[bool] = False  # its report has its own cross-validation
     training_share: ClassVar[float] = 0.07  # of a typical run's time, for the progress bar
+    piece_pixels: ClassVar[int] = 2**16  # the most in one call, for a rule that does not cut them to the cache itself
 
     if TYPE_CHECKING:  # learnt, so not settings
         legend_: Legend = dataclasses.field(init=False)
@@ -87,7 +87,7 @@ class Classifier(Method):
 
     def pieces(self, count: int) -> list[slice]:
         """Slices of `count` pixels, each small enough for one call to stay within memory and be quick to cancel."""
-        step = max(256, min(PIECE_PIXELS, PIECE_VALUES // self.values_per_pixel))
+        step = max(256, min(self.piece_pixels, PIECE_VALUES // self.values_per_pixel))
         return slices(count, step)
 
     def clone(self: Self) -> Self:

@@ -13,7 +13,7 @@ import numpy as np
 from ..parallel import slices
 from .products import ROUNDOFF, ROW_PADDING, Scratch, batch_width, product, tall_product
 
-CACHE_BYTES = 3 * 2**19  # smaller chunks fit the cache better, but hand the GIL over more often
+CACHE_BYTES = 3 * 2**20  # smaller chunks fit the cache better, but hand the GIL over more often
 STAIR_ROWS = 24
 
 

@@ -34,6 +34,7 @@ class BayesClassifier(Classifier):
     reject: float = 0.0
     class_reject: Mapping[Any, float] = field(default_factory=dict)
 
+    piece_pixels = 2**17
     stored = {
         "used_bands_": "int: used",
         "means_": "float: classes, used",
