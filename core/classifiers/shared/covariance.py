@@ -29,8 +29,13 @@ class ClassStatistics:
     @classmethod
     def of(cls, samples: Samples, feedback: Feedback | None = None) -> ClassStatistics:
         """Statistics of the classes that have pixels, in the legend's order."""
-        members = [indices for indices in samples.members() if len(indices)]
-        means, covariances = zip(*(_moments(samples.values, indices, feedback or Feedback()) for indices in members))
+        return cls.of_sets(samples.values, samples.members(), feedback or Feedback())
+
+    @classmethod
+    def of_sets(cls, values: np.ndarray, sets: Sequence[np.ndarray], feedback: Feedback) -> ClassStatistics:
+        """Of sets of rows, but for the empty ones."""
+        members = [indices for indices in sets if len(indices)]
+        means, covariances = zip(*(_moments(values, indices, feedback) for indices in members))
         return cls(np.array([len(indices) for indices in members]), np.array(means), np.array(covariances))
 
     def with_bands(self, positions: np.ndarray) -> ClassStatistics:
@@ -111,9 +116,14 @@ def informative_statistics(samples: Samples, feedback: Feedback) -> tuple[np.nda
     return kept, statistics.with_bands(kept)
 
 
+def probe_of(rows: np.ndarray) -> np.ndarray:
+    """One or two thousand, evenly spaced. A probe is its own probe."""
+    return rows[:: max(1, len(rows) // 1000)]
+
+
 def storage_noise(values: np.ndarray) -> np.ndarray:
     """Per band, the variance that rounding to float32 gives a combination of other bands."""
-    probe = values[:: max(1, len(values) // 1000)]
+    probe = probe_of(values)
     rounded = (probe.astype(np.float32) == probe).all(axis=0) & (np.rint(probe) != probe).any(axis=0)
     return rounded * (np.finfo(np.float32).eps / 2 * np.abs(probe).max(axis=0)) ** 2
 

@@ -29,9 +29,12 @@ def check_priors(priors: Priors) -> None:
 
 def class_priors(priors: Priors, samples: Samples) -> np.ndarray:
     """A prior for each class that has pixels. They sum to 1, so custom ones may be percentages or areas."""
-    counts = samples.counts()
+    return priors_by_counts(priors, samples.legend, samples.counts())
+
+
+def priors_by_counts(priors: Priors, legend: Legend, counts: np.ndarray) -> np.ndarray:
     if isinstance(priors, Mapping):
-        weights = _custom_weights(priors, samples)
+        weights = _custom_weights(priors, legend, counts)
     else:
         weights = counts if priors == "proportional" else np.ones(len(counts))
     weights = weights[counts > 0]
@@ -65,9 +68,9 @@ def by_class(entries: Mapping[Any, float], legend: Legend, origin: str) -> np.nd
     return values
 
 
-def _custom_weights(priors: Mapping[Any, float], samples: Samples) -> np.ndarray:
-    weights = by_class(priors, samples.legend, "Priors")
-    missing = [samples.legend.names[i] for i in np.flatnonzero(np.isnan(weights) & (samples.counts() > 0))]
+def _custom_weights(priors: Mapping[Any, float], legend: Legend, counts: np.ndarray) -> np.ndarray:
+    weights = by_class(priors, legend, "Priors")
+    missing = [legend.names[i] for i in np.flatnonzero(np.isnan(weights) & (counts > 0))]
     if missing:
         raise InputError(f"Priors: there is none for {listed(missing)}. Give every class one.")
     return weights

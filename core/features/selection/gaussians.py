@@ -19,6 +19,7 @@ from ...classifiers.shared.covariance import (
     independent_bands,
     is_singular,
     pooled_weight,
+    probe_of,
     storage_noise,
 )
 from ...feedback import Feedback
@@ -40,12 +41,16 @@ class Gaussians(NamedTuple):
 class SubsetGaussians:
     """`informative_statistics` and `regular_covariances` in batches, for the classes that have pixels."""
 
-    def __init__(self, samples: Samples, feedback: Feedback | None = None) -> None:
-        statistics = ClassStatistics.of(samples, feedback)
+    def __init__(self, samples: Samples, feedback: Feedback | None = None, held: np.ndarray | None = None) -> None:
+        """The samples under the mask `held` are left out, with no copy of the rest."""
+        used = np.ones(len(samples), bool) if held is None else ~held
+        members = [each[used[each]] for each in samples.members()]
+        statistics = ClassStatistics.of_sets(samples.values, members, feedback or Feedback())
+        self._noise = storage_noise(samples.values[probe_of(np.flatnonzero(used))])
         self.centre = statistics.grand_mean()
         self._counts, self._means = statistics.counts, (statistics.means - self.centre).T
         self._covariances = np.ascontiguousarray(statistics.covariances.transpose(1, 2, 0))
-        self._total, self._pooled, self._noise = statistics.total(), statistics.pooled(), storage_noise(samples.values)
+        self._total, self._pooled = statistics.total(), statistics.pooled()
         # What is sound on all bands is sound on any of them, and needs no check.
         bands = len(self._total)
         self._has_dependent = len(independent_bands(self._total, self._noise)) < bands

@@ -12,10 +12,10 @@ from ...accuracy.validation import held_out_decisions
 from ...classifiers import Classifier
 from ...classifiers.gaussian import MaximumLikelihood
 from ...classifiers.products import Scratch, product
-from ...classifiers.shared.priors import Priors, class_priors, prior_penalties
+from ...classifiers.shared.priors import Priors, prior_penalties, priors_by_counts
 from ...errors import InputError
 from ...feedback import Feedback
-from ...parallel import core_count, run_tasks
+from ...parallel import core_count, run_tasks, slices
 from ...samples import Samples
 from .gaussians import Gaussians, SubsetGaussians, cholesky, in_batches, log_determinants, whitened
 
@@ -82,17 +82,18 @@ class _LikelihoodFold:
     """Maximum likelihood, trained without the held samples and tested on them."""
 
     def __init__(self, samples: Samples, held: np.ndarray, priors: Priors, feedback: Feedback) -> None:
-        training, testing = samples.take(~held, feedback), samples.take(held, feedback)
-        self._gaussians = SubsetGaussians(training, feedback)
-        self._penalties = prior_penalties(class_priors(priors, training))
-        members = [each for each, count in zip(testing.members(), training.counts()) if count]
-        self._unlearnt = len(testing) - sum(map(len, members))
-        # Each chunk is of one class, as (bands + 1, n) centred values with a last row of ones.
-        self._chunks = [
-            (truth, np.vstack([(testing.values[chunk] - self._gaussians.centre).T, np.ones(len(chunk))]).copy("C"))
-            for truth, each in enumerate(members)
-            for chunk in (each[start : start + CHUNK_PIXELS] for start in range(0, len(each), CHUNK_PIXELS))
-        ]
+        self._gaussians = SubsetGaussians(samples, feedback, held)
+        tested = [each[held[each]] for each in samples.members()]
+        counts = samples.counts() - [len(each) for each in tested]
+        self._penalties = prior_penalties(priors_by_counts(priors, samples.legend, counts))
+        members = [each for each, count in zip(tested, counts) if count]
+        self._unlearnt = np.count_nonzero(held) - sum(map(len, members))
+        self._chunks = []  # each is of one class, as (bands + 1, n) centred values with a last row of ones
+        for truth, each in enumerate(members):
+            for piece in slices(len(each), CHUNK_PIXELS):
+                feedback.check()
+                centred = samples.values[each[piece]] - self._gaussians.centre
+                self._chunks.append((truth, np.vstack([centred.T, np.ones(len(centred))]).copy("C")))
         self._scratch = Scratch()
 
     def mistakes(self, subsets: np.ndarray, feedback: Feedback) -> np.ndarray:
