@@ -20,7 +20,7 @@ INVENTED_HEADER = re.compile(r"field_?\d+", re.IGNORECASE)
 NUMBERED_BAND = re.compile(r"(?:b|band)?[ _]?(\d+)")
 NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-SUMMARY = re.compile(r"(?:.* |sub-?)?totals?:?|(?:sum|mean|median|std|stdev):?", re.IGNORECASE)
+SUMMARY = re.compile(r"(?:grand |sub-?)?totals?:?|(?:sum|mean|median|std|stdev):?", re.IGNORECASE)
 ROUNDING = 0.005  # of a sum or mean, as a spreadsheet shows it
 
 
@@ -80,7 +80,8 @@ class SpectraTable:
     def _refuse_summary(self, values: np.ndarray) -> None:
         """The figures tell one in any language."""
         above, last = values[:-1], self.labels[-1]
-        for word, summary in (("sum", np.sum), ("mean", np.mean)) if len(above) > 1 else ():
+        summaries = {"sum": np.sum, "mean": np.mean} if len(above) > 2 else {"sum": np.sum}  # two are often mixed
+        for word, summary in summaries.items() if len(above) > 1 else ():
             if self.labels.count(last) == 1 and np.allclose(values[-1], summary(above, axis=0), ROUNDING, 0):
                 raise InputError(
                     f"The last row of '{self.name}', '{last}', is the {word} of the rows above it. "

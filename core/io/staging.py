@@ -129,7 +129,10 @@ def _owns_style(target: Path, other_files: Iterable[Path]) -> bool:
         return False
     if style.is_file() and style_mark(target).encode() in style.read_bytes():
         return True
-    return all(path.suffix.lower() in NOT_LAYERS for path in other_files if path.with_suffix(".qml") == style)
+    unstyled = NOT_LAYERS if style.exists() else (*NOT_LAYERS, ".csv")  # a table takes no harm from a map's style
+    if target.suffix.lower() == ".csv" and not target.exists():  # it brings no style, and replaces no styled layer
+        return False
+    return all(path.suffix.lower() in unstyled for path in other_files if path.with_suffix(".qml") == style)
 
 
 _transaction: ContextVar[Staging | None] = ContextVar("transaction", default=None)  # each thread has its own

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import html
 import math
+import re
 
 from osgeo import gdal
 
 from .gdal_calls import open_raster
 
 MOST_FILES_ACROSS = 4
+MOST_NESTING = 16
+INLINE_VRT = re.compile(r">(&lt;VRTDataset[^<]*)<")
 TILE = 256  # of outputs
 
 
@@ -18,12 +22,14 @@ def storage_of(dataset: gdal.Dataset, number: int = 1, depth: int = 0) -> tuple[
     if dataset.GetDriver().ShortName == "ENVI":
         _check_length(dataset, files[0])
     width, height = dataset.GetRasterBand(number).GetBlockSize()
-    if dataset.GetDriver().ShortName != "VRT" or depth > 8:
+    if dataset.GetDriver().ShortName != "VRT" or depth > MOST_NESTING:
         return files, (width, height)
     sources = [path for path in files if path != dataset.GetDescription()]
     finest = 0
     # A mosaic may have thousands of sources. The first ones speak for the rest, but any VRT hides more files.
-    for path in sources[:16] + [path for path in sources[16:] if path.lower().endswith(".vrt")]:
+    hiding = [path for path in sources[16:] if path.lower().endswith(".vrt")]
+    inline = map(html.unescape, dict.fromkeys(INLINE_VRT.findall(dataset.GetMetadata("xml:VRT")[0])))
+    for path in (*sources[:16], *hiding, *inline):
         source = open_raster(path) if gdal.IdentifyDriverEx(path, gdal.OF_RASTER) else None
         if source is None or not source.RasterCount:
             continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -101,10 +101,13 @@ class VirtualStack:
     def _without_gaps(self, each: VirtualBand, values: Sequence[float], folder: Path | None) -> list[Node]:
         """A source can skip only one nodata value or one mask, so each takes a VRT within the VRT."""
         image, band = each.image, each.band
-        named = _named(image.path, band.number, folder)
-        for mask in [f"mask,{band.number}"] * bool(band.mask) + [str(alpha.number) for alpha in image.alpha]:
-            mask_band = element("MaskBand", _byte_band(element("SimpleSource", *_named(image.path, mask, folder))))
-            masked = self._wrapped(image.grid, named, extra=[mask_band])
+        masks = [f"mask,{band.number}"] * bool(band.mask) + [str(alpha.number) for alpha in image.alpha]
+        # GDAL does not correct a relative name in an inner VRT when it copies the outer one.
+        named = _named(image.path, band.number, None if masks or values else folder)
+        for mask in masks:
+            mask_band = element("MaskBand", _byte_band(element("SimpleSource", *_named(image.path, mask, None))))
+            # With a nodata value here, GDAL would hand resampling down to the file, which heeds only its mask.
+            masked = replace(self, nodata=None)._wrapped(image.grid, named, extra=[mask_band])
             named = self._wrapped(image.grid, masked, element("UseMaskBand", "true"))
         for value in values:
             named = self._wrapped(image.grid, named, element("NODATA", repr(value)))

@@ -100,6 +100,15 @@ def test_a_new_layer_inherits_no_style(suffix, run, bench, tmp_path):
     assert "t.qml" not in snapshot(tmp_path)
 
 
+def test_a_table_and_its_namesake_map_leave_each_others_style(run, bench, scene, tmp_path):
+    (tmp_path / "t.qml").write_text("made by hand")
+    for name in "tm":
+        run("signatures", **bench.inputs("signatures"), TABLE=tmp_path / f"{name}.csv")
+    core.classify(*scene.arguments, tmp_path / "m.tif")
+    assert (tmp_path / "t.qml").read_text() == "made by hand"
+    assert "forest" in (tmp_path / "m.qml").read_text()
+
+
 def test_two_outputs_cannot_share_a_sidecar(scene, tmp_path):
     with pytest.raises(core.OutputError, match=r"both need .*a\.hdr"):
         core.classify(*scene.arguments, tmp_path / "out" / "a.dat", confidence=tmp_path / "out" / "a.bsq")

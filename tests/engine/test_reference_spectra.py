@@ -94,7 +94,7 @@ def test_a_geopackage_with_class_codes(tmp_path, scene):
         (HEADER + ROWS.replace("forest", ""), "Row 3 of 'spectra.csv' has no class"),
         (HEADER + "crop,1,2,3,4\ncrop,4,3,2,1\n", "at least two classes"),
         (HEADER + ROWS + "Total,355,405,375,980.5\n", "Row 5 of 'spectra.csv' is called 'Total'"),
-        (HEADER + "crop Total,190,210,210,490\n" + ROWS, "Row 1 of 'spectra.csv' is called 'crop Total'"),
+        (HEADER + "Subtotal,190,210,210,490\n" + ROWS, "Row 1 of 'spectra.csv' is called 'Subtotal'"),
         (HEADER + ROWS + "Gesamt,355,405,375,980.5\n", "'Gesamt', is the sum of the rows above"),
         (HEADER + ROWS + "Average,89,101,94,245\n", "'Average', is the mean of the rows above"),
         (HEADER, "has no spectra"),
@@ -108,6 +108,8 @@ def test_a_bad_table_names_the_entry_and_writes_nothing(text, message, mapped, t
 
 
 def test_a_class_may_be_called_average_or_be_a_mixture(mapped):
+    assert np.array_equal(mapped((HEADER + ROWS).replace("crop", "burn total")), expected_map())
+    assert set(np.unique(mapped(HEADER + "a,100,100,100,300\nb,100,100,100,100\nc,100,100,100,200\n"))) <= {1, 2, 3}
     assert np.array_equal(mapped((HEADER + ROWS).replace("crop", "average")), expected_map())
     assert set(np.unique(mapped(HEADER + "mixed,89,101,94,245\n" + ROWS))) == {1, 2, 3, 4}
 

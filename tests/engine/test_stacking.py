@@ -145,6 +145,35 @@ def test_interpolation_follows_a_slope_beside_nodata(tmp_path, suffix, resamplin
     assert (found[4:] == np.arange(170, 410, 20)).all()
 
 
+@pytest.fixture
+def masked_and_holed(tmp_path):
+    """A coarse grid, and a fine raster of 100 with both a nodata value and a mask."""
+    values, mask = np.full((12, 12), 100, np.uint16), np.full((12, 12), 255, np.uint8)
+    values[1:4, 1:6], values[7:10, 5:8], mask[7:10, 5:8] = 0, 9000, 0
+    fine = gdal.Open(write_raster(tmp_path / "fine.tif", values, nodata=0), gdal.GA_Update)
+    fine.CreateMaskBand(gdal.GMF_PER_DATASET)
+    fine.GetRasterBand(1).GetMaskBand().WriteArray(mask)
+    return [write_raster(tmp_path / "coarse.tif", np.ones((6, 6), np.uint16), COARSE, nodata=0), tmp_path / "fine.tif"]
+
+
+@pytest.mark.parametrize("resampling", ["average", "bilinear", "cubic"])
+def test_neither_nodata_nor_a_mask_blends(masked_and_holed, tmp_path, resampling):
+    core.stack_bands(masked_and_holed, tmp_path / "stack.tif", resolution="coarsest", resampling=resampling)
+    assert set(np.unique(read(tmp_path / "stack.tif")[1])) == {0, 100}
+
+
+@pytest.mark.parametrize("resampling", ["nearest", "bilinear"])
+def test_a_source_of_an_inner_vrt_is_guarded_and_survives_a_copy(masked_and_holed, tmp_path, resampling):
+    stack, copy = str(tmp_path / "stack.vrt"), tmp_path / "elsewhere" / "copy.vrt"
+    core.stack_bands(masked_and_holed, stack, resampling=resampling)
+    for source in masked_and_holed:
+        with pytest.raises(core.OutputError, match="also an input"):
+            core.local_statistics(stack, source)
+    copy.parent.mkdir()
+    gdal.Translate(str(copy), stack).FlushCache()
+    assert np.array_equal(read(copy), read(stack))
+
+
 def test_a_cubic_overshoot_is_not_nodata(tmp_path):
     cliff = write_raster(tmp_path / "cliff.tif", np.tile(np.repeat([1, 9000], 3).astype(np.uint16), (4, 1)), COARSE)
     fine = write_raster(tmp_path / "fine.tif", np.ones((8, 12), np.uint16))
@@ -183,7 +212,7 @@ def test_a_vrt_moves_with_its_folder(tmp_path, monkeypatch):
     (tmp_path / "scene" / "bands").mkdir(parents=True)
     write_raster(tmp_path / "scene" / "bands" / "a.tif", small_pixels())
     monkeypatch.chdir(tmp_path)
-    core.stack_bands([core.Raster("scene/bands/a.tif", extra_nodata={1: [(1, 1), (2, 2)]})], "scene/stack.vrt")
+    core.stack_bands(["scene/bands/a.tif"], "scene/stack.vrt")
     shutil.move("scene", "moved")
     assert np.array_equal(read(tmp_path / "moved" / "stack.vrt"), small_pixels())
 
