@@ -159,7 +159,10 @@ class Classifier(Method):
         with running(feedback) as feedback:
             for piece in self.pieces(len(table)):
                 feedback.check()
-                finite = np.isfinite(table[piece]).all(axis=1)
-                if finite.any():
-                    results[piece][finite] = rule(np.ascontiguousarray(table[piece][finite].T))
+                pixels = np.array(table[piece].T, order="C")
+                finite = np.isfinite(pixels).all(axis=0)
+                if finite.all():
+                    results[piece] = rule(pixels)
+                elif finite.any():
+                    results[piece][finite] = rule(pixels.compress(finite, axis=1))
         return results

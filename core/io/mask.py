@@ -31,7 +31,7 @@ class Mask:
         files = images[0].files if images else ()
         if polygons is None:
             return cls(None, images, files)
-        features = as_features(polygons)
+        features = as_features(polygons, feedback)
         warn_of_missing_crs((image.name, image.grid.crs), (features.name, features.crs), feedback)
         footprints = find_footprints(features, np.arange(len(features.ids)), image.grid, feedback)
         if not len(footprints.runs):

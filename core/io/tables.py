@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import csv
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from osgeo import gdal, ogr
 
 from ..errors import OutputError, listed
+from ..feedback import Feedback
 from ..table import Points, Table, is_undefined, spreadsheet_safe
 from .crs import spatial_reference
 from .gdal_calls import gdal_errors
@@ -19,24 +21,31 @@ FIELD_TYPES = {int: ogr.OFTInteger64, float: ogr.OFTReal, str: ogr.OFTString}
 VECTOR_DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".fgb": "FlatGeobuf"}
 
 
-def write_csv(draft: Path, table: Table) -> None:
+def write_csv(draft: Path, table: Table, feedback: Feedback | None = None) -> None:
     with write_errors(draft), draft.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(
             ["" if is_undefined(cell) else spreadsheet_safe(cell) for cell in row]
-            for row in [table.columns, *table.rows]
+            for row in _cancellable([table.columns, *table.rows], feedback)
         )
 
 
-def write_points(draft: Path, points: Points) -> None:
+def write_points(draft: Path, points: Points, feedback: Feedback | None = None) -> None:
     if draft.suffix.lower() == ".csv":
         rows = [[x, y, *row] for x, y, row in zip(points.xs, points.ys, points.table.rows)]
-        write_csv(draft, Table(["x", "y", *points.table.columns], rows))
+        write_csv(draft, Table(["x", "y", *points.table.columns], rows), feedback)
     else:
         geometries = (struct.pack("<BIdd", 1, ogr.wkbPoint, x, y) for x, y in zip(points.xs, points.ys))
-        write_layer(draft, points.table, geometries, points.crs, ogr.wkbPoint)
+        write_layer(draft, points.table, geometries, points.crs, feedback, ogr.wkbPoint)
 
 
-def write_layer(draft: Path, table: Table, geometries: Iterable[bytes], crs: str, kind: int = ogr.wkbUnknown) -> None:
+def write_layer(
+    draft: Path,
+    table: Table,
+    geometries: Iterable[bytes],
+    crs: str,
+    feedback: Feedback | None = None,
+    kind: int = ogr.wkbUnknown,
+) -> None:
     """A row and a WKB geometry for each feature."""
     if draft.suffix.lower() not in VECTOR_DRIVERS:
         raise OutputError(f"Cannot write a layer as '{draft.name}'. End its name with {listed(VECTOR_DRIVERS)}.")
@@ -48,7 +57,7 @@ def write_layer(draft: Path, table: Table, geometries: Iterable[bytes], crs: str
         for name, field_type in table.fields():
             layer.CreateField(ogr.FieldDefn(name, FIELD_TYPES[field_type]))
         layer.StartTransaction()
-        for row, geometry in zip(table.plain_rows(), geometries):
+        for row, geometry in _cancellable(zip(table.plain_rows(), geometries), feedback):
             feature = ogr.Feature(layer.GetLayerDefn())
             for position, cell in enumerate(row):
                 if cell is not None:
@@ -57,3 +66,10 @@ def write_layer(draft: Path, table: Table, geometries: Iterable[bytes], crs: str
             layer.CreateFeature(feature)
         layer.CommitTransaction()
         del layer, dataset  # closing can fail too
+
+
+def _cancellable(rows: Iterable[Any], feedback: Feedback | None) -> Iterator[Any]:
+    for done, row in enumerate(rows):
+        if feedback and done % 1024 == 0:
+            feedback.check()
+        yield row

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Union
+from typing import Any, Union
 
 import numpy as np
 from osgeo import gdal, ogr
@@ -66,11 +66,11 @@ class Features:
 FeaturesLike = Union[Features, PathLike]
 
 
-def as_features(source: FeaturesLike) -> Features:
-    return source if isinstance(source, Features) else read_features(source)
+def as_features(source: FeaturesLike, feedback: Feedback | None = None) -> Features:
+    return source if isinstance(source, Features) else read_features(source, feedback=feedback)
 
 
-def read_features(source: PathLike, spatial: bool = True) -> Features:
+def read_features(source: PathLike, spatial: bool = True, feedback: Feedback | None = None) -> Features:
     """A vector file. If it has several layers, name one as QGIS does: "areas.gpkg|layername=training".
 
     Without `spatial`, a plain table will do.
@@ -81,15 +81,30 @@ def read_features(source: PathLike, spatial: bool = True) -> Features:
         options = CSV_POINTS if spatial and path.lower().endswith(".csv") else []
         dataset = gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR, open_options=options)
         layer = _choose_layer(dataset, path, layer_name, spatial)
-        names = [definition.name for definition in layer.schema]
-        ids, geometries, rows = [], [], []
-        for feature in layer:
+        fields: list[tuple[int, Any, list[object]]] = [(at, _getter(each), []) for at, each in enumerate(layer.schema)]
+        ids, geometries = [], []
+        for done, feature in enumerate(layer):
+            if feedback and done % 1024 == 0:
+                feedback.check()
             geometry = feature.GetGeometryRef()
             ids.append(feature.GetFID())
             geometries.append(b"" if geometry is None else bytes(geometry.ExportToIsoWkb()))
-            rows.append([feature.GetField(position) for position in range(len(names))])
-        columns = {field: [row[position] for row in rows] for position, field in enumerate(names)}
+            for position, get, values in fields:
+                values.append(get(feature, position) if feature.IsFieldSetAndNotNull(position) else None)
+        columns = {definition.name: values for definition, (_, _, values) in zip(layer.schema, fields)}
         return Features(name, _layer_crs(layer), ids, geometries, columns, files=dataset.GetFileList() or ())
+
+
+def _getter(definition: ogr.FieldDefn) -> Any:
+    """`GetField` looks up the type afresh for every value, which takes most of its time."""
+    typed = {
+        ogr.OFTInteger: ogr.Feature.GetFieldAsInteger,
+        ogr.OFTInteger64: ogr.Feature.GetFieldAsInteger64,
+        ogr.OFTReal: ogr.Feature.GetFieldAsDouble,
+        ogr.OFTString: ogr.Feature.GetFieldAsString,
+    }
+    is_plain = definition.GetSubType() == ogr.OFSTNone and definition.GetType() in typed
+    return typed[definition.GetType()] if is_plain else ogr.Feature.GetField
 
 
 def vector_files(path: str) -> list[str]:

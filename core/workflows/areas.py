@@ -36,7 +36,7 @@ def estimate_areas(
 ) -> AreaEstimate:
     """The points were drawn at random within the map's classes, or within `strata` if that is given."""
     with running(feedback) as feedback:
-        class_map, features = open_map(classified, feedback), as_features(reference)
+        class_map, features = open_map(classified, feedback), as_features(reference, feedback)
         maps = [class_map] + ([on_grid_of(open_map(strata, feedback), class_map, feedback)] if strata else [])
         images = [each.image for each in maps]
         with staged([*features.files, *(file for image in images for file in image.files)]) as staging:

@@ -42,7 +42,7 @@ def assess_accuracy(
     features where the map is wrong, and `error_map` a raster of right and wrong.
     """
     with running(feedback) as feedback:
-        class_map, features = open_map(classified, feedback), as_features(reference)
+        class_map, features = open_map(classified, feedback), as_features(reference, feedback)
         with staged([*class_map.image.files, *features.files]) as staging:
             drafts = [staging.optional(path) for path in (table, class_table, report)]
             errors_draft, map_draft = staging.optional(errors), staging.optional(error_map)
@@ -52,7 +52,7 @@ def assess_accuracy(
             result = samples.assessment(0, group_field, feedback)
             _warn_of_few_clusters(result, features.name, feedback)
             if errors_draft:
-                write_error_layer(errors_draft, result.error_table(), features)
+                write_error_layer(errors_draft, result.error_table(), features, feedback)
             if map_draft:
                 write_sample_verdicts(map_draft, samples, feedback.part(read_at, 0.95))
             return _concluded(result, (class_map.image.name, features.name), drafts, feedback)
@@ -98,7 +98,7 @@ def compare_accuracy(
     """Test whether two maps differ in accuracy, on the reference samples where both have data."""
     check_resamples(resamples)
     with running(feedback) as feedback:
-        maps, features = [open_map(each, feedback) for each in (classified, other)], as_features(reference)
+        maps, features = [open_map(each, feedback) for each in (classified, other)], as_features(reference, feedback)
         names = _told_apart(maps)
         with staged([*maps[0].image.files, *maps[1].image.files, *features.files]) as staging:
             table_draft, report_draft = staging.optional(table), staging.optional(report)

@@ -90,7 +90,7 @@ def purify_samples(
                     feedback.info(f"Class '{name}': {found}.")
             feedback.info(f"Kept {result.keep.sum():,} of {len(samples):,} pixels.")
             layer = PurifiedLayer(result, Origin.of(data, samples))
-            _write_layers(layer, kept_draft, removed_draft)
+            _write_layers(layer, kept_draft, removed_draft, feedback)
             if report_draft:
                 write_text(report_draft, purification_report(result, data.features.name, feedback).html())
             feedback.progress(1)
@@ -133,7 +133,7 @@ def refine_training(
                 *band_ranges(rows_at(samples.values, np.flatnonzero(result.keep), feedback)),
             )
             layer = RefinedLayer(result, learnt, Origin.of(data, samples))
-            _write_layers(layer, kept_draft, removed_draft)
+            _write_layers(layer, kept_draft, removed_draft, feedback)
             if model_draft:
                 write_model(learnt, model_draft)
             if report_draft:
@@ -142,8 +142,10 @@ def refine_training(
         return layer
 
 
-def _write_layers(layer: PurifiedLayer | RefinedLayer, kept: Path | None, removed: Path | None) -> None:
+def _write_layers(
+    layer: PurifiedLayer | RefinedLayer, kept: Path | None, removed: Path | None, feedback: Feedback
+) -> None:
     if kept:
-        write_points(kept, layer.kept_points())
+        write_points(kept, layer.kept_points(), feedback)
     if removed:
-        write_points(removed, layer.removed_points())
+        write_points(removed, layer.removed_points(), feedback)

@@ -23,9 +23,9 @@ from .reference import Matched, ReferenceSamples
 VERDICTS = MapCoding.of(Legend((0, 1), ("Right", "Wrong"), ("#cfe0ee", "#d1392e")))
 
 
-def write_error_layer(draft: Path, errors: Table, features: Features) -> None:
+def write_error_layer(draft: Path, errors: Table, features: Features, feedback: Feedback) -> None:
     geometries = dict(zip(features.ids, features.geometries))
-    write_layer(draft, errors, (geometries[each] for each in errors.column("feature")), features.crs)
+    write_layer(draft, errors, (geometries[each] for each in errors.column("feature")), features.crs, feedback)
 
 
 def write_sample_verdicts(draft: Path, samples: ReferenceSamples, feedback: Feedback) -> None:

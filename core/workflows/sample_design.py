@@ -86,7 +86,7 @@ def design_sample(
             design = SampleDesign(points, codes, strata, expected, drawn, error, spacing, seed)
             _tell(design, wanted, None if size else target_error, feedback)
             if points_draft:
-                write_points(points_draft, points)
+                write_points(points_draft, points, feedback)
             if table_draft:
                 write_csv(table_draft, design.table())
             if report_draft:

@@ -84,10 +84,13 @@ def sample_sensitivity(
         raise InputError("The reference layer has no class field. Choose the field that holds the true class.")
     settings = settings or SensitivitySettings()
     with running(feedback) as feedback:
-        opened, features = open_image(image, bands, feedback), None if reference is None else as_features(reference)
+        opened, features = (
+            open_image(image, bands, feedback),
+            None if reference is None else as_features(reference, feedback),
+        )
         source: TrainingData | ClassMap
         if training is not None:
-            source = TrainingData(opened, as_features(training), class_field or "", group_field)
+            source = TrainingData(opened, as_features(training, feedback), class_field or "", group_field)
         else:
             source = open_map(strata or "", feedback)
         layer = source.features if isinstance(source, TrainingData) else source.image
@@ -100,7 +103,7 @@ def sample_sensitivity(
                 result = _from_strata(opened, source, laid, untrained, settings, feedback.part(0.02, 0.95))
             feedback.info(conclusion(result.curve))
             if draft:
-                write_points(draft, result.points(feedback))
+                write_points(draft, result.points(feedback), feedback)
             if table_draft:
                 write_csv(table_draft, result.curve.table())
             if report_draft:

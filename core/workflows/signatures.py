@@ -33,7 +33,7 @@ def class_signatures(
     """Each class's statistics and faults. `table` is a CSV file. `reference_field` is `class_field` by default."""
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
-        features = None if reference is None else as_features(reference)
+        features = None if reference is None else as_features(reference, feedback)
         with staged([*data.files, *(features.files if features else ())]) as staging:
             table_draft, report_draft = staging.optional(table), staging.optional(report)
             samples, validation = data.samples(feedback.part(0, 0.15)), None

@@ -49,7 +49,7 @@ def split_samples(
     """Hold back about `share` of each class's polygons, lines or points, and never divide a group."""
     check_share(share)
     with running(feedback) as feedback:
-        features = as_features(training)
+        features = as_features(training, feedback)
         with staged(features.files) as staging:
             drafts = staging.optional(output), staging.optional(validation)
             labels, parts = _labelled_parts(features, class_field, feedback.part(0, 0.6))
@@ -65,7 +65,7 @@ def split_samples(
             split = Split(*_sides(features, parts, held), legend, _counted(classes, held, legend, feedback))
             for draft, side in zip(drafts, (split.training, split.validation)):
                 if draft:
-                    _write(draft, side)
+                    _write(draft, side, feedback)
             feedback.progress(1)
             return split
 
@@ -139,6 +139,6 @@ def _counted(classes: np.ndarray, held: np.ndarray, legend: Legend, feedback: Fe
     return Table(["class", "training", "validation"], rows)
 
 
-def _write(draft: Path, features: Features) -> None:
+def _write(draft: Path, features: Features, feedback: Feedback) -> None:
     table = Table(list(features.columns), list(zip(*features.columns.values())))
-    write_layer(draft, table, features.geometries, features.crs)
+    write_layer(draft, table, features.geometries, features.crs, feedback)

@@ -56,7 +56,7 @@ def suggest_samples(
         legend = classifier_of(loaded).legend_
         opened = open_image_for(loaded, image, bands, check_units, feedback)
         area = Mask.of(opened, mask, mask_raster, feedback.part(0, 0.02))
-        drawn = None if existing is None else as_features(existing)
+        drawn = None if existing is None else as_features(existing, feedback)
         with staged([*files, *opened.files, *area.files, *(drawn.files if drawn else ())]) as staging:
             draft, report_draft = staging.optional(output), staging.optional(report)
             taken = None if drawn is None else _runs_under(drawn, opened, feedback.part(0.02, 0.04))

@@ -38,7 +38,7 @@ class TrainingData:
         group_field: str | None,
         feedback: Feedback,
     ) -> TrainingData:
-        return cls(open_image(image, bands, feedback), as_features(training), class_field, group_field)
+        return cls(open_image(image, bands, feedback), as_features(training, feedback), class_field, group_field)
 
     @property
     def files(self) -> tuple[str, ...]:

@@ -18,9 +18,11 @@ from thematica.core.distinct import distinct, grouped
 from thematica.core.footprints import as_runs, run_pixels
 from thematica.core.grid import Grid, Window
 from thematica.core.io import burning, ground, layout
+from thematica.core.io.tables import write_points
 from thematica.core.io.training_places import places_of, places_of_runs
 from thematica.core.reports.charts import class_bars
 from thematica.core.samples import band_ranges, numbered_by_appearance
+from thematica.core.table import Points, Table
 from thematica.core.training import polygons, suggestion
 
 seeds = st.integers(0, 2**32 - 1)
@@ -174,3 +176,10 @@ def test_a_chart_of_many_classes_has_the_first_and_says_so():
     chart.draw(figure)
     assert len(figure.axes[0].patches) == 100
     assert chart.caption == "Shares. These are the first 100 classes of 1,000."
+
+
+@pytest.mark.parametrize("name", ["points.gpkg", "points.csv"])
+def test_writing_many_points_can_be_cancelled(tmp_path, name):
+    points, answers = Points(Table(["c"], [(1,)] * 3000), [0.0] * 3000, [0.0] * 3000, ""), iter([False, True])
+    with pytest.raises(core.Cancelled):
+        write_points(tmp_path / name, points, core.Feedback(is_cancelled=answers.__next__))
