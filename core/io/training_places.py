@@ -10,12 +10,14 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+from osgeo import gdal
 
 from ..errors import OutputError
 from ..grid import Grid
 from .gdal_calls import gdal_errors, open_raster
 from .image import READ_REMEDY, Image
-from .staging import WRITE_REMEDY
+from .staging import WRITE_REMEDY, write_text
+from .xml import element, to_text
 
 DOMAIN = "THEMATICA"
 MOST_EDGES = 2**22
@@ -50,22 +52,29 @@ def _keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 def write_places(draft: Path, grid: Grid, places: np.ndarray) -> None:
     if 0 < len(places) <= MOST_EDGES:
         packed = base64.b64encode(zlib.compress(np.diff(places, prepend=0).astype("<i8").tobytes(), 1)).decode()
+        items = element("MDI", _signature(grid), key="TRAINING_GRID"), element("MDI", packed, key="TRAINING")
+        # Not through the dataset, since some drivers would put it in the file itself.
+        sidecar = draft.with_name(f"{draft.name}.aux.xml")
         with gdal_errors(f"Cannot write '{draft.name}'", WRITE_REMEDY, OutputError):
-            # Opened read-only, any format keeps new metadata in the sidecar.
-            open_raster(str(draft)).SetMetadata({"TRAINING_GRID": _signature(grid), "TRAINING": packed}, DOMAIN)
+            root = gdal.ParseXMLString(sidecar.read_bytes().decode()) if sidecar.exists() else element("PAMDataset")
+        write_text(sidecar, to_text([*root, element("Metadata", *items, domain=DOMAIN)]))
 
 
 def read_places(image: Image) -> np.ndarray:
     """Empty if they are unknown, or were recorded on another grid."""
     with gdal_errors(f"Cannot open '{image.name}'", READ_REMEDY):
         stored = open_raster(image.path).GetMetadata(DOMAIN) or {}
-    if stored.get("TRAINING_GRID") != _signature(image.grid):
-        return np.empty(0, np.int64)
     try:
+        if _numbers(stored["TRAINING_GRID"]) != _numbers(_signature(image.grid)):  # ENVI turns 0 into -0
+            return np.empty(0, np.int64)
         steps = zlib.decompressobj().decompress(base64.b64decode(stored["TRAINING"]), 8 * MOST_EDGES)
         return np.cumsum(np.frombuffer(steps, "<i8"))
     except (KeyError, ValueError, zlib.error):
         return np.empty(0, np.int64)
+
+
+def _numbers(signature: str) -> list[float]:
+    return [float(term) for term in signature.split()]
 
 
 def _signature(grid: Grid) -> str:

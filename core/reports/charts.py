@@ -91,9 +91,9 @@ def band_axis(axes: Axes, names: Sequence[str], most_ticks: int, most_letters: i
 
 
 def class_key(axes: Axes, legend: Legend, most_classes: int, most_letters: int = 18) -> None:
-    """Labels are given outright, since matplotlib would hide one that starts with an underscore."""
     lines = [axes.plot([], [], color=colour, lw=4)[0] for colour in legend.colours[:most_classes]]
-    names = [short(name, most_letters) for name in legend.names[:most_classes]]
+    # After a space of no width, since matplotlib hides a label that starts with an underscore.
+    names = ["\u200b" * name.startswith("_") + short(name, most_letters) for name in legend.names[:most_classes]]
     axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1))
 
 

@@ -23,11 +23,11 @@ class Reference(Sampler):
     """A reference layer laid on an image. Every point counts."""
 
     def __init__(self, image: Image, features: Features, field: str, feedback: Feedback) -> None:
-        super().__init__([image], features, field, feedback, repeat_points=True)
-        pixels, most = self.footprints.pixel_count(), MOST_VALUES // (len(image.bands) + 5)
-        if pixels > most:
+        most = MOST_VALUES // (len(image.bands) + 5)
+        super().__init__([image], features, field, feedback, repeat_points=True, most_pixels=most)
+        if self.footprints.pixel_count() > most:
             raise LimitError(
-                f"'{features.name}' covers {pixels:,} pixels, and the limit is {most:,}. Use points drawn within it."
+                f"'{features.name}' covers too many pixels, and the limit is {most:,}. Use points drawn within it."
             )
         self._band_names = image.band_names
         self._places = places_of_runs(self.footprints.runs)

@@ -1,5 +1,6 @@
 """The figures in the decision rules' reports."""
 
+import base64
 import html
 
 import numpy as np
@@ -17,6 +18,7 @@ from thematica.core.classifiers.gaussian.expected import expectation
 from thematica.core.classifiers.parallelepiped import Parallelepiped
 from thematica.core.classifiers.shared.canonical import wilks_tests
 from thematica.core.classifiers.spectral import Correlation, SpectralAngle
+from thematica.core.reports.charts import Chart, class_key
 from thematica.core.reports.document import Chart, Report
 from thematica.core.reports.methods import method_details
 
@@ -106,3 +108,8 @@ def test_degenerate_training_still_has_a_report(method, log):
             ">nan<"
             not in Report("", "", [part for part in parts if not isinstance(part, Chart)], core.Feedback()).html()
         )
+
+
+def test_a_key_shows_a_name_that_starts_with_an_underscore():
+    chart = Chart(lambda figure: class_key(figure.subplots(), core.Legend.of(["_bare", "crop"]), 2), "")
+    assert "_bare" in base64.b64decode(chart.data_uri().partition(",")[2]).decode()
