@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from harness import Bench, Case, Contender, warmed
+from harness import Bench, Case, Code, Contender, warmed
 from osgeo import gdal, ogr
 
 AXES = {
@@ -39,13 +39,6 @@ JOBS = {
 }
 
 
-class Code(str):
-    """An argument that is Python source."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
 def cases(bench: Bench) -> Iterator[Case]:
     for across in (1, 3, 10):
         yield Case(f"Scaling: a mosaic of {across * across * 4800**2:,} pixels", partial(mosaic, bench, across))
@@ -55,7 +48,7 @@ def cases(bench: Bench) -> Iterator[Case]:
     for family in (learning, checking, improving, assessing):
         for title, job in JOBS.items():
             if family is not assessing or job.bands == Job().bands:  # a map has one band
-                yield Case(f"Scaling of {family.__name__}: {title}", partial(family, bench, job))
+                yield Case(f"Scaling of {family.__name__}: {title}", partial(family, bench, job), in_columns=True)
 
 
 def classified(bench: Bench, image: Path, training: Path) -> list[Contender]:

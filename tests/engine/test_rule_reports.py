@@ -18,7 +18,7 @@ from thematica.core.classifiers.gaussian.expected import expectation
 from thematica.core.classifiers.parallelepiped import Parallelepiped
 from thematica.core.classifiers.shared.canonical import wilks_tests
 from thematica.core.classifiers.spectral import Correlation, SpectralAngle
-from thematica.core.reports.charts import Chart, class_key
+from thematica.core.reports.charts import class_key
 from thematica.core.reports.document import Chart, Report
 from thematica.core.reports.methods import method_details
 
