@@ -80,9 +80,11 @@ class SpectraTable:
     def _refuse_summary(self, values: np.ndarray) -> None:
         """The figures tell one in any language."""
         above, last = values[:-1], self.labels[-1]
-        summaries = {"sum": np.sum, "mean": np.mean} if len(above) > 2 else {"sum": np.sum}  # two are often mixed
-        for word, summary in summaries.items() if len(above) > 1 else ():
-            if self.labels.count(last) == 1 and np.allclose(values[-1], summary(above, axis=0), ROUNDING, 0):
+        if self.labels.count(last) > 1:
+            return
+        # The mean of just two is a usual mixed class.
+        for word, fewest, divisor in (("sum", 2, 1), ("mean", 3, len(above))):
+            if len(above) >= fewest and np.allclose(values[-1], above.sum(axis=0) / divisor, ROUNDING, 0):
                 raise InputError(
                     f"The last row of '{self.name}', '{last}', is the {word} of the rows above it. "
                     "Delete it, or move it up if it is a class."

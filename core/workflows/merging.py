@@ -54,8 +54,13 @@ def _recoding(recoded: dict[int, int], coding: MapCoding) -> Callable[[Block], l
 
     def work(block: Block) -> list[np.ndarray]:
         values = block.physical()[0]
-        result = table.take(values) if values.dtype in (np.uint8, np.uint16) else look_up(values)
-        np.copyto(result, coding.nodata, casting="unsafe", where=~block.valid())
+        if values.dtype == table.dtype == np.uint8:  # several times as fast as numpy's look-up
+            result = np.frombuffer(bytearray(values.data).translate(table[:256].data), np.uint8).reshape(values.shape)
+        else:
+            result = table.take(values) if values.dtype in (np.uint8, np.uint16) else look_up(values)
+        valid = block.valid()
+        if not valid.all():
+            result[~valid] = coding.nodata
         return [result]
 
     return work
