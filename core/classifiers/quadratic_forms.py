@@ -107,9 +107,9 @@ class PairedForms:
 
 
 def _chunks(matrix: np.ndarray, count: int) -> list[slice]:
-    """Slices of pixels whose products with the matrix fit the cache."""
-    width = batch_width(matrix) or 256
-    return slices(count, max(1, CACHE_BYTES // (matrix.itemsize * len(matrix) * width)) * width)
+    """Slices of pixels that fit the cache together with their products with the matrix."""
+    width = batch_width(matrix) or 128
+    return slices(count, max(1, CACHE_BYTES // (matrix.itemsize * sum(matrix.shape) * width)) * width)
 
 
 def _buffer(scratch: Scratch, name: str, rows: tuple[int, ...], pixels: np.ndarray) -> np.ndarray:
