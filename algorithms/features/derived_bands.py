@@ -18,7 +18,7 @@ def append_parameter() -> Parameter:
 
 
 def compress_parameter() -> Parameter:
-    help = tr("Without it, the run is two or three times as fast. Real numbers shrink little, but nodata does.")
+    help = tr("Without it, the run is about twice as fast. Real numbers shrink little, but nodata does.")
     return declare.advanced(declare.flag("COMPRESS", tr("Compress the output"), help, default=True))[0]
 
 
