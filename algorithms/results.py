@@ -23,6 +23,7 @@ from qgis.core import (
 )
 
 from ..core import OutputError
+from ..core.feedback import cancellable
 from ..core.io.staging import WRITE_REMEDY, check_outputs, staged, transaction
 from ..core.table import Points, Table
 from .inputs import Inputs
@@ -128,17 +129,12 @@ class Results:
         shape = geometry_type, crs or QgsCoordinateReferenceSystem()
         file, destination = self._sink_file(name), self._destination(name)
         if file:
-            self._write_file(name, file, fields, shape, self._cancellable(features), style)
+            self._write_file(name, file, fields, shape, cancellable(features, self._feedback, 1), style)
         elif is_temporary(destination):
-            self._write_in_place(name, fields, shape, self._cancellable(features), style)
+            self._write_in_place(name, fields, shape, cancellable(features, self._feedback, 1), style)
         else:
             queue = self._in_new_files if realpath(table_file(destination)) in self._files else self._in_place
             queue.append(partial(self._write_in_place, name, fields, shape, features, style))
-
-    def _cancellable(self, features: Iterable[QgsFeature]) -> Iterator[QgsFeature]:
-        for feature in features:
-            self._feedback.check()
-            yield feature
 
     def _write_in_place(
         self, name: str, fields: QgsFields, shape: Shape, features: Iterable[QgsFeature], style: Style | None

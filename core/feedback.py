@@ -7,13 +7,15 @@ import logging
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 
 from .errors import Cancelled, ThematicaWarning
 
+Item = TypeVar("Item")
 _LOG = logging.getLogger("thematica")
 
 
@@ -99,6 +101,13 @@ class Feedback:
         while self._undelivered and self._in_owner():
             callback, message = self._undelivered.popleft()
             callback(message)
+
+
+def cancellable(items: Iterable[Item], feedback: Feedback | None, every: int = 1024) -> Iterator[Item]:
+    for done, item in enumerate(items):
+        if feedback and done % every == 0:
+            feedback.check()
+        yield item
 
 
 @contextmanager

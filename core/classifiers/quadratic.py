@@ -21,7 +21,7 @@ class QuadraticKernel:
         bands, scales = means.shape[1], np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
         # With the bands reversed the factors are upper triangular, so every row ends beside the constant term.
         factors, whitening = (each[:, ::-1, ::-1].copy() for each in factorised(covariances[:, ::-1, ::-1]))
-        self.log_determinants = 2 * np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
+        self.log_determinants = log_determinants(factors)
         self._centre = _centre(means, scales)[:, None]
         gaussians = Gaussians(whitening, factors, means[:, :, None] - self._centre, self.log_determinants)
         self._exact = StairForms(gaussians, np.float64)
@@ -76,6 +76,11 @@ def factorised(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not np.isfinite(whitening).all():
         raise ValueError("a covariance is not positive definite")
     return factors * scales[..., :, None], whitening
+
+
+def log_determinants(factors: np.ndarray) -> np.ndarray:
+    """Of the covariances that have these (n, bands, bands) triangular factors."""
+    return 2 * np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
 
 
 def _centre(means: np.ndarray, scales: np.ndarray) -> np.ndarray:

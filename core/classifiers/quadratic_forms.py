@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..parallel import slices
-from .products import ROUNDOFF, ROW_PADDING, Scratch, batch_width, product, tall_product
+from .products import ROUNDOFF, Scratch, batch_width, product, tall_product
+from .shared.kernel_steps import padded
 
 CACHE_BYTES = 3 * 2**20  # smaller chunks fit the cache better, but hand the GIL over more often
 STAIR_ROWS = 24
@@ -52,8 +53,8 @@ class StairForms:
         for chunk in _chunks(stairs[0], centred.shape[1]):
             for stair in stairs:
                 pixels = centred[-stair.shape[1] :, chunk]
-                white = tall_product(stair, pixels, _buffer(scratch, "product", (len(stair),), pixels))
-                white = white.reshape(classes, -1, pixels.shape[1])
+                out = padded(scratch, "product", len(stair), pixels.shape[1], pixels.dtype.type)
+                white = tall_product(stair, pixels, out).reshape(classes, -1, pixels.shape[1])
                 distances[:, chunk] += np.einsum("krn,krn->kn", white, white)
         return distances
 
@@ -96,11 +97,11 @@ class PairedForms:
     def distances(self, centred: np.ndarray, scratch: Scratch) -> np.ndarray:
         """In a buffer that the next call reuses."""
         pairs = len(self._weights)
-        distances = _buffer(scratch, "distances", (pairs, 2), centred)
+        distances = padded(scratch, "distances", 2 * pairs, centred.shape[1], np.float32).reshape(pairs, 2, -1)
         for chunk in _chunks(self._forms, centred.shape[1]):
             pixels = centred[:, chunk]
-            forms = tall_product(self._forms, pixels, _buffer(scratch, "product", (len(self._forms),), pixels))
-            forms = forms.reshape(pairs, len(centred), -1)
+            out = padded(scratch, "product", len(self._forms), pixels.shape[1], np.float32)
+            forms = tall_product(self._forms, pixels, out).reshape(pairs, len(centred), -1)
             np.square(forms[:, :-1], out=forms[:, :-1])
             product(self._weights, forms, distances[:, :, chunk])
         return distances.reshape(2 * pairs, -1)[: self._classes]
@@ -110,11 +111,6 @@ def _chunks(matrix: np.ndarray, count: int) -> list[slice]:
     """Slices of pixels that fit the cache together with their products with the matrix."""
     width = batch_width(matrix) or 128
     return slices(count, max(1, CACHE_BYTES // (matrix.itemsize * sum(matrix.shape) * width)) * width)
-
-
-def _buffer(scratch: Scratch, name: str, rows: tuple[int, ...], pixels: np.ndarray) -> np.ndarray:
-    count = pixels.shape[1]
-    return scratch.array(name, (*rows, count + ROW_PADDING), pixels.dtype.type)[..., :count]
 
 
 def _affine(matrices: np.ndarray, origins: np.ndarray) -> np.ndarray:

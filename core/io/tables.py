@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import csv
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from osgeo import gdal, ogr
 
 from ..errors import OutputError, listed
-from ..feedback import Feedback
+from ..feedback import Feedback, cancellable
 from ..table import Points, Table, is_undefined, spreadsheet_safe
 from .crs import spatial_reference
 from .gdal_calls import gdal_errors
@@ -25,7 +24,7 @@ def write_csv(draft: Path, table: Table, feedback: Feedback | None = None) -> No
     with write_errors(draft), draft.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(
             ["" if is_undefined(cell) else spreadsheet_safe(cell) for cell in row]
-            for row in _cancellable([table.columns, *table.rows], feedback)
+            for row in cancellable([table.columns, *table.rows], feedback)
         )
 
 
@@ -57,7 +56,7 @@ def write_layer(
         for name, field_type in table.fields():
             layer.CreateField(ogr.FieldDefn(name, FIELD_TYPES[field_type]))
         layer.StartTransaction()
-        for row, geometry in _cancellable(zip(table.plain_rows(), geometries), feedback):
+        for row, geometry in cancellable(zip(table.plain_rows(), geometries), feedback):
             feature = ogr.Feature(layer.GetLayerDefn())
             for position, cell in enumerate(row):
                 if cell is not None:
@@ -66,10 +65,3 @@ def write_layer(
             layer.CreateFeature(feature)
         layer.CommitTransaction()
         del layer, dataset  # closing can fail too
-
-
-def _cancellable(rows: Iterable[Any], feedback: Feedback | None) -> Iterator[Any]:
-    for done, row in enumerate(rows):
-        if feedback and done % 1024 == 0:
-            feedback.check()
-        yield row

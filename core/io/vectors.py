@@ -12,7 +12,7 @@ import numpy as np
 from osgeo import gdal, ogr
 
 from ..errors import InputError, listed
-from ..feedback import Feedback
+from ..feedback import Feedback, cancellable
 from ..labels import Label, check_labels, clean_labels
 from ..legend import ClassStyle
 from .gdal_calls import gdal_errors
@@ -83,9 +83,7 @@ def read_features(source: PathLike, spatial: bool = True, feedback: Feedback | N
         layer = _choose_layer(dataset, path, layer_name, spatial)
         fields: list[tuple[int, Any, list[object]]] = [(at, _getter(each), []) for at, each in enumerate(layer.schema)]
         ids, geometries = [], []
-        for done, feature in enumerate(layer):
-            if feedback and done % 1024 == 0:
-                feedback.check()
+        for feature in cancellable(layer, feedback):
             geometry = feature.GetGeometryRef()
             ids.append(feature.GetFID())
             geometries.append(b"" if geometry is None else bytes(geometry.ExportToIsoWkb()))

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ..classifiers.products import least, product
-from ..classifiers.quadratic import QuadraticKernel, factorised
+from ..classifiers.quadratic import QuadraticKernel, factorised, log_determinants
 from ..classifiers.shared.covariance import informative_statistics, regular_covariances, regular_pooled
 from ..distinct import grouped
 from ..distributions import chi_square_beyond
@@ -99,8 +99,7 @@ class _Judge:
         means, covariances = self._without(members, own)
         factors, whitening = factorised(covariances)
         distances = self._distances(members, means, whitening)
-        log_determinants = 2 * np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
-        votes = self._votes(members, own, distances + log_determinants[:, None])
+        votes = self._votes(members, own, distances + log_determinants(factors)[:, None])
         other, shares = votes.argmax(axis=1), votes.max(axis=1) / size
         rows = np.flatnonzero((other != own) & (shares > ALIKE_SHARE))
         members, own, other, shares = members[rows], own[rows], other[rows], shares[rows]
