@@ -98,3 +98,23 @@ def as_runs(part: np.ndarray | int, rows: np.ndarray, starts: np.ndarray, stops:
     runs = np.empty(len(rows), RUN)
     runs["part"], runs["row"], runs["start"], runs["stop"] = part, rows, starts, stops
     return runs
+
+
+def places_of_runs(runs: np.ndarray) -> np.ndarray:
+    """Pixels as the rising edges of their runs: a run's first pixel, then the one after its last, and so on."""
+    return _united(_keys(runs["row"], runs["start"]), _keys(runs["row"], runs["stop"]))
+
+
+def _united(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """The edges of the union of ranges, which may touch or overlap."""
+    starts, stops = np.sort(starts), np.sort(stops)
+    gaps = np.flatnonzero(starts[1:] > stops[:-1])
+    return np.sort(np.concatenate([starts[:1], stops[gaps], starts[gaps + 1], stops[-1:]]))
+
+
+def among_places(places: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return np.searchsorted(places, _keys(rows, columns), side="right") % 2 == 1
+
+
+def _keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return rows.astype(np.int64) << 32 | columns

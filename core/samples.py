@@ -37,6 +37,7 @@ class Samples:
     legend: Legend
     band_names: tuple[str, ...]
     from_areas: bool = False  # drawn as polygons, so that neighbours are known to share a class
+    digest: str = ""  # tells whether other features are these, and not where these are
 
     @classmethod
     def from_arrays(

@@ -81,6 +81,12 @@ class ErrorMatrix:
         return ratio(self.correct, self.reference_totals)
 
     @property
+    def mean_class_accuracy(self) -> float:
+        """The mean producer's accuracy of the classes in the reference, so that a small class counts as a large one."""
+        present = self.reference_totals > 0
+        return float(self.producers_accuracy[present].mean()) if present.any() else math.nan
+
+    @property
     def users_accuracy(self) -> np.ndarray:
         return ratio(self.correct, self.mapped_totals)
 

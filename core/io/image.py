@@ -11,6 +11,7 @@ from typing import Union
 import numpy as np
 from osgeo import gdal, gdal_array
 
+from ..bands import BandInfo
 from ..errors import InputError, LimitError, listed
 from ..feedback import Feedback
 from ..grid import Grid
@@ -34,6 +35,7 @@ class Raster:
     extra_nodata: Mapping[int, Ranges] = field(default_factory=dict)  # inclusive ranges of physical values, by band
     ignored_nodata: frozenset[int] = frozenset()  # bands whose declared nodata value is switched off
     styles: Mapping[int, ClassStyle] = field(default_factory=dict)  # of a map's values, as the layer shows them
+    zero_fill: bool = True  # whether undeclared zero fill is nodata
 
 
 RasterLike = Union[Raster, PathLike]
@@ -49,6 +51,7 @@ class Band:
     nodata: Ranges
     mask: str  # "band" or "dataset" if a mask band applies, or else empty
     tagged_alpha: bool
+    info: BandInfo = field(default_factory=BandInfo)
 
     @property
     def name(self) -> str:
@@ -67,6 +70,7 @@ class Image:
     files: tuple[str, ...]  # every file that it is read from
     read_bytes: int  # per pixel, of everything that reading the bands in use brings into memory
     warp_to: Grid | None = None  # read on this grid, by nearest neighbour: see `opening.aligned_to`
+    zero_fill: bool = False  # whether undeclared zero fill is nodata
 
     @property
     def band_names(self) -> tuple[str, ...]:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-import numpy as np
 from osgeo import gdal
 
 from ..colours import rgb
@@ -20,11 +19,11 @@ from .gdal_calls import gdal_errors, open_raster
 from .image import READ_REMEDY, Image, Raster, RasterLike, as_raster
 from .opening import open_image
 from .staging import style_mark, write_text
-from .training_places import among_places, read_places
 from .xml import element, to_text
 
 LEGEND_KEY = "THEMATICA_LEGEND"
 SCORE_KEY = "THEMATICA_SCORE"
+DIGEST_KEY = "THEMATICA_TRAINING_DIGEST"
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,8 @@ class ClassMap:
     image: Image
     legend: Legend
     unclassified: int | None
-    training_places: np.ndarray
+    training_digest: str  # of the samples that trained it, or empty
     palette: Mapping[int, str]  # colours by value, also of values that the legend lacks
-
-    def was_training(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Whether the map's classifier was trained on these pixels. False where that is unknown."""
-        return among_places(self.training_places, rows, columns)
 
 
 def open_map(raster: RasterLike, feedback: Feedback) -> ClassMap:
@@ -47,7 +42,13 @@ def open_map(raster: RasterLike, feedback: Feedback) -> ClassMap:
     if len(image.bands) > 1:
         raise InputError(f"'{image.name}' has {len(image.bands)} bands, and a map has one. Choose a classified raster.")
     (legend, unclassified), palette = read_legend(raster), _palette(as_raster(raster))
-    return ClassMap(image, legend.recoloured(palette), unclassified, read_places(image), palette)
+    return ClassMap(image, legend.recoloured(palette), unclassified, read_training_digest(image), palette)
+
+
+def read_training_digest(image: Image) -> str:
+    with gdal_errors(f"Cannot open '{image.name}'", READ_REMEDY):
+        dataset = open_raster(image.path)
+        return dataset.GetRasterBand(image.bands[0].number).GetMetadataItem(DIGEST_KEY) or ""
 
 
 def read_legend(raster: RasterLike) -> tuple[Legend, int | None]:

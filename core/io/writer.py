@@ -10,17 +10,18 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal, gdal_array
 
+from ..bands import BandInfo
 from ..errors import OutputError
 from ..feedback import Feedback
 from ..grid import Grid, Window
 from ..legend import MapCoding
+from .band_metadata import attach_info
 from .engine import map_blocks
 from .gdal_calls import gdal_errors, open_raster
 from .image import Image
 from .layout import Layout
-from .map_legend import attach_legend, write_style
+from .map_legend import DIGEST_KEY, attach_legend, write_style
 from .staging import WRITE_REMEDY, scratch_file
-from .training_places import write_places
 
 TIFF_SUFFIXES = (".tif", ".tiff", "")
 FORMAT_OPTIONS = {
@@ -39,12 +40,13 @@ class RasterOutput:
     coding: MapCoding | None = None
     units: Sequence[tuple[float, float]] = ()  # each band's scale and offset
     band_metadata: Sequence[Mapping[str, str]] = ()
-    training_places: np.ndarray | None = None
+    training_digest: str = ""  # of the samples that trained a map
     compress: bool = True
+    band_info: Sequence[BandInfo] = ()
 
     @classmethod
-    def for_map(cls, draft: Path, coding: MapCoding, training_places: np.ndarray | None = None) -> RasterOutput:
-        return cls(draft, ["Class"], coding.dtype, coding.nodata, coding, training_places=training_places)
+    def for_map(cls, draft: Path, coding: MapCoding, training_digest: str = "") -> RasterOutput:
+        return cls(draft, ["Class"], coding.dtype, coding.nodata, coding, training_digest=training_digest)
 
     @property
     def pixel_bytes(self) -> int:
@@ -91,8 +93,6 @@ def write_results(
             _convert(output, feedback.part(0.8, 1))
         if output.coding:
             write_style(output.draft, output.coding)
-        if output.training_places is not None:
-            write_places(output.draft, grid, output.training_places)
 
 
 def _is_tiff(path: Path) -> bool:
@@ -146,6 +146,10 @@ def _describe(band: gdal.Band, output: RasterOutput, position: int) -> None:
         band.SetOffset(output.units[position][1])
     if output.band_metadata:
         band.SetMetadata(dict(output.band_metadata[position]))
+    if output.band_info:
+        attach_info(band, output.band_info[position])
+    if output.training_digest:
+        band.SetMetadataItem(DIGEST_KEY, output.training_digest)
     if output.coding:
         attach_legend(band, output.coding)
 

@@ -15,7 +15,6 @@ from ..feedback import Feedback, running
 from ..io.image import Image, PathLike, RasterLike
 from ..io.mask import Mask
 from ..io.staging import staged, write_text
-from ..io.training_places import places_of
 from ..io.vectors import FeaturesLike
 from ..model import Model
 from ..reports.classification import classification_report
@@ -72,7 +71,7 @@ def classify(
             if model_draft:
                 write_model(learnt, model_draft)
             work = BlockClassifier(learnt, area, feedback.part(trained_at, mapped_at), request)
-            counts = work.write(data.image, places_of(samples.rows, samples.columns))
+            counts = work.write(data.image, samples.digest)
             return concluded(learnt, data.image, samples, counts, report_draft, feedback.part(mapped_at, 1))
 
 

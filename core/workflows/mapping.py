@@ -43,10 +43,8 @@ class MapRequest:
     ) -> MapRequest:
         return cls(staging.draft(output), staging.optional(confidence), staging.optional(scores), count)
 
-    def outputs(
-        self, coding: MapCoding, has_probabilities: bool, training_places: np.ndarray | None = None
-    ) -> list[RasterOutput]:
-        outputs = [RasterOutput.for_map(self.map, coding, training_places)]
+    def outputs(self, coding: MapCoding, has_probabilities: bool, training_digest: str = "") -> list[RasterOutput]:
+        outputs = [RasterOutput.for_map(self.map, coding, training_digest)]
         outputs += [RasterOutput(self.confidence, ["Confidence"])] if self.confidence else []
         if self.scores:
             metadata = score_metadata(coding.legend, has_probabilities)
@@ -68,11 +66,9 @@ class BlockClassifier(ModelWork):
     def _coding(self) -> MapCoding:
         return MapCoding.of(self.classifier.legend_, self.classifier.rejects)
 
-    def write(
-        self, image: Image, training_places: np.ndarray | None = None, scheduler: str | None = None
-    ) -> np.ndarray:
+    def write(self, image: Image, training_digest: str = "", scheduler: str | None = None) -> np.ndarray:
         """Returns the pixels mapped to each class and then to unclassified, or zeros if `request.count` is off."""
-        outputs = self.request.outputs(self._coding, self.classifier.has_probabilities, training_places)
+        outputs = self.request.outputs(self._coding, self.classifier.has_probabilities, training_digest)
         halo, classes = smoothing_halo(self.model.smoothing), len(self.classifier.legend_)
         counts = np.zeros(classes + 1, np.int64)
 

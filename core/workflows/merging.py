@@ -37,7 +37,7 @@ def merge_classes(
             recoded = dict(zip(legend.codes, coding.values()[list(merging.positions)].tolist()))
             if source.unclassified is not None:
                 recoded[source.unclassified] = coding.unclassified
-            result = RasterOutput.for_map(draft, coding, source.training_places)
+            result = RasterOutput.for_map(draft, coding, source.training_digest)
             write_rasters([source.image], _recoding(recoded, coding), [result], feedback.part(0.3, 1))
         _tell(legend, merging, coding, feedback)
         return merging.legend

@@ -15,7 +15,6 @@ from ..feedback import Feedback
 from ..io.class_counts import as_codes, check_class_count
 from ..io.map_legend import ClassMap
 from ..io.opening import aligned_to
-from ..io.reader import whole_pixel_shift
 from ..io.sampling import PixelBatch, Sampler, describe_left_out
 from ..io.vectors import Features
 from ..labels import Label
@@ -89,14 +88,11 @@ class ReferenceSamples:
     def _columns(self, feedback: Feedback) -> Iterator[list[np.ndarray]]:
         seen: list[set[int]] = [set() for _ in self.maps]
         trained = np.zeros(len(self.maps), np.int64)
-        shifts = [whole_pixel_shift(self.maps[0].image.grid, each.image.grid) for each in self.maps]
         for batch in filter(_has_samples, self.sampler.batches(feedback)):
             codes = [as_codes(values[0], each.image.name) for values, each in zip(batch.values, self.maps)]
-            for which, (each, shift) in enumerate(zip(self.maps, shifts)):
+            for which, each in enumerate(self.maps):
                 seen[which].update(np.unique(codes[which]).tolist())
                 check_class_count(seen[which], each.image.name)
-                if shift is not None:
-                    trained[which] += each.was_training(batch.rows + shift[1], batch.columns + shift[0]).sum()
             yield [batch.parts, *codes]
         for each, count in zip(self.maps, trained.tolist()):
             if count:

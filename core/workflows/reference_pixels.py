@@ -9,9 +9,9 @@ import numpy as np
 from ..accuracy.matching import match_reference, rests_on_our_numbers
 from ..errors import InputError, LimitError
 from ..feedback import Feedback
+from ..footprints import among_places, places_of_runs
 from ..io.image import Image
 from ..io.sampling import PixelBatch, Sampler, describe_left_out
-from ..io.training_places import among_places, places_of_runs
 from ..io.vectors import Features
 from ..legend import Legend
 from ..samples import Samples

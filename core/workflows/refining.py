@@ -91,7 +91,7 @@ def majority_filter(
         with staged(source.image.files) as staging:
             draft = staging.draft(output)
             coding = MapCoding.of(complete_legend(source, feedback.part(0, 0.2)), source.unclassified is not None)
-            final = RasterOutput.for_map(draft, coding, source.training_places)
+            final = RasterOutput.for_map(draft, coding, source.training_digest)
             if minimum_size > 1:
                 _filter_and_sieve(source, coding, final, radius, minimum_size, feedback.part(0.2, 1))
             else:

@@ -15,11 +15,10 @@ from thematica.core.accuracy import drawing
 from thematica.core.classifiers.network import early_stopping
 from thematica.core.classifiers.shared.covariance import ClassStatistics
 from thematica.core.distinct import distinct, grouped
-from thematica.core.footprints import as_runs, run_pixels
+from thematica.core.footprints import as_runs, places_of_runs, run_pixels
 from thematica.core.grid import Grid, Window
 from thematica.core.io import burning, ground, layout
 from thematica.core.io.tables import write_points
-from thematica.core.io.training_places import places_of, places_of_runs
 from thematica.core.reports.charts import class_bars
 from thematica.core.samples import band_ranges, numbered_by_appearance
 from thematica.core.table import Points, Table
@@ -55,7 +54,7 @@ def test_places_are_the_edges_of_the_union(seed, count):
     _, rows, columns = run_pixels(runs)
     keys = set((rows << 32 | columns).tolist())
     edges = sorted(keys ^ {key + 1 for key in keys})
-    assert places_of(rows, columns).tolist() == places_of_runs(runs).tolist() == edges
+    assert places_of_runs(runs).tolist() == edges
 
 
 @pytest.mark.parametrize("shape", [(1, 3), (341, 12), (5000, 12), (3, 5000)])

@@ -12,9 +12,7 @@ from support.files import read, snapshot, write_raster
 from support.scenes import NAMES, small_pixels, small_training
 
 from thematica import core
-from thematica.core.io.image import describe_image
 from thematica.core.io.map_legend import read_legend
-from thematica.core.io.training_places import among_places, read_places
 
 
 def all_outputs(folder):
@@ -55,14 +53,10 @@ def test_a_format_that_cannot_hold_the_map_is_refused(scene, tmp_path, name):
 
 
 @pytest.mark.parametrize("suffix", ["tif", "img", "dat", "jp2", "png", "nc", "gpkg"])
-def test_training_places_are_beside_the_map_and_not_in_it(scene, tmp_path, suffix):
+def test_a_map_is_the_same_in_every_format(scene, tmp_path, suffix):
     path = tmp_path / f"map.{suffix}"
-    samples = core.classify(*scene.arguments, path).samples
-    rows, columns = np.indices((60, 90)).reshape(2, -1)
+    core.classify(*scene.arguments, path)
     assert np.array_equal(read(path), oracles.expected_map(scene))
-    assert b"TRAINING" not in path.read_bytes()
-    if suffix != "gpkg" or int(gdal.VersionInfo()) >= 3070000:  # GDAL 3.6 ignores a GeoPackage's sidecar
-        assert among_places(read_places(describe_image(path)), rows, columns).sum() == len(samples)
 
 
 def test_an_output_never_replaces_an_input(scene, tmp_path):
