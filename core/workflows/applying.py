@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..feedback import Feedback, running
 from ..io.image import PathLike, RasterLike
 from ..io.mask import Mask
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.vectors import FeaturesLike
 from ..method import Method
 from ..model import Model
@@ -18,6 +18,7 @@ from ..reports.transforms import transform_report
 from .classification import Classification, check_smoothing, concluded
 from .mapping import BlockClassifier, MapRequest
 from .models import as_model, open_image_for, write_model
+from .reporting import write_report
 from .transforms import BlockProjection
 
 
@@ -59,8 +60,7 @@ def apply_model(
                 counts = BlockClassifier(loaded, area, mapping, request).write(opened, scheduler=scheduler)
                 return concluded(loaded, opened, None, counts, report_draft, feedback.part(1, 1))
             BlockProjection(loaded, area, mapping).write(opened, request.map, scheduler=scheduler)
-            if report_draft:
-                write_text(report_draft, transform_report(loaded, opened.name, None, feedback).html())
+            write_report(report_draft, lambda: transform_report(loaded, opened.name, None, feedback), feedback)
             return Classification(loaded, None, feedback.warnings)
 
 

@@ -14,13 +14,14 @@ from ..errors import InputError
 from ..feedback import Feedback, running
 from ..io.image import Image, PathLike, RasterLike
 from ..io.mask import Mask
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.vectors import FeaturesLike
 from ..model import Model
 from ..reports.classification import classification_report
 from ..samples import Samples, band_ranges
 from .mapping import BlockClassifier, MapRequest
 from .models import model_of, write_model
+from .reporting import write_report
 from .training import TrainingData
 
 
@@ -92,7 +93,6 @@ def concluded(
 ) -> Classification:
     if model.smoothing:
         feedback.info(f"The probabilities were smoothed with a radius of {model.smoothing} pixels.")
-    if report:
-        write_text(report, classification_report(model, image.name, samples, counts, feedback).html())
+    write_report(report, lambda: classification_report(model, image.name, samples, counts, feedback), feedback)
     feedback.progress(1)
     return Classification(model, samples, feedback.warnings)

@@ -16,7 +16,7 @@ from ..io.image import Image, PathLike, RasterLike, warn_of_missing_crs
 from ..io.layout import Layout
 from ..io.mask import Mask
 from ..io.rasterising import find_footprints
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.tables import write_points
 from ..io.vectors import Features, FeaturesLike, as_features
 from ..model import Model
@@ -24,6 +24,7 @@ from ..reports.suggestion import suggestion_report
 from ..table import Points, Table
 from ..training.suggestion import Candidates, Suggestions, SuggestSettings, classifier_of, suggest
 from .models import as_model, open_image_for
+from .reporting import write_report
 
 CANDIDATES = 250_000
 CANDIDATE_VALUES = 2**24
@@ -69,8 +70,7 @@ def suggest_samples(
             points = _points(result, opened, legend.names)
             if draft:
                 write_points(draft, points)
-            if report_draft:
-                write_text(report_draft, suggestion_report(result, legend, opened.name, feedback).html())
+            write_report(report_draft, lambda: suggestion_report(result, legend, opened.name, feedback), feedback)
         return SuggestedLayer(result, points)
 
 

@@ -20,7 +20,7 @@ from ..io.layout import Layout
 from ..io.mask import Mask
 from ..io.opening import open_image
 from ..io.probe import typical_values
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.vectors import FeaturesLike
 from ..io.writer import RasterOutput
 from ..model import Model
@@ -29,6 +29,7 @@ from ..samples import Samples, band_ranges
 from .derived_bands import float_type
 from .model_work import ModelWork
 from .models import model_of, write_model
+from .reporting import write_report
 from .training import TrainingData
 
 
@@ -136,6 +137,5 @@ def _concluded(
     if drafts.model:
         write_model(model, drafts.model)
     BlockProjection(model, mask, feedback).write(image, drafts.components, drafts.compress)
-    if drafts.report:
-        write_text(drafts.report, transform_report(model, image.name, samples, feedback).html())
+    write_report(drafts.report, lambda: transform_report(model, image.name, samples, feedback), feedback)
     return model
