@@ -19,7 +19,7 @@ from qgis.core import (
 
 from ..core import Features, InputError, Raster
 from ..core.feedback import Feedback
-from ..core.io.vectors import SOURCE_FIELDS, vector_files
+from ..core.io.vectors import CARRIED_FIELDS, find_field, vector_files
 from .layers import features_of, file_of, missing_field, plain_value, raster_of
 
 Choice = TypeVar("Choice")
@@ -155,7 +155,8 @@ class Inputs:
         """A vector layer in the CRS of the raster parameter `on`. `fields` are parameters, the class field first."""
         source = self.source(name)
         wanted = [self.text(field) for field in fields if self.text(field)]
-        wanted += [name for name in SOURCE_FIELDS if fields and source.fields().lookupField(name) >= 0]
+        carried = (find_field(source.fields().names(), each) for each in CARRIED_FIELDS)
+        wanted += [each for each in carried if each and fields]
         crs = self.raster_layer(on).crs() if on else QgsCoordinateReferenceSystem()
         return features_of(source, self.vector_layer(name), wanted, crs, self._context, self.feedback)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Union
@@ -19,7 +19,9 @@ from .gdal_calls import gdal_errors
 from .image import PathLike
 
 SOURCE_FEATURE = "source_feature"  # groups the points that were taken from one polygon
-SOURCE_FIELDS = (SOURCE_FEATURE, SOURCE_FEATURE[:10])  # a Shapefile cuts the name short
+# Fields that Thematica writes for later steps. A QGIS layer always passes them to core, if it has them.
+CARRIED_FIELDS = (SOURCE_FEATURE, "sample", "stratum", "map_class")
+SHAPEFILE_NAME_LENGTH = 10
 CSV_POINTS = ["X_POSSIBLE_NAMES=x,lon,longitude,easting", "Y_POSSIBLE_NAMES=y,lat,latitude,northing"]
 
 
@@ -40,6 +42,10 @@ class Features:
                 return self.columns[candidate]
         raise InputError(f"'{self.name}' has no field '{name}'. Choose one of {listed(self.columns) or 'none'}.")
 
+    def find_field(self, name: str) -> str | None:
+        """The layer's own name for one of `CARRIED_FIELDS`, or None if it has no such field."""
+        return find_field(self.columns, name)
+
     def labels(self, class_field: str, feedback: Feedback) -> list[Label | None]:
         """Each feature's class, from a field that is checked for being one of classes."""
         origin = self.describe_field(class_field)
@@ -52,7 +58,7 @@ class Features:
 
     def group_field(self, chosen: str | None) -> str | None:
         """The chosen field, or by default source_feature if the layer has it."""
-        return chosen or next((name for name in SOURCE_FIELDS if name in self.columns), None)
+        return chosen or self.find_field(SOURCE_FEATURE)
 
     def groups(self, group_field: str | None) -> np.ndarray:
         """A number from 1 for each value of the group field. 0 is no group."""
@@ -64,6 +70,12 @@ class Features:
 
 
 FeaturesLike = Union[Features, PathLike]
+
+
+def find_field(fields: Iterable[str], name: str) -> str | None:
+    """The field that has this name, in any letter case, or the name as a Shapefile shortens it."""
+    by_key = {each.casefold(): each for each in fields}
+    return by_key.get(name.casefold()) or by_key.get(name.casefold()[:SHAPEFILE_NAME_LENGTH])
 
 
 def as_features(source: FeaturesLike, feedback: Feedback | None = None) -> Features:
