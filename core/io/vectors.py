@@ -20,7 +20,10 @@ from .image import PathLike
 
 SOURCE_FEATURE = "source_feature"  # groups the points that were taken from one polygon
 # Fields that Thematica writes for later steps. A QGIS layer always passes them to core, if it has them.
-CARRIED_FIELDS = (SOURCE_FEATURE, "sample", "stratum", "map_class")
+CARRIED_FIELDS = (
+    *(SOURCE_FEATURE, "sample", "map_class"),
+    *("stratum", "stratum_ha", "stratum_px", "stratum_n", "design_ha", "design_id"),
+)
 SHAPEFILE_NAME_LENGTH = 10
 CSV_POINTS = ["X_POSSIBLE_NAMES=x,lon,longitude,easting", "Y_POSSIBLE_NAMES=y,lat,latitude,northing"]
 
