@@ -21,6 +21,7 @@ class Footprints:
     runs: np.ndarray  # of RUN, in rising order of part
     features: np.ndarray  # (parts,) position of each part's feature in its layer
     dimensions: np.ndarray  # (parts,) POINT, LINE or AREA
+    centres: np.ndarray  # (parts, 2) the mean x and y of each part's vertices, in the grid's CRS
     extent: str  # of the layer in the grid's CRS, for messages
 
     def pixel_count(self) -> int:

@@ -38,6 +38,8 @@ class Samples:
     band_names: tuple[str, ...]
     from_areas: bool = False  # drawn as polygons, so that neighbours are known to share a class
     digest: str = ""  # tells whether other features are these, and not where these are
+    leakage: str = ""  # why validation within these samples would overestimate accuracy, and the remedy
+    source_polygon_size: float = 0.0  # for points taken from polygons, the median pixels per polygon there
 
     @classmethod
     def from_arrays(
@@ -110,6 +112,12 @@ class Samples:
         """The pixels' indices by polygon, and each polygon's start and size in those. Dissolved parts count apart."""
         order, starts = grouped(self.feature_ids, self.groups)
         return order, starts, np.diff(starts, append=len(self))
+
+    def median_polygon_size(self) -> float:
+        """In pixels, before any were removed. 0 if the samples were not drawn as polygons."""
+        if not self.from_areas:
+            return 0.0
+        return self.source_polygon_size or float(np.median(self.polygons()[2]))
 
 
 def rows_at(array: np.ndarray, indices: np.ndarray, feedback: Feedback | None = None) -> np.ndarray:

@@ -10,7 +10,7 @@ from osgeo import ogr
 
 from ..errors import InputError
 from ..feedback import Feedback
-from ..footprints import POINT, RUN, Footprints, as_runs
+from ..footprints import AREA, POINT, RUN, Footprints, as_runs
 from ..grid import Grid, describe_extent
 from .burning import Burner
 from .crs import transformation
@@ -28,7 +28,7 @@ def find_footprints(
     Once past `most_pixels` it finds no more, for the caller will refuse.
     """
     owners: list[int] = []
-    dimensions, envelopes, points = [], [], []
+    dimensions, envelopes, centres, points = [], [], [], []
     with gdal_errors(f"Cannot place the features of '{features.name}'", "Run 'Fix geometries' on the layer."):
         burner = Burner(grid, feedback, most_pixels)
         for owner, part in _parts(features, wanted, grid, feedback):
@@ -36,6 +36,7 @@ def find_footprints(
             owners.append(owner)
             dimensions.append(dimension)
             envelopes.append(envelope)
+            centres.append(envelope[::2] if dimension == POINT else _mean_vertex(part, dimension))
             if dimension == POINT:
                 points.append((number, envelope[0], envelope[2]))
             elif (window := burner.window(envelope)) and not burner.burn(part, window, number):
@@ -43,7 +44,15 @@ def find_footprints(
     runs = np.concatenate([*burner.runs(), _point_runs(np.array(points).reshape(-1, 3), grid)], dtype=RUN)
     extent = _describe_envelopes(np.array(envelopes))
     order = np.argsort(runs["part"], kind="stable")
-    return Footprints(runs[order], np.array(owners, np.int64), np.array(dimensions, np.int8), extent)
+    per_part = np.array(owners, np.int64), np.array(dimensions, np.int8), np.array(centres).reshape(-1, 2)
+    return Footprints(runs[order], *per_part, extent)
+
+
+def _mean_vertex(part: ogr.Geometry, dimension: int) -> tuple[float, float]:
+    """Unlike the centre of the bounding box, this is the same place in every CRS."""
+    vertices = set((part.GetGeometryRef(0) if dimension == AREA else part).GetPoints() or [(math.inf, math.inf)])
+    xs, ys, *_ = zip(*vertices)
+    return sum(xs) / len(xs), sum(ys) / len(ys)
 
 
 def _describe_envelopes(envelopes: np.ndarray) -> str:

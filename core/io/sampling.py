@@ -7,10 +7,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ..digest import make_digest, matching_share
 from ..distinct import stretch_starts
 from ..errors import InputError
 from ..feedback import Feedback
@@ -20,6 +22,7 @@ from .block import Block
 from .engine import map_blocks
 from .image import Image, warn_of_missing_crs
 from .layout import Layout
+from .provenance import part_keys
 from .rasterising import find_footprints, no_overlap_error
 from .vectors import Features
 
@@ -90,6 +93,24 @@ class Sampler:
     @property
     def has_areas(self) -> bool:
         return bool((self.footprints.dimensions == AREA).any())
+
+    @cached_property
+    def _keys_and_sites(self) -> tuple[np.ndarray, np.ndarray]:
+        return part_keys(self.features, self.footprints, self._images[0].grid)
+
+    @property
+    def digest(self) -> str:
+        """Lets a later step recognise this layer's samples. It does not tell where they are."""
+        (keys, sites), grid = self._keys_and_sites, self._images[0].grid
+        return make_digest(keys[sites], grid.width * grid.height)
+
+    def reused(self, digest: str) -> int:
+        """About how many of the polygons, lines or points on the image are in the digest. 0 if there is no evidence."""
+        if not digest:
+            return 0
+        keys, sites = self._keys_and_sites
+        share = matching_share(keys[sites], digest)
+        return max(1, round(share * (len(keys) - self.footprints.parts_outside()))) if share else 0
 
     def part_groups(self, group_field: str | None = None, point_blocks: bool = True) -> np.ndarray:
         """Each part's group: its value of the group field, or else itself, or for a point its spatial block."""

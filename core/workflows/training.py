@@ -63,6 +63,7 @@ class TrainingData:
             legend,
             self.image.band_names,
             sampler.has_areas,
+            sampler.digest,
         )
         self._tell(samples, describe_left_out(sampler.left_out), feedback)
         return samples
