@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Samples:
     digest: str = ""  # tells whether other features are these, and not where these are
     leakage: str = ""  # why validation within these samples would overestimate accuracy, and the remedy
     source_polygon_size: float = 0.0  # for points taken from polygons, the median pixels per polygon there
+    missing: Mapping[int, str] = field(default_factory=dict)  # by code, why a class has no pixel, and the remedy
 
     @classmethod
     def from_arrays(
