@@ -50,7 +50,7 @@ def batch_width(matrix: np.ndarray) -> int:
 
 
 def _batched(array: np.ndarray, step: int) -> np.ndarray:
-    return array.reshape(*array.shape[:-1], -1, step).swapaxes(-2, -3)
+    return array.reshape(*array.shape[:-1], array.shape[-1] // step, step).swapaxes(-2, -3)
 
 
 class Scratch(threading.local):

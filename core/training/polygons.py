@@ -21,6 +21,7 @@ LEAST_PIXELS = 4
 ALIKE_SHARE = 0.5
 SURE_SHARE = 0.9
 BATCH_VALUES = 2**19
+ROUNDING_RIDGE = 1e-12  # of a class's scatter: more than the rounding error of subtracting a polygon from it
 
 
 def edge_pixels(samples: Samples, width: int, feedback: Feedback) -> np.ndarray:
@@ -120,13 +121,13 @@ class _Judge:
         """Each one's class's mean and covariance without it. One pixel's worth of the pooled keeps that regular."""
         counts, means = self._statistics.counts[own, None], self._statistics.means[own]
         scatters, shifts = (counts[:, None] - 1) * self._statistics.covariances[own], np.zeros_like(means)
-        rest = counts - members.shape[1]
+        rest, ridges = counts - members.shape[1], ROUNDING_RIDGE * scatters * np.eye(self.band_count)
         for _, values in self._pieces(members):
             offsets = values - means[:, None]
             shifts -= offsets.sum(axis=1) / rest
             scatters -= offsets.swapaxes(1, 2) @ offsets
         scatters -= (rest * shifts)[:, :, None] * shifts[:, None]
-        return means + shifts, (scatters + self._pooled) / rest[:, None]
+        return means + shifts, (scatters + ridges + self._pooled) / rest[:, None]
 
     def _distances(self, members: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> np.ndarray:
         """The squared distances of each polygon's pixels from a Gaussian of its own."""

@@ -15,6 +15,7 @@ from ...samples import Samples, rows_at
 INDEPENDENT_SHARE = 1e-10
 ROUNDING_SHARE = 1e-24  # of a band's total variance: what float64 rounding leaves in a constant class
 TOTAL_SHARE = 1e-3  # of the total covariance, added to a singular pooled one
+POOLED_PIXELS_PER_BAND = 2
 CHUNK_VALUES, LEAST_CHUNK = 2**17, 2**12  # few enough for the cache, and enough pixels for a quick product
 
 
@@ -93,15 +94,23 @@ def finite_spreads(spreads: np.ndarray) -> np.ndarray:
 
 
 def independent_bands(covariance: np.ndarray, floor: np.ndarray | float = 0.0) -> np.ndarray:
-    """Positions of the bands that add variance to those before them: a Cholesky that skips empty pivots."""
+    """Positions of the bands that are no combination of those before them, by a Cholesky that skips the others.
+
+    A band is kept only if every kept band then still has variance that the rest do not explain, which is
+    1 / the diagonal of the inverse. The pivot alone is no test: rounding can make it large in a singular matrix.
+    """
     needed = np.maximum(INDEPENDENT_SHARE * np.diag(covariance), floor)
-    factor, kept = np.zeros_like(covariance), []
+    whitening, needed_shares = np.zeros_like(covariance), np.zeros(len(covariance))  # of each unexplained variance
     for band in range(len(covariance)):
-        column = covariance[band:, band] - factor[band:, :band] @ factor[band, :band]
-        if column[0] > needed[band]:
-            factor[band:, band] = column / np.sqrt(column[0])
-            kept.append(band)
-    return np.array(kept, np.int64)
+        earlier = whitening[:band, :band]
+        shared = earlier @ covariance[band, :band]
+        pivot = covariance[band, band] - shared @ shared
+        if pivot > needed[band]:
+            row = np.append(-shared @ earlier, 1) / np.sqrt(pivot)
+            grown = needed_shares[: band + 1] + np.square(row * np.sqrt(needed[: band + 1]))
+            if grown.max() < 1:
+                whitening[band, : band + 1], needed_shares[: band + 1] = row, grown
+    return np.flatnonzero(np.diag(whitening))
 
 
 def informative_statistics(samples: Samples, feedback: Feedback) -> tuple[np.ndarray, ClassStatistics]:
@@ -134,29 +143,49 @@ def is_singular(covariance: np.ndarray, total: np.ndarray) -> bool:
 
 
 def regular_pooled(statistics: ClassStatistics) -> np.ndarray:
-    """The pooled covariance of independent bands. If it is singular, a little of the total is added."""
+    """The pooled covariance of independent bands, which is shrunk only if it is singular."""
     pooled, total = statistics.pooled(), statistics.total()
-    return pooled + TOTAL_SHARE * total if is_singular(pooled, total) else pooled
+    return shrunk_pooled(pooled, total, statistics.counts.sum()) if is_singular(pooled, total) else pooled
+
+
+def shrunk_pooled(pooled: np.ndarray, total: np.ndarray, count: int) -> np.ndarray:
+    """A regular form of (bands, bands, ...) pooled covariances of `count` pixels.
+
+    The total gives a variance to a band that is constant in every class. It cannot help with too few pixels,
+    since its correlations are then as much due to chance as the pooled ones.
+    """
+    return _towards_diagonal(pooled + TOTAL_SHARE * total, pooled_weight(count, len(pooled)))
+
+
+def _towards_diagonal(covariances: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The variances stay, and no eigenvalue of the correlation matrix is then below `weight`."""
+    shrunk, each = (1 - weight) * covariances, np.arange(len(covariances))
+    shrunk[each, each] = covariances[each, each]
+    return shrunk
 
 
 def warn_of_singular_pooled(statistics: ClassStatistics, feedback: Feedback) -> None:
     if is_singular(statistics.pooled(), statistics.total()):
         feedback.warn(
             f"The pooled covariance of {statistics.counts.sum():,} pixels in {statistics.means.shape[1]} bands is "
-            "singular, so a little of the total covariance was added. Draw more varied areas, or use fewer bands."
+            "singular, so it was shrunk towards its diagonal. Draw more varied areas, or use fewer bands."
         )
 
 
 def regular_covariances(statistics: ClassStatistics, names: tuple[str, ...], feedback: Feedback) -> np.ndarray:
     """Healthy classes' covariances as they are, and the others shrunk towards the pooled one."""
-    covariances, total, pooled = statistics.covariances.copy(), statistics.total(), regular_pooled(statistics)
+    covariances, total, pooled = statistics.covariances.copy(), statistics.total(), statistics.pooled()
     bands = len(total)
+    if too_few_to_pool(statistics.counts, bands) or is_singular(pooled, total):
+        pooled = shrunk_pooled(pooled, total, statistics.counts.sum())
     for index, count in enumerate(statistics.counts):
         feedback.check()
         if count > bands and not is_singular(covariances[index], total):
             continue
         weight = pooled_weight(count, bands)
         covariances[index] = (1 - weight) * covariances[index] + weight * pooled
+        if is_singular(covariances[index], total):  # the pooled covariance is nearly singular in the same direction
+            covariances[index] = _towards_diagonal(covariances[index], weight)
         cause = f"only {count} pixels for {bands} bands" if count <= bands else "a singular covariance"
         feedback.warn(
             f"Class '{names[index]}' has {cause}, so its covariance was shrunk towards the pooled one. "
@@ -165,9 +194,14 @@ def regular_covariances(statistics: ClassStatistics, names: tuple[str, ...], fee
     return covariances
 
 
-def pooled_weight(counts: np.ndarray, bands: int) -> np.ndarray:
+def too_few_to_pool(counts: np.ndarray, bands: int) -> bool:
+    """Whether the pooled covariance needs shrinking too. Just short of singular, its inverse is mostly noise."""
+    return bool(counts.sum() - len(counts) < POOLED_PIXELS_PER_BAND * bands)
+
+
+def pooled_weight(counts: np.ndarray | int, bands: int) -> np.ndarray:
     """The pooled covariance weighs as much as bands + 1 pixels, the fewest that could estimate it."""
-    return (bands + 1) / (bands + counts)
+    return (bands + 1) / (bands + np.asarray(counts))
 
 
 def band_selection(used: np.ndarray, band_count: int) -> np.ndarray | slice:
