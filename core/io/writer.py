@@ -20,8 +20,9 @@ from .engine import map_blocks
 from .gdal_calls import gdal_errors, open_raster
 from .image import Image
 from .layout import Layout
-from .map_legend import DIGEST_KEY, attach_legend, write_style
-from .staging import WRITE_REMEDY, scratch_file
+from .map_legend import DIGEST_KEY, attach_legend
+from .staging import WRITE_REMEDY, scratch_file, write_text
+from .styles import style_text
 
 TIFF_SUFFIXES = (".tif", ".tiff", "")
 FORMAT_OPTIONS = {
@@ -92,7 +93,7 @@ def write_results(
         if not _is_tiff(output.draft):
             _convert(output, feedback.part(0.8, 1))
         if output.coding:
-            write_style(output.draft, output.coding)
+            write_text(output.draft.with_suffix(".qml"), style_text(output.draft, output.coding.entries()))
 
 
 def _is_tiff(path: Path) -> bool:
