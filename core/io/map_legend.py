@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import quote, unquote
 
 from osgeo import gdal
@@ -18,8 +17,6 @@ from ..legend import ClassStyle, Legend, MapCoding
 from .gdal_calls import gdal_errors, open_raster
 from .image import READ_REMEDY, Image, Raster, RasterLike, as_raster
 from .opening import open_image
-from .staging import style_mark, write_text
-from .xml import element, to_text
 
 LEGEND_KEY = "THEMATICA_LEGEND"
 SCORE_KEY = "THEMATICA_SCORE"
@@ -144,16 +141,3 @@ def read_score_classes(image: Image) -> tuple[Legend, list[int]]:
     if parsed[0].get("kind") != "probability":
         raise InputError(f"'{image.name}' holds distances, not probabilities. Run the majority filter on the map.")
     return legend, [code for code, _, _ in entries]
-
-
-def write_style(draft: Path, coding: MapCoding) -> None:
-    """A .qml that lists just the classes, where the colour table alone would give 256 rows."""
-    entries = [
-        element("paletteEntry", value=code, label=name, color=colour, alpha=255)
-        for code, name, colour in coding.entries()
-    ]
-    renderer = element(
-        "rasterrenderer", element("colorPalette", *entries), type="paletted", band=1, opacity=1, alphaBand=-1
-    )
-    style = element("qgis", element("pipe", renderer), version="3.22.0", styleCategories="Symbology")
-    write_text(draft.with_suffix(".qml"), f"<!DOCTYPE qgis>\n<!-- {style_mark(draft)} -->\n{to_text(style)}")

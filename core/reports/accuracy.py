@@ -49,6 +49,7 @@ def headline(result: Assessment, label: str = "Overall accuracy") -> list[tuple[
     return [
         (label, shown(result.overall.value, ".2%")),
         ("95% interval", interval(result.overall, ".2%")),
+        ("Mean class accuracy", shown(result.matrix.mean_class_accuracy, ".2%")),
         ("Kappa", shown(result.kappa, ".4f")),
     ]
 

@@ -15,7 +15,7 @@ from ..feedback import Feedback, running
 from ..io.block import Block
 from ..io.class_counts import complete_legend
 from ..io.image import Image, PathLike, RasterLike, describe_image
-from ..io.map_legend import ClassMap, open_map, read_score_classes
+from ..io.map_legend import ClassMap, open_map, read_score_classes, read_training_digest
 from ..io.opening import open_image
 from ..io.probe import typical_values
 from ..io.sieve import sieve
@@ -55,7 +55,8 @@ def smooth_probabilities(
             return arrays + ([np.where(missing, np.nan, shares)] if scores else [])
 
         with staged(image.files) as staging:
-            outputs = MapRequest.staged(staging, output, confidence, scores).outputs(coding, has_probabilities=True)
+            request = MapRequest.staged(staging, output, confidence, scores)
+            outputs = request.outputs(coding, has_probabilities=True, training_digest=read_training_digest(image))
             write_rasters([image], work, outputs, feedback, smoothing_halo(radius))
 
 
