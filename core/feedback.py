@@ -41,6 +41,7 @@ class Feedback:
 
     def _reset(self) -> None:
         self.warnings: list[str] = []
+        self._said: dict[str, object] = {}
         self._owner = threading.get_ident()
         self._stopped = threading.Event()
         self._undelivered: deque[tuple[Callable[[str], object], str]] = deque()
@@ -87,6 +88,11 @@ class Feedback:
         if not self._quiet:
             self._undelivered.append((self._on_info, message))
             self._deliver()
+
+    def info_once(self, message: str) -> None:
+        mark = object()
+        if not self._quiet and self._said.setdefault(message, mark) is mark:  # atomic among threads
+            self.info(message)
 
     def warn(self, message: str) -> None:
         if not self._quiet and message not in self.warnings:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .bands import BandInfo, band_label, completed, role_in_name
 from .errors import InputError, listed
 from .labels import Label, clean_label
 from .sensors import band_key
@@ -21,6 +22,7 @@ NUMBERED_BAND = re.compile(r"(?:b|band)?[ _]?(\d+)")
 NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 SUMMARY = re.compile(r"(?:grand |sub-?)?totals?:?|(?:sum|mean|median|std|stdev):?", re.IGNORECASE)
+NEAR_WAVELENGTH = 0.03  # as a share of the wavelength
 ROUNDING = 0.005  # of a sum or mean, as a spreadsheet shows it
 
 
@@ -50,14 +52,20 @@ class SpectraTable:
         ]
         return cls(name, [label for label in labels if label is not None], list(rows), bands)
 
-    def band_columns(self, bands: Mapping[int, str], band_count: int, image_name: str) -> list[int]:
-        """The column for each band in use, given as names by number: by name if all are found, else by position."""
+    def band_columns(
+        self, bands: Mapping[int, str], infos: Sequence[BandInfo], band_count: int, image_name: str
+    ) -> list[int]:
+        """The column for each band in use, given as names by number: by name or meaning, or else by position."""
         offered, wanted = [band_key(title) for title, _ in self.columns], [band_key(name) for name in bands.values()]
         if all(offered.count(key) == 1 for key in wanted) and len(set(wanted)) == len(wanted):
             return [offered.index(key) for key in wanted]
+        titles = [title for title, _ in self.columns]
+        matched, contradicted = _columns_by_meaning(titles, list(bands.values()), infos)
+        if matched:
+            return matched
         whole = len(offered) == band_count >= max(bands)
         # Some names in common show one naming scheme, in which another name is another band.
-        clash = set(offered) & set(wanted) and not _counted_from_one(offered)
+        clash = contradicted or (set(offered) & set(wanted) and not _counted_from_one(offered))
         if clash or not (whole or len(offered) == len(wanted)):
             raise InputError(
                 f"'{self.name}' has {len(offered)} columns of values ({listed(title for title, _ in self.columns)}), "
@@ -128,6 +136,35 @@ def _class_column(name: str, header: Sequence[str], class_field: str | None) -> 
     wanted = [class_field.strip().casefold()] if class_field else CLASS_COLUMNS
     named = [keys.index(key) for key in wanted if key in keys]
     return [*named, *(index for index, key in enumerate(keys) if key not in ROW_NUMBERS), 0][0]
+
+
+def _columns_by_meaning(
+    titles: Sequence[str], names: Sequence[str], infos: Sequence[BandInfo]
+) -> tuple[list[int] | None, bool]:
+    """The column of each band by label, role or wavelength, and whether both sides are described but do not match."""
+    if _counted_from_one([band_key(title) for title in titles]):
+        return None, False
+    columns = completed([BandInfo(wavelength=_wavelength_in(title)) for title in titles], titles)
+    ways = [
+        [[band_label(name) == band_label(title) != "" for title in titles] for name in names],
+        [[info.role == role_in_name(title) != "" for title in titles] for info in infos],
+        [_nearest(info, columns) for info in infos],
+    ]
+    for fits in map(np.array, ways):
+        if (fits.sum(axis=1) == 1).all() and fits.sum(axis=0).max() == 1:
+            return fits.argmax(axis=1).tolist(), False
+    return None, all(info.wavelength or info.role for info in (*infos, *columns))
+
+
+def _wavelength_in(title: str) -> float:
+    """A header that is only a number, in micrometres or nanometres."""
+    value = float(title.replace(",", ".")) if NUMBER.fullmatch(title) else 0
+    return 1000 * value if 0.3 < value < 3 and not value.is_integer() else value if 300 < value < 15_000 else 0.0
+
+
+def _nearest(band: BandInfo, columns: Sequence[BandInfo]) -> list[bool]:
+    gaps = np.array([abs(column.wavelength - band.wavelength) if column.wavelength else np.inf for column in columns])
+    return ((gaps == gaps.min()) & (gaps <= max(band.width / 2, NEAR_WAVELENGTH * band.wavelength))).tolist()
 
 
 def _counted_from_one(keys: Sequence[str]) -> bool:

@@ -42,8 +42,8 @@ class SpectralIndicesAlgorithm(Algorithm):
         indices = tr("With none chosen, and no ratio or difference given, it is NDVI.")
         sensors = [tr("From the bands' names"), *(sensor.title for sensor in SENSORS.values())]
         sensor = tr(
-            "Tells which band is red, near-infrared and so on. Names such as 'red' and 'nir' are enough, "
-            "as are Sentinel-2's if they include B8A or B12."
+            "Tells which band is red, near-infrared and so on. It is not needed if the image gives wavelengths, "
+            "if its bands have names such as 'red' and 'nir', or if it was stacked from a product's own files."
         )
         return [
             declare.image(),

@@ -34,7 +34,10 @@ class StackBandsAlgorithm(Algorithm):
             tr("Sentinel-2, baseline 04.00 or later"),
             tr("Sentinel-2, before baseline 04.00"),
         ]
-        product = tr("Declares the product's scale, offset and fill value, so that values are read as reflectance.")
+        product = tr(
+            "Declares the product's scale, offset and fill value, so that its bands are read as reflectance. "
+            "Other bands, such as a DEM, do not change. A product that does not fit the files is refused."
+        )
         clouds = tr("A Sentinel-2 SCL or Landsat QA_PIXEL band. Clouds, cirrus, cloud shadows and fill are masked.")
         return [
             declare.rasters("INPUT", tr("Rasters"), tr("The rasters, in the order of the bands.")),
@@ -67,7 +70,10 @@ class StackBandsAlgorithm(Algorithm):
 
 def _value_parameters() -> list[Parameter]:
     names = tr("One for each band, with commas between. By default they come from the files.")
-    scale = tr("Declares physical value = stored value x scale + offset, for every band. Stored values do not change.")
+    scale = tr(
+        "Declares physical value = stored value x scale + offset, for every band or for the bands of the chosen "
+        "product. Stored values do not change."
+    )
     kinds = [tr("From its name or values"), "Sentinel-2 SCL", "Landsat QA_PIXEL"]
     return [
         declare.text("NAMES", tr("Band names"), names),

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from qgis.core import (
-    QgsContrastEnhancement,
-    QgsMultiBandColorRenderer,
-    QgsRasterLayer,
-    QgsRasterMinMaxOrigin,
-    QgsSingleBandGrayRenderer,
-)
+from collections.abc import Sequence
+from dataclasses import replace
 
-from ...core.errors import InputError
-from ...core.features.roles import find_roles, sensor_of
+import numpy as np
+from qgis.core import QgsContrastEnhancement, QgsMultiBandColorRenderer, QgsRasterLayer, QgsSingleBandGrayRenderer
+
 from ...core.feedback import Feedback
-from ...core.io.gdal_calls import open_raster
+from ...core.io.image import Image, Raster
+from ...core.io.opening import open_image
+from ...core.io.probe import NoDataError, typical_values
 
 
 def components_style(layer: QgsRasterLayer) -> None:
@@ -21,33 +19,52 @@ def components_style(layer: QgsRasterLayer) -> None:
     if layer.bandCount() < 3:
         band_style(layer)
     else:
-        _composite(layer, 1, 2, 3)
+        _composite(layer, [1, 2, 3])
 
 
 def image_style(layer: QgsRasterLayer) -> None:
-    """True colour, if the bands' names tell which is which."""
-    dataset = open_raster(layer.source())
-    names = {number: dataset.GetRasterBand(number).GetDescription() for number in range(1, layer.bandCount() + 1)}
-    try:
-        roles = find_roles(("red", "green", "blue"), names, sensor_of([*names.values()]), {}, layer.name(), Feedback())
-    except InputError:
-        components_style(layer)
+    """True colour, or the first band in grey."""
+    image = open_image(layer.source(), None, Feedback(), keep_bad=True)
+    if len(image.bands) < 3:
+        band_style(layer)
     else:
-        _composite(layer, *roles.values())
+        is_8_bit = image.dtype.itemsize == 1 or image.bands[0].info.black_is_real
+        _composite(layer, image.roles().true_colour(is_8_bit))
 
 
-def _composite(layer: QgsRasterLayer, *numbers: int) -> None:
-    layer.setRenderer(QgsMultiBandColorRenderer(layer.dataProvider(), *numbers))
-    _stretch(layer)
+def _composite(layer: QgsRasterLayer, numbers: Sequence[int]) -> None:
+    renderer = QgsMultiBandColorRenderer(layer.dataProvider(), *numbers)
+    red, green, blue = _stretches(layer, numbers)
+    renderer.setRedContrastEnhancement(red)
+    renderer.setGreenContrastEnhancement(green)
+    renderer.setBlueContrastEnhancement(blue)
+    layer.setRenderer(renderer)
 
 
 def band_style(layer: QgsRasterLayer, number: int = 1) -> None:
-    layer.setRenderer(QgsSingleBandGrayRenderer(layer.dataProvider(), number))
-    _stretch(layer)
+    renderer = QgsSingleBandGrayRenderer(layer.dataProvider(), number)
+    renderer.setContrastEnhancement(*_stretches(layer, [number]))
+    layer.setRenderer(renderer)
 
 
-def _stretch(layer: QgsRasterLayer) -> None:
-    layer.setContrastEnhancement(
-        QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumMaximum,
-        QgsRasterMinMaxOrigin.Limits.CumulativeCut,
+def _stretches(layer: QgsRasterLayer, numbers: Sequence[int]) -> list[QgsContrastEnhancement]:
+    """QGIS's own percentiles use bins that are one unit wide, which fails for a band with a scale."""
+    try:
+        limits = np.percentile(typical_values(_as_drawn(layer, numbers), Feedback()), [2, 98], axis=1).T.tolist()
+    except NoDataError:
+        limits = [[0, 1]] * len(numbers)
+    stretches = [QgsContrastEnhancement(layer.dataProvider().dataType(number)) for number in numbers]
+    for stretch, (low, high) in zip(stretches, limits):
+        stretch.setMinimumValue(low)
+        stretch.setMaximumValue(high if high > low else low + 1)
+        stretch.setContrastEnhancementAlgorithm(QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumMaximum)
+    return stretches
+
+
+def _as_drawn(layer: QgsRasterLayer, numbers: Sequence[int]) -> Image:
+    image, provider = open_image(Raster(layer.source()), numbers, Feedback()), layer.dataProvider()
+    bands = (
+        replace(band, scale=provider.bandScale(band.number), offset=provider.bandOffset(band.number))
+        for band in image.bands
     )
+    return replace(image, bands=tuple(bands))

@@ -34,7 +34,7 @@ def map_blocks(
     """
     layout = layout or Layout.of(images, halo=halo)
     cells = layout.cells() if cells is None else cells
-    readers = _Readers(images, halo)
+    readers = _Readers(images, halo, feedback)
 
     def read_and_work(cell: Window) -> tuple[Window, Result]:
         feedback.check()
@@ -61,15 +61,22 @@ def map_blocks(
 class _Readers:
     """A reader of each image for each thread that asks."""
 
-    def __init__(self, images: Sequence[Image], halo: int) -> None:
-        self._images, self._halo = images, halo
+    def __init__(self, images: Sequence[Image], halo: int, feedback: Feedback) -> None:
+        self._images, self._halo, self._feedback = images, halo, feedback
         self._by_thread: dict[int, list[Reader]] = {}
 
     def read(self, window: Window) -> list[Block]:
         thread = threading.get_ident()
         if thread not in self._by_thread:
             self._by_thread[thread] = [Reader(image) for image in self._images]
-        return [reader.read(window, self._halo) for reader in self._by_thread[thread]]
+        blocks = [reader.read(window, self._halo) for reader in self._by_thread[thread]]
+        for image, reader in zip(self._images, self._by_thread[thread]):
+            if reader.found_fill:
+                self._feedback.info_once(
+                    f"'{image.name}' has pixels that are 0 in all bands. They were taken for fill, and are nodata. "
+                    "If they are real, turn off 'Treat zero fill as nodata' (ZERO_FILL)."
+                )
+        return blocks
 
     def close(self) -> None:
         for readers in self._by_thread.values():

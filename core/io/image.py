@@ -6,17 +6,19 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Union
+from typing import NamedTuple, Union
 
 import numpy as np
 from osgeo import gdal, gdal_array
 
 from ..bands import BandInfo
 from ..errors import InputError, LimitError, listed
+from ..features.roles import BandRoles
 from ..feedback import Feedback
 from ..grid import Grid
 from ..legend import ClassStyle
 from ..limits import MAX_BANDS
+from .band_metadata import BandMetadata
 from .gdal_calls import gdal_errors, open_raster
 from .storage import storage_of
 
@@ -36,6 +38,7 @@ class Raster:
     ignored_nodata: frozenset[int] = frozenset()  # bands whose declared nodata value is switched off
     styles: Mapping[int, ClassStyle] = field(default_factory=dict)  # of a map's values, as the layer shows them
     zero_fill: bool = True  # whether undeclared zero fill is nodata
+    plain: bool = False  # as format 1 models read it: only GDAL's own scale and offset, and no bad bands or zero fill
 
 
 RasterLike = Union[Raster, PathLike]
@@ -58,6 +61,13 @@ class Band:
         return self.description or f"Band {self.number}"
 
 
+class FillGroup(NamedTuple):
+    """A pixel is fill if these bands are all 0 there."""
+
+    numbers: tuple[int, ...]
+    border: bytes | None = None  # if not None, only the pixels in these runs, of type `footprints.RUN`, can be fill
+
+
 @dataclass(frozen=True)
 class Image:
     path: str
@@ -70,11 +80,17 @@ class Image:
     files: tuple[str, ...]  # every file that it is read from
     read_bytes: int  # per pixel, of everything that reading the bands in use brings into memory
     warp_to: Grid | None = None  # read on this grid, by nearest neighbour: see `opening.aligned_to`
+    file_bands: tuple[Band, ...] = ()  # all, whether in use or not
     zero_fill: bool = False  # whether undeclared zero fill is nodata
+    fill_groups: tuple[FillGroup, ...] = ()  # how that fill is found
 
     @property
     def band_names(self) -> tuple[str, ...]:
         return tuple(band.name for band in self.bands)
+
+    def roles(self, sensor: str | None = None) -> BandRoles:
+        names = {band.number: band.description for band in self.bands}
+        return BandRoles(names, {band.number: band.info for band in self.bands}, self.name, sensor)
 
     @property
     def data_band_count(self) -> int:
@@ -96,7 +112,7 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
     with gdal_errors(f"Cannot open '{source.name}'", READ_REMEDY):
         dataset = open_raster(source.path)
         _check_bands(dataset, source.name, bands)
-        every = [_describe_band(dataset, number, source) for number in range(1, dataset.RasterCount + 1)]
+        every = _describe_bands(dataset, source)
         crs = dataset.GetSpatialRef()
         wkt = source.crs or (crs.ExportToWkt(["FORMAT=WKT2_2019"]) if crs else "")
         grid = Grid(dataset.RasterXSize, dataset.RasterYSize, _transform(dataset, source.name), wkt)
@@ -110,7 +126,7 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
         raise InputError(f"'{source.name}' holds complex values in {listed(unreal)}. Convert them to amplitude first.")
     read_bytes = sum(np.dtype(band.dtype).itemsize for band in (every if interleaved else used))
     alpha = tuple(band for band in every[1:] if band.tagged_alpha)
-    return Image(source.path, source.name, grid, used, alpha, len(every), block, files, read_bytes)
+    return Image(source.path, source.name, grid, used, alpha, len(every), block, files, read_bytes, None, tuple(every))
 
 
 def _transform(dataset: gdal.Dataset, name: str) -> tuple[float, ...]:
@@ -131,6 +147,17 @@ def _check_bands(dataset: gdal.Dataset, name: str, bands: Sequence[int] | None) 
         raise InputError(f"'{name}' has no band {listed(absent)}. Choose from 1 to {count}.")
     if len(bands or range(count)) > MAX_BANDS:
         raise LimitError(f"'{name}' has {count:,} bands, and the limit is {MAX_BANDS:,}. Choose fewer bands.")
+
+
+def _describe_bands(dataset: gdal.Dataset, source: Raster) -> list[Band]:
+    metadata, bands = BandMetadata(dataset, source.path), []
+    for position, info in enumerate(metadata.infos()):
+        band = _describe_band(dataset, position + 1, source)
+        scale, offset = (band.scale, band.offset) if source.plain else metadata.calibration(position)
+        units = "reflectance" if (scale, offset) != (band.scale, band.offset) and info.wavelength else info.units
+        info = replace(info, units=units, bad=info.bad and not source.plain)
+        bands.append(replace(band, scale=scale, offset=offset, info=info))
+    return bands
 
 
 def _describe_band(dataset: gdal.Dataset, number: int, source: Raster) -> Band:

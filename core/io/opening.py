@@ -7,20 +7,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, listed
 from ..feedback import Feedback
 from ..grid import describe_extent
-from .image import Band, Image, RasterLike, describe_image, warn_of_missing_crs
+from .image import Band, Image, RasterLike, as_raster, describe_image, warn_of_missing_crs
 from .probe import ENOUGH_BLOCKS, scattered_pixels
 from .reader import whole_pixel_shift, window_under
+from .zero_fill import with_zero_fill
 
 OPAQUE_SHARE = 0.9  # of the pixels that are not transparent. Soft edges make up the rest.
 
 
-def open_image(raster: RasterLike, bands: Sequence[int] | None, feedback: Feedback) -> Image:
-    """GDAL tags a Byte GeoTIFF's fourth band as alpha by default, so the tag alone does not make a mask."""
-    bands = None if bands is None else [int(number) for number in bands]
-    image = describe_image(raster, bands)
+def open_image(raster: RasterLike, bands: Sequence[int] | None, feedback: Feedback, keep_bad: bool = False) -> Image:
+    """The given bands, or else all that hold data. Bands marked as bad are left out unless `keep_bad` is set."""
+    source, bands = as_raster(raster), None if bands is None else [int(number) for number in bands]
+    image = describe_image(source, bands)
+    # GDAL tags a Byte GeoTIFF's fourth band as alpha by default, so the tag alone does not make a mask.
     masks = []
     for band in image.alpha:
         if band.number not in (bands or ()) and _is_binary(image, band, feedback):
@@ -28,7 +30,20 @@ def open_image(raster: RasterLike, bands: Sequence[int] | None, feedback: Feedba
             feedback.info(f"Band {band.number} of '{image.name}' is an alpha band, and was taken for a mask.")
         else:
             feedback.info(f"Band {band.number} of '{image.name}' is tagged as alpha, but was taken for data.")
-    return replace(image, bands=tuple(band for band in image.bands if band not in masks), alpha=tuple(masks))
+    image = replace(image, bands=tuple(band for band in image.bands if band not in masks), alpha=tuple(masks))
+    if not bands and not keep_bad:
+        image = _without_bad_bands(image, feedback)
+    return with_zero_fill(image, feedback) if source.zero_fill and not source.plain else image
+
+
+def _without_bad_bands(image: Image, feedback: Feedback) -> Image:
+    good = tuple(band for band in image.bands if not band.info.bad)
+    if not good:
+        raise InputError(f"Every band of '{image.name}' is marked as bad. Choose the bands to use.")
+    if len(good) < len(image.bands):
+        bad = listed(band.number for band in image.bands if band.info.bad)
+        feedback.info(f"These bands of '{image.name}' are marked as bad, and were left out: {bad}.")
+    return replace(image, bands=good)
 
 
 def _is_binary(image: Image, band: Band, feedback: Feedback) -> bool:

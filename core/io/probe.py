@@ -18,6 +18,10 @@ ENOUGH_BLOCKS = 8
 PIXELS_PER_BLOCK = 2048
 
 
+class NoDataError(InputError):
+    """An image, or one of its bands, has no valid pixel where one is needed."""
+
+
 def scattered_pixels(image: Image, feedback: Feedback) -> Iterator[Block]:
     """A spread of pixels from each window, the windows in a fixed shuffled order. Stop when you have seen enough."""
     layout = Layout.of([image])
@@ -54,6 +58,6 @@ def typical_values(image: Image, feedback: Feedback) -> np.ndarray:
 def no_data_error(image: Image, has_data: np.ndarray, where: str) -> InputError:
     empty = [name for name, found in zip(image.band_names, has_data) if not found]
     if empty and len(empty) < len(image.bands):
-        return InputError(f"In '{image.name}', {listed(empty)} is nodata {where}. Leave it out of the bands.")
+        return NoDataError(f"In '{image.name}', {listed(empty)} is nodata {where}. Leave it out of the bands.")
     which = listed(empty) if empty else "one band or another"
-    return InputError(f"In '{image.name}', {which} is nodata {where}. Check the image's nodata value and coverage.")
+    return NoDataError(f"In '{image.name}', {which} is nodata {where}. Check the image's nodata value and coverage.")

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
+from itertools import chain
 
 import numpy as np
 from osgeo import gdal
 
+from ..footprints import RUN, paint
 from ..grid import Grid, Window
 from .block import Block
 from .crs import transform_points, transformation
 from .gdal_calls import gdal_errors, open_raster
-from .image import READ_REMEDY, Band, Image
+from .image import READ_REMEDY, Band, FillGroup, Image
 
 SAME_PLACE = 1e-3  # of a pixel
 EDGE_POINTS = 9
+MIN_FILL_BANDS = 3
 HOARD_BYTES = 2**25
 HOARD_BYTES_PER_SOURCE = 2**14  # so that parsing a large mosaic again stays a small part of the work
 
@@ -23,6 +26,7 @@ class Reader:
     def __init__(self, image: Image) -> None:
         self._image = image
         self._dataset: gdal.Dataset | None = None
+        self.found_fill = False
         self._least_cached = math.inf  # the low mark of GDAL's cache since the dataset was opened
         self._shift = (0, 0) if image.warp_to is None else whole_pixel_shift(image.warp_to, image.grid)
 
@@ -68,6 +72,10 @@ class Reader:
         masks = [dataset.GetRasterBand(band.number).GetMaskBand() for band in _masked(image.bands)]
         masks += [dataset.GetRasterBand(band.number) for band in image.alpha]
         unmasked = np.all([mask.ReadAsArray(*window) != 0 for mask in masks], axis=0) if masks else None
+        for group in image.fill_groups if image.zero_fill else ():
+            fill = _zero_fill(dataset, group, dict(zip(numbers, raw)), window)
+            if fill is not None and fill.any():
+                self.found_fill, unmasked = True, ~fill if unmasked is None else unmasked & ~fill
         # Each block is needed once, and GDAL's shared cache would otherwise grow to a twentieth of all memory.
         for cached in (*masks, dataset):
             cached.FlushCache()
@@ -98,6 +106,24 @@ class Reader:
         values, mask = self._read_inside(under)
         unmasked = nearest >= 0 if mask is None else (nearest >= 0) & mask.ravel()[nearest]
         return values.reshape(len(values), -1).take(nearest, axis=1), unmasked
+
+
+def _zero_fill(
+    dataset: gdal.Dataset, group: FillGroup, planes: dict[int, np.ndarray], window: Window
+) -> np.ndarray | None:
+    """Where a window is fill, given the planes that were read. None if that is nowhere."""
+    if group.border is not None:
+        return paint(np.frombuffer(group.border, RUN), window)
+    in_use = [planes[number] for number in group.numbers if number in planes]
+    if not in_use or np.count_nonzero(in_use[0]) == in_use[0].size:
+        return None
+    fill = in_use[0] == 0
+    others = [number for number in group.numbers if number not in planes][: max(0, MIN_FILL_BANDS - len(in_use))]
+    for plane in chain(in_use[1:], (dataset.GetRasterBand(number).ReadAsArray(*window) for number in others)):
+        fill &= plane == 0
+        if not fill.any():
+            return None
+    return fill
 
 
 def _masked(bands: tuple[Band, ...]) -> list[Band]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,9 +14,12 @@ from osgeo import gdal, gdal_array
 
 from ..errors import InputError
 from ..grid import Grid
+from .band_metadata import BAND_KEY, info_item
 from .crs import transform_points
 from .image import Band, Image
+from .reader import MIN_FILL_BANDS
 from .xml import Node, element, to_text
+from .zero_fill import black_is_real, has_zero_corner
 
 ALIGNED = 0.1  # of a pixel, across the whole raster
 INTERPOLATIONS = ("bilinear", "cubic")
@@ -27,6 +31,7 @@ class VirtualBand:
 
     image: Image
     band: Band
+    spectral: bool = False  # one of a scene's measured bands, and not a DEM or the like
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class VirtualStack:
     def of(
         cls, bands: Sequence[VirtualBand], grid: Grid, mask: VirtualMask | None = None, resampling: str = "nearest"
     ) -> VirtualStack:
+        bands = _with_fill_groups(bands)
         has_gaps = mask is not None or any(_has_gaps(each) or not _covers(each.image, grid) for each in bands)
         has_gaps = has_gaps or any(_blends(each, grid, resampling) and _is_real(each.band) for each in bands)
         return cls(bands, grid, *_common_storage([each.band for each in bands], has_gaps), mask, resampling)
@@ -67,6 +73,7 @@ class VirtualStack:
     def _band(self, number: int, each: VirtualBand, folder: Path | None) -> Node:
         band = each.band
         about = [element("Description", band.description)] if band.description else []
+        about.append(element("Metadata", element("MDI", info_item(band.info), key=BAND_KEY)))
         if (band.scale, band.offset) != (1, 0):
             about += [element("Offset", repr(float(band.offset))), element("Scale", repr(float(band.scale)))]
         return self._raster_band(number, *about, *self._sources(each, folder))
@@ -133,6 +140,29 @@ class VirtualStack:
             element("SrcRect", xOff=0, yOff=0, xSize=image.grid.width, ySize=image.grid.height),
             element("DstRect", xOff=left, yOff=top, xSize=right - left, ySize=bottom - top),
         ]
+
+
+def _with_fill_groups(bands: Sequence[VirtualBand]) -> list[VirtualBand]:
+    """Mark the bands that share zero fill. A VRT cannot mask it, and other bands or a nodata value would hide it."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for position, each in enumerate(bands):
+        shared = next((group for group in each.image.fill_groups if each.band.number in group.numbers), None)
+        if shared:
+            groups[each.image.path, shared.numbers].append(position)
+        elif each.spectral and each.image.zero_fill and each.image.band_count == 1 and not each.band.nodata:
+            groups[each.band.info.date].append(position)
+    marks = {}
+    for number, positions in enumerate(groups.values(), 1):
+        members, image = [bands[position].band for position in positions], bands[positions[0]].image
+        # In one or two bands a real 0 looks the same, so the source must show that it has fill.
+        if len(members) >= MIN_FILL_BANDS or (image.fill_groups and has_zero_corner(image, image.file_bands)):
+            marks.update(dict.fromkeys(positions, (number, black_is_real(members))))
+    marked = []
+    for position, each in enumerate(bands):
+        number, is_real = marks.get(position, (0, False))
+        info = replace(each.band.info, fill_group=number, black_is_real=is_real)
+        marked.append(replace(each, band=replace(each.band, info=info)))
+    return marked
 
 
 def placement(image: Image, grid: Grid) -> tuple[float, float, float, float]:

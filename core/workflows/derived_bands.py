@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..bands import BandInfo
 from ..feedback import Feedback
 from ..io.block import Block
 from ..io.image import Image, PathLike
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.writer import RasterOutput, write_rasters
 from ..reports.derived_bands import derived_bands_report
+from ..reports.document import Report
+from .reporting import write_report
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class DerivedBands:
 
     title: str
     source: Image
-    definitions: Sequence[tuple[str, str]]  # each band's name, and how it is made
+    definitions: Sequence[tuple[str, str, BandInfo]]  # each band's name, how it is made, and its description
     fill: Callable[[Block, np.ndarray], None]
     dtype: str = "float32"
     halo: int = 0
@@ -44,7 +47,9 @@ def write_derived(
     """Returns the names of the output's bands. Those of `after` come first, with their stored values and units."""
     kept = after.bands if after else ()
     images = [derived.source, after] if after and after != derived.source else [derived.source]
-    names = [band.name for band in kept] + [name for name, _ in derived.definitions]
+    names = [band.name for band in kept] + [name for name, _, _ in derived.definitions]
+    # Zero fill is written as nodata.
+    infos = [replace(band.info, fill_group=0) for band in kept] + [info for _, _, info in derived.definitions]
     units = [(band.scale, band.offset) for band in kept] + [(1.0, 0.0)] * len(derived.definitions)
     dtype = np.result_type(derived.dtype, float_type([after] if after else [])).name
     summaries: list[np.ndarray] = []
@@ -58,14 +63,16 @@ def write_derived(
         return [values]
 
     with staged(derived.source.files) as staging:
-        raster = RasterOutput(staging.draft(output), names, dtype, units=units, compress=compress)
+        raster = RasterOutput(staging.draft(output), names, dtype, units=units, compress=compress, band_info=infos)
         report_draft = staging.optional(report)
         write_rasters(images, work, [raster], feedback, derived.halo)
         feedback.info(f"Wrote {len(names)} bands: {', '.join(names)}.")
-        if report_draft:
-            rows = [(*definition, *row) for definition, row in zip(derived.definitions, _combined(summaries))]
-            page = derived_bands_report(derived.title, derived.source.name, len(kept), rows, derived.notes, feedback)
-            write_text(report_draft, page.html())
+
+        def page() -> Report:
+            rows = [(*definition[:2], *row) for definition, row in zip(derived.definitions, _combined(summaries))]
+            return derived_bands_report(derived.title, derived.source.name, len(kept), rows, derived.notes, feedback)
+
+        write_report(report_draft, page, feedback)
     return names
 
 

@@ -8,16 +8,18 @@ from functools import partial
 
 import numpy as np
 
+from ..bands import BandInfo
+from ..digest import combine_digests
 from ..errors import InputError, check_choice, check_whole
 from ..features.indices import Index, check_reflectance, named_indices, normalised_difference, ratio
-from ..features.roles import find_roles, sensor_of
 from ..feedback import Feedback, running
 from ..io.block import Block
-from ..io.image import Image, PathLike, RasterLike, describe_image
+from ..io.image import Band, Image, PathLike, RasterLike, describe_image
 from ..io.opening import open_image
 from ..io.probe import typical_values
-from ..sensors import ROLES, SENSORS, check_calibration
+from ..sensors import PRODUCT_TITLES, PRODUCTS, ROLES, SENSORS, check_calibration
 from .derived_bands import DerivedBands, write_derived
+from .presets import product_calibration, with_fill
 
 CHUNK_PIXELS = 2**15
 UNITS_REMEDY = "Give the product's scale and offset, or choose the product in 'Stack bands'."
@@ -48,23 +50,27 @@ def spectral_indices(
     names = [indices] if isinstance(indices, str) else list(indices or ([] if ratios or differences else ["ndvi"]))
     with running(feedback) as feedback:
         whole = open_image(image, None, feedback)
-        descriptions = {band.number: band.description for band in whole.bands}
-        sensor = check_choice(sensor, SENSORS, "sensor") if sensor else sensor_of(list(descriptions.values()))
+        band_roles = whole.roles(check_choice(sensor, SENSORS, "sensor") if sensor else None)
+        sensor = band_roles.sensor
         chosen = [index for name in dict.fromkeys(names) for index in named_indices(name, sensor)]
         wanted = [role for role in ROLES if any(role in index.roles for index in chosen)]
-        found = find_roles(wanted, descriptions, sensor, roles or {}, whole.name, feedback)
+        found = band_roles.find(wanted, roles or {}, feedback)
         chosen += _pair_indices(image, ratios, differences)
         numbers = {role: found.get(str(role), role) for index in chosen for role in index.roles}
         used = sorted({check_whole(number, "band number", 1) for number in numbers.values()})
-        source = _in_units(open_image(image, used, feedback.quiet()), scale, offset)
+        source = _in_units(open_image(image, used, feedback.quiet()), scale, offset, feedback)
         positions = {role: used.index(check_whole(number, "band number", 1)) for role, number in numbers.items()}
         _check_units(source, chosen, positions, sensor, feedback)
         notes = [f"{role}: band {found[role]}, '{source.band_names[positions[role]]}'" for role in found]
         for note in notes:
             feedback.info(note)
-        definitions = [(index.name, index.formula) for index in chosen]
+        definitions = [
+            (index.name, index.formula, _info(index, [source.bands[positions[role]] for role in index.roles]))
+            for index in chosen
+        ]
         derived = DerivedBands("Spectral indices", source, definitions, partial(_fill, chosen, positions), notes=notes)
-        return write_derived(derived, whole if append else None, output, report, compress, feedback)
+        after = open_image(image, None, feedback.quiet(), keep_bad=True) if append else None
+        return write_derived(derived, after, output, report, compress, feedback)
 
 
 def _pair_indices(image: RasterLike, ratios: Pairs, differences: Pairs) -> list[Index]:
@@ -79,12 +85,24 @@ def _pair_indices(image: RasterLike, ratios: Pairs, differences: Pairs) -> list[
     return found
 
 
-def _in_units(image: Image, scale: float | None, offset: float | None) -> Image:
+def _info(index: Index, bands: Sequence[Band]) -> BandInfo:
+    dates, digests = {band.info.date for band in bands}, (band.info.training_digest for band in bands)
+    date = dates.pop() if len(dates) == 1 else ""
+    return BandInfo(date=date, transform=index.name, training_digest=combine_digests(*digests))
+
+
+def _in_units(image: Image, scale: float | None, offset: float | None, feedback: Feedback) -> Image:
+    """The counts of a known product become reflectance, unless the file or the user gives a scale or an offset."""
     check_calibration(scale, offset)
-    bands = (
-        replace(band, scale=scale or band.scale, offset=band.offset if offset is None else offset)
-        for band in image.bands
-    )
+    bands = []
+    for band in image.bands:
+        own = band.scale, band.offset
+        if own == (1, 0) and band.info.product in PRODUCTS and offset is None:
+            product = product_calibration(band, band.info.product)
+            if scale in (None, product.scale):
+                own, band = product[:2], with_fill(band, product.fill)
+                feedback.info_once(f"'{image.name}' was read as {PRODUCT_TITLES[band.info.product]}.")
+        bands.append(replace(band, scale=scale or own[0], offset=own[1] if offset is None else offset))
     return replace(image, bands=tuple(bands))
 
 

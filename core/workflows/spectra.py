@@ -65,7 +65,8 @@ def classify_by_spectra(
 
 def _model(matcher: SpectralMatcher, table: SpectraTable, image: Image, feedback: Feedback) -> Model:
     """It records the image's range and not the table's, whose units do not matter to these rules."""
-    chosen = table.band_columns({band.number: band.name for band in image.bands}, image.data_band_count, image.name)
+    names, infos = {band.number: band.name for band in image.bands}, [band.info for band in image.bands]
+    chosen = table.band_columns(names, infos, image.data_band_count, image.name)
     typical = typical_values(image, feedback)
     matcher.fit_spectra(table.values(chosen, signed=typical.min() < 0), table.labels, feedback)
     pairs = [f"{table.columns[column][0]} = {name}" for column, name in zip(chosen, image.band_names)]

@@ -6,26 +6,35 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, LimitError, check_choice
+from ..bands import THERMAL_NANOMETRES, band_label, completed, role_in_name, short_band_name
+from ..errors import InputError, LimitError, check_choice, listed
 from ..feedback import Feedback, running
 from ..grid import Grid, Window
 from ..io.block import Block
-from ..io.image import Band, Image, PathLike, Raster, RasterLike, describe_image, stored_ranges, warn_of_missing_crs
+from ..io.image import Image, PathLike, Raster, RasterLike, describe_image, warn_of_missing_crs
 from ..io.opening import aligned_to, open_image
 from ..io.probe import typical_values
 from ..io.staging import staged, write_text
 from ..io.vrt import VirtualBand, VirtualMask, VirtualStack, placement
 from ..io.writer import RasterOutput, write_rasters
 from ..limits import MAX_BANDS
-from ..sensors import CLOUD_TYPES, PRODUCTS, SCL_CLASSES, calibration, check_calibration, clear_sky, short_band_name
+from ..sensors import CLOUD_TYPES, PRODUCTS, SCL_CLASSES, check_calibration, clear_sky
+from . import presets
 
 RESOLUTIONS = ("finest", "coarsest", "first")
 EXTENTS = ("union", "intersection")
 RESAMPLINGS = ("nearest", "bilinear", "cubic", "average")
 FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".img")
+
+
+class _Overrides(NamedTuple):
+    scale: float | None
+    offset: float | None
+    fill: float | None
 
 
 def stack_bands(
@@ -51,18 +60,17 @@ def stack_bands(
     """
     if not rasters or isinstance(rasters, (str, Path, Raster)):
         raise InputError("There is nothing to stack. Give a list of rasters.")
+    check_calibration(scale, offset)
+    given = _Overrides(scale, offset, fill)
     with running(feedback) as feedback:
-        images = [open_image(raster, None, feedback) for raster in rasters]
+        images = [open_image(raster, None, feedback, keep_bad=True) for raster in rasters]
         sources = [VirtualBand(image, band) for image in images for band in image.bands]
         if len(sources) > MAX_BANDS:
             raise LimitError(
                 f"The stack would have {len(sources):,} bands, and the limit is {MAX_BANDS:,}. Stack fewer rasters."
             )
         names = _band_names(sources, names)
-        bands = [
-            replace(each, band=replace(_calibrated(each, product, scale, offset, fill), description=name))
-            for each, name in zip(sources, names)
-        ]
+        bands = _calibrated([_renamed(each, name) for each, name in zip(sources, names)], product, given, feedback)
         base = _common_grid(images, resolution, extent, feedback)
         mask = None if clouds is None else _cloud_mask(clouds, cloud_type, base, feedback)
         stack = VirtualStack.of(bands, base.grid, mask, check_choice(resampling, RESAMPLINGS, "resampling"))
@@ -86,9 +94,9 @@ def write_stack(stack: VirtualStack, draft: Path, feedback: Feedback) -> None:
     fill = np.array(stack.nodata or 0, stack.dtype)
     image = describe_image(Raster(stack.text(), "the stacked rasters"))
     units = [(band.scale, band.offset) for band in image.bands]
-    write_rasters(
-        [image], copy, [RasterOutput(draft, image.band_names, stack.dtype, stack.nodata, units=units)], feedback
-    )
+    infos = [band.info for band in image.bands]
+    output = RasterOutput(draft, image.band_names, stack.dtype, stack.nodata, units=units, band_info=infos)
+    write_rasters([image], copy, [output], feedback)
 
 
 def _stem(image: Image) -> str:
@@ -120,20 +128,49 @@ def _default_names(each: VirtualBand) -> tuple[str, str]:
     return description or f"{stem} {each.band.number}", f"{stem} {description or each.band.number}"
 
 
+def _renamed(each: VirtualBand, name: str) -> VirtualBand:
+    """A new name that gives the band another role or label outranks what the old name implied."""
+    band, info = each.band, each.band.info
+    old_label = band_label(band.description) or band_label(_stem(each.image))
+    other_role = info.role and role_in_name(name) not in ("", info.role)
+    if other_role or (old_label and band_label(name) not in ("", old_label)):
+        info = replace(info, wavelength=0.0, width=0.0, role="")
+    if "ST_B" in each.image.name.upper() and not info.wavelength:
+        info = completed([info], [_stem(each.image)])[0]
+    return replace(each, band=replace(band, description=name, info=info))
+
+
 def _calibrated(
-    each: VirtualBand, product: str | None, scale: float | None, offset: float | None, fill: float | None
-) -> Band:
-    band = each.band
-    defaults: tuple[float, float, float | None] = (band.scale, band.offset, None)
+    sources: Sequence[VirtualBand], product: str | None, given: _Overrides, feedback: Feedback
+) -> list[VirtualBand]:
+    """A product changes only its own bands. Without one, the given values apply to every band."""
+    infos = completed([each.band.info for each in sources], [each.band.description for each in sources])
+    sources = [replace(each, band=replace(each.band, info=info)) for each, info in zip(sources, infos)]
+    spectral = presets.are_spectral(sources)
+    own = [each for each, is_spectral in zip(sources, spectral) if is_spectral]
     if product:
-        defaults = calibration(check_choice(product, PRODUCTS, "product"), f"{each.image.name} {band.description}")
-        if np.dtype(band.dtype).kind == "f":
-            raise InputError(f"'{each.image.name}' holds reals, not a product's counts. Choose no product for it.")
-    scale, offset = defaults[0] if scale is None else scale, defaults[1] if offset is None else offset
-    check_calibration(scale, offset)
-    fills = [(value, value) for value in (defaults[2] if fill is None else fill,) if value is not None]
-    nodata = dict.fromkeys([*band.nodata, *stored_ranges(fills, np.dtype(band.dtype))])
-    return replace(band, scale=scale, offset=offset, nodata=tuple(nodata))
+        _check_product(own, check_choice(product, PRODUCTS, "product"), given, feedback)
+    if product and len(own) < len(sources):
+        others = listed(each.band.name for each, is_spectral in zip(sources, spectral) if not is_spectral)
+        feedback.info(f"These bands are not the product's, and keep their values and nodata: {others}.")
+    labels = {band_label(each.band.description) for each in own if each.band.info.wavelength < THERMAL_NANOMETRES}
+    result = []
+    for each, is_spectral in zip(sources, spectral):
+        band = presets.calibrated(each, product, labels) if product and is_spectral else each.band
+        if is_spectral or not product:
+            band = replace(band, nodata=each.band.nodata) if given.fill is not None else band
+            offset = band.offset if given.offset is None else given.offset
+            band = replace(presets.with_fill(band, given.fill), scale=given.scale or band.scale, offset=offset)
+        result.append(replace(each, band=band, spectral=is_spectral))
+    return result
+
+
+def _check_product(own: Sequence[VirtualBand], product: str, given: _Overrides, feedback: Feedback) -> None:
+    if not own:
+        raise InputError("None of the bands is a spectral band of that product. Choose no product, or name the bands.")
+    presets.check_types(own)
+    if given.scale is None and given.offset is None:
+        presets.check_fit(own, product, feedback)
 
 
 def _common_grid(images: Sequence[Image], resolution: str, extent: str, feedback: Feedback) -> Image:

@@ -48,13 +48,17 @@ def local_statistics(
         origins = [typical_value(values) for values in typical_values(stored, feedback)]
         side = 2 * radius + 1
         definitions = [
-            (f"{name} {WORDS[each][0]} {side}x{side}", f"{WORDS[each][1]} of {name} over {side} x {side} pixels")
-            for name in source.band_names
+            (
+                f"{band.name} {WORDS[each][0]} {side}x{side}",
+                f"{WORDS[each][1]} of {band.name} over {side} x {side} pixels",
+                band.info.derived(f"{WORDS[each][0]} {side}x{side}"),
+            )
+            for band in source.bands
             for each in wanted
         ]
         fill = partial(_fill, wanted, origins, feedback)
         derived = DerivedBands("Local statistics", source, definitions, fill, float_type([source]), radius)
-        after = open_image(image, None, feedback.quiet()) if append else None
+        after = open_image(image, None, feedback.quiet(), keep_bad=True) if append else None
         return write_derived(derived, after, output, report, compress, feedback)
 
 
