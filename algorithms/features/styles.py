@@ -57,7 +57,9 @@ def _stretches(layer: QgsRasterLayer, numbers: Sequence[int]) -> list[QgsContras
     for stretch, (low, high) in zip(stretches, limits):
         stretch.setMinimumValue(low)
         stretch.setMaximumValue(high if high > low else low + 1)
-        stretch.setContrastEnhancementAlgorithm(QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumMaximum)
+        stretch.setContrastEnhancementAlgorithm(
+            QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumMaximum
+        )
     return stretches
 
 

@@ -17,11 +17,13 @@ from ..distinct import expanded
 from ..feedback import Feedback
 from ..footprints import RUN, runs_of_masks
 from ..grid import Grid, Window
+from ..samples import Samples
 from .block import Block
 from .engine import map_blocks
 from .image import Band, FillGroup, Image
 from .reader import MIN_FILL_BANDS, Reader
 
+NEAR_DEVIATIONS = 2
 MIN_EDGE_SHARE = 0.5  # a border runs along the image's edges for at least this share of its shorter side
 
 
@@ -109,3 +111,17 @@ def _connected_regions(runs: np.ndarray) -> np.ndarray:
         while (regions != regions[regions]).any():
             regions = regions[regions]
     return regions
+
+
+def zeros_are_data(without_zeros: Samples, with_zeros: Samples) -> bool:
+    """Whether training pixels show that 0 is a real value. A polygon that merely overlaps the fill does not.
+
+    It is real if most of a class is 0, or if 0 lies within the spread of a class that has such pixels.
+    """
+    for kept, every in zip(without_zeros.members(), with_zeros.members()):
+        if len(kept) == len(every):
+            continue
+        values = without_zeros.values[kept]
+        if 2 * len(kept) <= len(every) or (np.abs(values.mean(axis=0)) <= NEAR_DEVIATIONS * values.std(axis=0)).all():
+            return True
+    return False

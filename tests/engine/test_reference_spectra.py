@@ -140,7 +140,7 @@ def test_a_pixel_without_a_shape_is_unclassified(method, level, word, with_score
     pixels = small_pixels().astype(float)
     pixels[:, 0, :5] = level
     outputs = {name: tmp_path / f"{name}.tif" for name in ("scores", "confidence") if with_scores}
-    image = write_raster(tmp_path / "dark.tif", pixels)
+    image = core.Raster(write_raster(tmp_path / "dark.tif", pixels), zero_fill=False)
     core.classify(image, *scene.arguments[1:], tmp_path / "map.tif", method, feedback=log, **outputs)
     assert np.flatnonzero(read(tmp_path / "map.tif") == 0).tolist() == [0, 1, 2, 3, 4]
     assert all(np.isfinite(read(path)).all() for path in outputs.values())
