@@ -6,17 +6,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from qgis.core import QgsContrastEnhancement, QgsMultiBandColorRenderer, QgsRasterLayer, QgsSingleBandGrayRenderer
+from qgis.core import (
+    QgsContrastEnhancement,
+    QgsMultiBandColorRenderer,
+    QgsRasterLayer,
+    QgsRasterRenderer,
+    QgsSingleBandGrayRenderer,
+)
 
 from ...core.feedback import Feedback
-from ...core.io.image import Image, Raster
+from ...core.io.image import Image, describe_image
 from ...core.io.opening import open_image
 from ...core.io.probe import NoDataError, typical_values
 
 
 def components_style(layer: QgsRasterLayer) -> None:
     """The first three as red, green and blue, or the first in grey."""
-    if layer.bandCount() < 3:
+    if describe_image(layer.source()).band_count < 3:
         band_style(layer)
     else:
         _composite(layer, [1, 2, 3])
@@ -38,12 +44,19 @@ def _composite(layer: QgsRasterLayer, numbers: Sequence[int]) -> None:
     renderer.setRedContrastEnhancement(red)
     renderer.setGreenContrastEnhancement(green)
     renderer.setBlueContrastEnhancement(blue)
-    layer.setRenderer(renderer)
+    _use(renderer, layer)
 
 
 def band_style(layer: QgsRasterLayer, number: int = 1) -> None:
     renderer = QgsSingleBandGrayRenderer(layer.dataProvider(), number)
     renderer.setContrastEnhancement(*_stretches(layer, [number]))
+    _use(renderer, layer)
+
+
+def _use(renderer: QgsRasterRenderer, layer: QgsRasterLayer) -> None:
+    """QGIS shows a mask band as one more band, after the file's own."""
+    if layer.bandCount() > describe_image(layer.source()).band_count:
+        renderer.setAlphaBand(layer.bandCount())
     layer.setRenderer(renderer)
 
 
@@ -64,7 +77,7 @@ def _stretches(layer: QgsRasterLayer, numbers: Sequence[int]) -> list[QgsContras
 
 
 def _as_drawn(layer: QgsRasterLayer, numbers: Sequence[int]) -> Image:
-    image, provider = open_image(Raster(layer.source()), numbers, Feedback()), layer.dataProvider()
+    image, provider = open_image(layer.source(), numbers, Feedback()), layer.dataProvider()
     bands = (
         replace(band, scale=provider.bandScale(band.number), offset=provider.bandOffset(band.number))
         for band in image.bands

@@ -16,6 +16,7 @@ from ..bands import BandInfo, band_label, completed, nanometres
 from ..sensors import Scene, date_in, scene_of_file, sentinel_product
 
 BAND_KEY = "THEMATICA_BAND"
+DIGEST_KEY = "THEMATICA_TRAINING_DIGEST"  # of a map
 DATE_KEYS = ("acquisitiondatetime", "acquisition_time", "acquisition_date", "date_acquired", "product_start_time")
 ENVI_SENSORS = {"landsat tm": "landsat-tm", "landsat etm": "landsat-etm", "landsat oli": "landsat-oli"}
 MODIS_DIVISOR = 10_000
@@ -82,6 +83,7 @@ class BandMetadata:
             role="nir" if gdal.GetColorInterpretationName(band.GetColorInterpretation()) == "NIR" else "",
             units=band.GetUnitType(),
             date=_date(own) or self._scene.date,
+            training_digest=own.get(DIGEST_KEY.lower(), ""),
             bad=own.get("bbl", "").strip() in ("0", "0.0"),
         )
         # A product's folder also holds quality bands and angles, and users name their own results after the scene.

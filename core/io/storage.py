@@ -19,6 +19,8 @@ TILE = 256  # of outputs
 def storage_of(dataset: gdal.Dataset, number: int = 1, depth: int = 0) -> tuple[tuple[str, ...], tuple[int, int]]:
     """The files behind a raster, and its block size. A VRT's own blocks mean nothing, so it takes its sources'."""
     files = tuple(dataset.GetFileList() or ())
+    if files and dataset.GetDescription().startswith("GPKG:"):  # so that outputs can join it in the GeoPackage
+        files = (f"{files[0]}|layername={dataset.GetDescription().rpartition(':')[2]}", *files[1:])
     if dataset.GetDriver().ShortName == "ENVI":
         _check_length(dataset, files[0])
     width, height = dataset.GetRasterBand(number).GetBlockSize()

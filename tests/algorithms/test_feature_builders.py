@@ -3,7 +3,7 @@ import pytest
 from osgeo import gdal
 from qgis.core import QgsProcessingException, QgsProject
 from support.files import band_names, read, write_raster
-from support.scenes import small_pixels, small_training
+from support.scenes import shared, small_pixels, small_training
 
 from thematica import core
 
@@ -113,3 +113,47 @@ def test_local_statistics_feed_a_classifier(run, scene, outputs, tmp_path):
 def test_mistakes_are_explained(run, image, outputs, algorithm, settings, message):
     with pytest.raises(QgsProcessingException, match=message):
         run(algorithm, INPUT=image, **settings, **outputs)
+
+
+def drawn(layer):
+    """The layer's red, green and blue as QGIS renders them."""
+    block = layer.renderer().block(1, layer.extent(), layer.width(), layer.height())
+    return np.frombuffer(bytes(block.data()), np.uint8).reshape(-1, 4)[:, 2::-1].T
+
+
+@pytest.mark.parametrize("suffix", ["vrt", "tif"])
+@pytest.mark.parametrize(
+    ("pattern", "product", "expected"),
+    [
+        ("LC08_L2SP_008059_20191201_20200825_02_T1_SR_B{}", 1, [4, 3, 2]),
+        ("LE07_L2SP_008059_20011201_20200825_02_T1_SR_B{}", 1, [3, 2, 1]),
+        ("LT52240631988227CUB02_B{}", 0, [3, 2, 1]),
+        ("T21MXT_20230101T140051_B0{}", 2, [4, 3, 2]),
+        ("lsat7_2000_{}0", 0, [3, 2, 1]),
+    ],
+)
+def test_a_stack_opens_in_true_colour(run, tmp_path, suffix, pattern, product, expected):
+    counts = small_pixels()[[0, 1, 2, 3, 0]] + 8000
+    files = [write_raster(tmp_path / f"{pattern.format(at)}.tif", plane) for at, plane in enumerate(counts, 1)]
+    run("stackbands", load=True, INPUT=files, PRODUCT=product, OUTPUT=tmp_path / f"stack.{suffix}")
+    (layer,) = QgsProject.instance().mapLayers().values()
+    assert layer.renderer().usesBands() == expected
+    for shown, band in zip(drawn(layer), expected):
+        assert np.corrcoef(shown, counts[band - 1].ravel())[0, 1] > 0.98
+        assert (shown.min(), shown.max()) == (0, 255)
+
+
+def test_a_masked_virtual_stack_is_styled(run, image, tmp_path):
+    clouds = write_raster(tmp_path / "SCL.tif", np.resize(np.array([4, 4, 9], np.uint8), (60, 90)))
+    run("stackbands", load=True, INPUT=[image], CLOUDS=clouds, OUTPUT=tmp_path / "stack.vrt")
+    (layer,) = QgsProject.instance().mapLayers().values()
+    shown = drawn(layer).reshape(3, 60, 90)
+    assert not shown[:, :, 2::3].any()
+    assert shown[:, :, ::3].mean() > 50
+
+
+def test_modis_files_stack_and_give_savi(run, tmp_path):
+    files = [str(shared("cases", "modis_scale_10000", f"{name}.tif")) for name in ("blue", "red", "nir")]
+    run("stackbands", load=True, INPUT=files, OUTPUT=tmp_path / "stack.vrt")
+    run("spectralindices", load=True, INPUT=tmp_path / "stack.vrt", INDICES=[2], OUTPUT=tmp_path / "savi.tif")
+    assert read(tmp_path / "savi.tif")[0, -1] == pytest.approx(-0.0789, abs=1e-4)
