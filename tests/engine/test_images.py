@@ -34,7 +34,7 @@ def expected_with_hole(scene, folder, pixels=None):
         ("int16", 1, -3000),
         ("int32", 1, 2_000_000_000),
         ("uint32", 1000, 0),
-        ("int64", 1, 10**12),
+        pytest.param("int64", 1, 10**12, marks=pytest.mark.skipif(not hasattr(gdal, "GDT_Int64"), reason="GDAL < 3.5")),
         ("float32", 2.0**-100, 0),
         ("float32", 1, -1000),
         ("float64", 1e-4, 1e5),
@@ -86,10 +86,10 @@ def test_nodata_that_the_type_cannot_hold_masks_nothing(scene, tmp_path):
 @pytest.mark.parametrize("internal", ["YES", "NO"])
 def test_mask_band(scene, tmp_path, internal):
     expected = expected_with_hole(scene, tmp_path)
-    gdal.SetThreadLocalConfigOption("GDAL_TIFF_INTERNAL_MASK", internal)
+    gdal.SetConfigOption("GDAL_TIFF_INTERNAL_MASK", internal)
     dataset = gdal.Open(scene.image, gdal.GA_Update)
     dataset.CreateMaskBand(gdal.GMF_PER_DATASET)
-    gdal.SetThreadLocalConfigOption("GDAL_TIFF_INTERNAL_MASK", None)
+    gdal.SetConfigOption("GDAL_TIFF_INTERNAL_MASK", None)
     dataset.GetRasterBand(1).GetMaskBand().WriteArray((expected != 255) * np.uint8(255))
     del dataset
     assert np.array_equal(classified(scene, scene.image, tmp_path), expected)
