@@ -23,6 +23,10 @@ FOLDED_VALUES = 2**12
 PIECE_VALUES = 2**17
 COPIES_BYTES = 2**31
 PER_PIXEL = ("values", "codes", "groups", "feature_ids", "rows", "columns")
+CLEANED = (
+    "These samples were purified or refined. They lack the pixels that are hardest to classify, so an accuracy on them "
+    "would be too high. Cross-validate the original samples, and give the cleaning as one of the `steps`."
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,17 @@ class Samples:
         taken: dict[str, Any] = {name: rows_at(getattr(self, name), selection, feedback) for name in PER_PIXEL}
         return replace(self, **taken)
 
+    def cleaned_to(self, kept: Samples) -> Samples:
+        """`kept` is what cleaning left of these samples. It remembers their polygons, and that it was cleaned."""
+        if len(kept) == len(self) and np.array_equal(kept.codes, self.codes):
+            return kept
+        return replace(kept, leakage=self.leakage or CLEANED, source_polygon_size=self.median_polygon_size())
+
+    def check_validation(self) -> None:
+        """Refuse to score a classifier on these samples, if the result would be too high."""
+        if self.leakage:
+            raise InputError(self.leakage)
+
     def copies_at_once(self) -> int:
         """How many threads may each work on a copy, so that many cores do not multiply a large set's memory."""
         return max(1, min(core_count(), COPIES_BYTES // (1 + sum(getattr(self, name).nbytes for name in PER_PIXEL))))
@@ -111,8 +126,11 @@ class Samples:
         return np.split(grouped(self.codes)[0], np.cumsum(self.counts())[:-1])
 
     def polygons(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The pixels' indices by polygon, and each polygon's start and size in those. Dissolved parts count apart."""
-        order, starts = grouped(self.feature_ids, self.groups)
+        """The pixels' indices by polygon, and each polygon's start and size in those.
+
+        Dissolved parts count apart, and so do the pixels of a polygon that were given another class.
+        """
+        order, starts = grouped(self.feature_ids, self.groups, self.codes)
         return order, starts, np.diff(starts, append=len(self))
 
     def median_polygon_size(self) -> float:

@@ -26,7 +26,7 @@ class SplitSamplesAlgorithm(Algorithm):
     key = "splitsamples"
     title = tr("Split samples")
     section = TRAINING
-    page = "accuracy.md"
+    page = "validation.md"
     keywords = ("subset features", "train test split", "hold out", "validation", "stratified")
     help = tr(
         "Divides a layer at random into training and validation, class by class, and keeps all its fields.\n\n"

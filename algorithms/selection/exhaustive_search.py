@@ -14,8 +14,8 @@ class ExhaustiveSearchAlgorithm(SearchAlgorithm):
     help = tr(
         "Classifies the training areas with every subset of the bands, cross-validated by polygon, and keeps the "
         "subset with the least error. Separability breaks a tie.\n\n"
-        "It suits images of up to about 20 bands. For more, use 'Sequential search'. The winner's error is "
-        "optimistic, so assess the map with independent reference data."
+        "It suits images of up to about 20 bands. For more, use 'Sequential search'. SCORE is the error "
+        "with the whole search repeated in each fold."
     )
     method = ExhaustiveSearch
-    score = tr("Cross-validated error, from 0 to 1")
+    score = tr("Nested cross-validation error, from 0 to 1")

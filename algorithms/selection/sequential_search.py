@@ -20,11 +20,11 @@ class SequentialSearchAlgorithm(SearchAlgorithm):
     help = tr(
         "Chooses among many bands, such as a hyperspectral image's. It adds the band that helps most, and after "
         "each step drops any band that has become needless. With 0 for the number, it tries sizes up to 30.\n\n"
-        "It finds a good subset, though not always the best. The winner's error is optimistic, so assess the map "
-        "with independent reference data."
+        "It finds a good subset, though not always the best. In a search by error, SCORE is the error with the "
+        "whole search repeated in each fold."
     )
     method = SequentialSearch
-    score = tr("Cross-validated error from 0 to 1, or the Bhattacharyya distance")
+    score = tr("Nested cross-validation error from 0 to 1, or the Bhattacharyya distance")
 
     def settings(self) -> list[Parameter]:
         help = tr(

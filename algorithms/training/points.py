@@ -12,8 +12,8 @@ from ..translation import tr
 
 def kept_output() -> Parameter:
     help = tr(
-        "A point for each kept pixel, to train on with the same class field. Its source_feature names the polygon "
-        "or group that it came from, so that validation never splits one."
+        "A point for each kept pixel, to train on with the same class field. Its other fields record the polygon "
+        "and the group that it came from, so that the points train as the polygons did."
     )
     return declare.vector_output("OUTPUT", tr("Kept samples"), help, declare.POINTS, optional=False)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from qgis.core import QgsProcessingOutputNumber
 
 from ...core.feedback import Feedback
@@ -42,7 +44,7 @@ class RefineTrainingAlgorithm(Algorithm):
             *declare.advanced(
                 declare.choice("ACTION", tr("Pixels that fail"), action, [tr("Drop"), tr("Relabel")]),
                 declare.real("TARGET", tr("Target accuracy"), target, usual.target, 0, 1),
-                declare.integer("ROUNDS", tr("Most rounds"), rounds, usual.rounds, 1, MOST_ROUNDS),
+                declare.integer("ROUNDS", tr("Maximum rounds"), rounds, usual.rounds, 1, MOST_ROUNDS),
                 declare.integer("FOLDS", tr("Folds"), folds, usual.folds, *FOLD_RANGE),
                 declare.seed(),
             ),
@@ -55,6 +57,7 @@ class RefineTrainingAlgorithm(Algorithm):
     def values(self) -> list[QgsProcessingOutputNumber]:
         return [
             QgsProcessingOutputNumber("OVERALL_ACCURACY", tr("Held-out accuracy after refining, from 0 to 1")),
+            QgsProcessingOutputNumber("MEAN_CLASS_ACCURACY", tr("Held-out mean class accuracy after refining")),
             QgsProcessingOutputNumber("INITIAL_ACCURACY", tr("Held-out accuracy before refining, from 0 to 1")),
             QgsProcessingOutputNumber("KAPPA", tr("Held-out kappa after refining")),
             QgsProcessingOutputNumber("BEST_ROUND", tr("Best round")),
@@ -82,6 +85,11 @@ class RefineTrainingAlgorithm(Algorithm):
         results.points("OUTPUT", layer.kept_points(), class_style(layer.origin))
         if results.wanted("REMOVED"):
             results.points("REMOVED", layer.removed_points(), class_style(layer.origin))
-        result = layer.refinement
-        results.set(OVERALL_ACCURACY=result.after.overall_accuracy, KAPPA=result.after.kappa)
-        results.set(INITIAL_ACCURACY=result.before.overall_accuracy, BEST_ROUND=result.best)
+        before, after = layer.refinement.before, layer.refinement.after
+        results.set(
+            OVERALL_ACCURACY=after.overall_accuracy if after else math.nan,
+            MEAN_CLASS_ACCURACY=after.mean_class_accuracy if after else math.nan,
+            KAPPA=after.kappa if after else math.nan,
+            INITIAL_ACCURACY=before.overall_accuracy if before else math.nan,
+            BEST_ROUND=layer.refinement.best,
+        )

@@ -57,7 +57,7 @@ class SampleSensitivityAlgorithm(Algorithm):
                 classifier_parameter(tr("The classifier to train, with its default settings.")),
                 declare.text("PERCENTAGES", tr("Sizes, in percent"), sizes),
                 declare.integer("REPEATS", tr("Repeats"), repeats, SensitivitySettings.repeats, 1, MOST_REPEATS),
-                declare.integer("MINIMUM", tr("Least pixels of a class"), minimum, None, 1, MOST_MINIMUM),
+                declare.integer("MINIMUM", tr("Minimum pixels per class"), minimum, None, 1, MOST_MINIMUM),
                 declare.seed(),
             ),
             declare.vector_output(
@@ -73,6 +73,7 @@ class SampleSensitivityAlgorithm(Algorithm):
             QgsProcessingOutputNumber("BEST_FRACTION", tr("Smallest size that is as good as the peak, from 0 to 1")),
             QgsProcessingOutputNumber("PEAK_FRACTION", tr("Size with the highest accuracy, from 0 to 1")),
             QgsProcessingOutputNumber("OVERALL_ACCURACY", tr("Mean accuracy at the best size, from 0 to 1")),
+            QgsProcessingOutputNumber("MEAN_CLASS_ACCURACY", tr("Mean class accuracy at the best size, from 0 to 1")),
         ]
 
     def check(self, inputs: Inputs) -> None:
@@ -103,6 +104,7 @@ class SampleSensitivityAlgorithm(Algorithm):
             results.points("OUTPUT", result.points(feedback), class_style(result.origin))
         results.set(BEST_FRACTION=result.best_fraction, PEAK_FRACTION=curve.fractions[curve.peak])
         results.set(OVERALL_ACCURACY=curve.accuracies[curve.best].mean())
+        results.set(MEAN_CLASS_ACCURACY=curve.mean_class_accuracies[curve.best].mean())
 
 
 def _settings(inputs: Inputs) -> SensitivitySettings:

@@ -17,10 +17,13 @@ from .comparison import mcnemar
 from .figures import Assessment
 from .folds import Folds, make_folds
 from .tally import Tally
-from .validation import held_out_decisions
+from .validation import FoldStep, held_out_decisions
 
 FOLD_UNITS = ("polygon", "block")
-TRIAL_COLUMNS = ("classifier", "accuracy", "low", "high", "kappa", "mean_f1", "worst_fold", "best_fold", "p_value")
+TRIAL_COLUMNS = (
+    *("classifier", "accuracy", "low", "high", "kappa", "mean_f1", "worst_fold", "best_fold", "p_value"),
+    "mean_class_accuracy",
+)
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,16 @@ class CrossValidation:
     by: str
     optimistic: Sequence[str]  # names of the classes that were tested close to where they were trained
     p_values: Sequence[float]  # of each trial against the first, by McNemar's test on the groups
+    steps: Sequence[str] = ()  # titles of the steps that were repeated in each fold
 
     @property
     def best(self) -> Trial:
         return self.trials[0]
 
     def table(self) -> Table:
-        return Table(TRIAL_COLUMNS, [(*_summary(trial), p) for trial, p in zip(self.trials, self.p_values)])
+        pairs = zip(self.trials, self.p_values)
+        rows = [(*_summary(trial), p, trial.assessment.matrix.mean_class_accuracy) for trial, p in pairs]
+        return Table(TRIAL_COLUMNS, rows)
 
 
 def _summary(trial: Trial) -> tuple[object, ...]:
@@ -60,11 +66,16 @@ def cross_validate_samples(
     by: str = "polygon",
     block_size: float | None = None,
     seed: int = 0,
+    steps: Sequence[FoldStep] = (),
     feedback: Feedback | None = None,
 ) -> CrossValidation:
-    """Folds are made of the samples' groups, or with `by="block"` of squares of `block_size` pixels."""
+    """Folds are made of the samples' groups, or with `by="block"` of squares of `block_size` pixels.
+
+    `steps` are repeated in order on each fold's training samples, and every held-out sample is scored.
+    """
     untrained = as_classifiers(classifiers)
     check_folding(by, block_size)
+    samples.check_validation()
     with running(feedback) as feedback:
         if np.count_nonzero(samples.counts()) < 2:
             raise InputError("Cross-validation needs at least two classes with usable pixels. Check the class field.")
@@ -73,12 +84,12 @@ def cross_validate_samples(
         optimistic = samples.legend.only([*dealt.optimistic, *crowded]).names
         _warn(samples, dealt, optimistic, by, feedback)
         trials = [
-            _trial(title, classifier, samples, dealt, step)
-            for title, classifier, step in zip(_titles(untrained), untrained, feedback.parts([1] * len(untrained)))
+            _trial(title, classifier, samples, dealt, steps, part)
+            for title, classifier, part in zip(_titles(untrained), untrained, feedback.parts([1] * len(untrained)))
         ]
         trials.sort(key=lambda trial: -trial.assessment.overall.value)
         p_values = [mcnemar(trials[0].assessment.tally, each.assessment.tally, feedback)[1] for each in trials[1:]]
-        return CrossValidation(trials, dealt, by, optimistic, [np.nan, *p_values])
+        return CrossValidation(trials, dealt, by, optimistic, [np.nan, *p_values], [step.title for step in steps])
 
 
 def as_classifiers(classifiers: Classifier | str | Sequence[Classifier | str]) -> list[Classifier]:
@@ -125,11 +136,16 @@ def _titles(classifiers: Sequence[Classifier]) -> list[str]:
     return [each.title + f" ({number})" * (uses[each.title] > 1) for number, each in enumerate(classifiers, 1)]
 
 
-def _trial(title: str, classifier: Classifier, samples: Samples, folds: Folds, feedback: Feedback) -> Trial:
-    decisions, truth = held_out_decisions(classifier, samples, folds, feedback), samples.indices()
+def _trial(
+    title: str, classifier: Classifier, samples: Samples, folds: Folds, steps: Sequence[FoldStep], feedback: Feedback
+) -> Trial:
+    decisions, truth = held_out_decisions(classifier, samples, folds, feedback, steps), samples.indices()
     tally = Tally(decisions, truth, np.ones(len(truth), np.int64), samples.legend.names)
     assessment = Assessment(tally.in_groups(folds.groups).trimmed())
-    feedback.info(f"{title}: cross-validated accuracy is {assessment.overall.value:.2%}.")
+    feedback.info(
+        f"{title}: cross-validated accuracy is {assessment.overall.value:.2%}, and mean class accuracy is "
+        f"{assessment.matrix.mean_class_accuracy:.2%}."
+    )
     return Trial(
         title, classifier, assessment, np.bincount(folds.of_sample, tally.right) / np.bincount(folds.of_sample)
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,30 +12,84 @@ from ..footprints import POINT, Footprints
 from ..grid import Grid
 from .crs import spatial_reference, transform_points
 from .gdal_calls import gdal_errors
-from .vectors import Features
+from .vectors import SOURCE_FEATURE, Features
 
 # No name is longer than a Shapefile's 10 characters.
 SOURCE_ID = "src_id"  # the id of the feature that gave the pixel
 SOURCE_KEY = "src_key"  # the key of its polygon, line or point, for digests
 SOURCE_SIZE = "src_size"  # the median number of pixels per polygon in the source layer
 SOURCE_CLEANING = "src_clean"  # the step that removed or relabelled pixels of the source layer
-RELABELLED_FROM = "was"
+RELABELLED_FROM = "was"  # only refined points have it
+PURIFIED, REFINED = "purified", "refined"
 
+ROW = 2**32  # the step between rows, when a row and a column are packed in one number
 CELL_DEGREES = 2.0**-18  # about 0.4 m, which is far more than reprojecting a layer moves it
 CELL_OFFSET = 0.381966  # keeps round coordinates away from the edges of cells
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """What the points of a layer remember of the features that they were taken from."""
+
+    feature_ids: np.ndarray  # (parts,) of the source feature, or else the part's own
+    from_areas: bool
+    polygon_size: float  # the source layer's median, in pixels. 0 if it is unknown.
+    cleaning: str  # PURIFIED or REFINED if pixels were removed or relabelled, or else empty
+
+    @classmethod
+    def of(cls, features: Features, footprints: Footprints) -> Provenance:
+        ids = np.asarray(features.ids, np.int64)[footprints.features]
+        if not features.find_field(SOURCE_FEATURE) and not features.find_field(SOURCE_SIZE):
+            return cls(ids, False, 0.0, "")
+        sources, carried, sizes = (
+            np.where(footprints.dimensions == POINT, carried_numbers(features, name)[footprints.features], np.nan)
+            for name in (SOURCE_FEATURE, SOURCE_ID, SOURCE_SIZE)
+        )
+        bare = np.isfinite(sources) & np.isnan(sizes)  # as release 0.2.0 wrote them
+        in_patches, has_holes = _patches(footprints, np.where(bare, sources, np.nan))
+        ids = np.where(np.isfinite(carried), carried, np.where(bare & in_patches, sources, ids)).astype(np.int64)
+        size = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 0.0
+        field = features.find_field(SOURCE_CLEANING)
+        steps = set(features.column(field)) if field else set()
+        if bare.any() and features.find_field(RELABELLED_FROM):
+            steps.add(REFINED)
+        if in_patches and has_holes:
+            steps.add(PURIFIED)
+        return cls(ids, size > 0 or in_patches, size, next((each for each in (REFINED, PURIFIED) if each in steps), ""))
+
+
+def _patches(footprints: Footprints, sources: np.ndarray) -> tuple[bool, bool]:
+    """Whether most points touch another of the same source, and whether any pixel is missing from inside a patch.
+
+    The first shows that they are the pixels of polygons, and the second that they were cleaned.
+    """
+    runs = footprints.runs[np.isfinite(sources)[footprints.runs["part"]]]
+    if not len(runs):
+        return False, False
+    places, firsts = np.unique(_places(runs), return_index=True)
+    owners = sources[runs["part"][firsts]]
+
+    def owner_at(step: int) -> np.ndarray:
+        found = np.searchsorted(places, places + step).clip(max=len(places) - 1)
+        return np.where(places[found] == places + step, owners[found], np.nan)
+
+    touching = np.any([owner_at(step) == owners for step in (-1, 1, -ROW, ROW)], axis=0)
+    enclosing = np.all([owner_at(step) == owners for step in (2, 1 - ROW, 1 + ROW)], axis=0)
+    return bool(touching.mean() > 0.5), bool((enclosing & np.isnan(owner_at(1))).any())
+
+
+def _places(runs: np.ndarray) -> np.ndarray:
+    return runs["row"].astype(np.int64) * ROW + runs["start"]
+
+
 def carried_numbers(features: Features, name: str) -> np.ndarray:
     """A field's values, which a CSV file holds as text. NaN where there is no number, or no such field."""
-    if not has_field(features, name):
+    field = features.find_field(name)
+    if field is None:
         return np.full(len(features.ids), np.nan)
-    column = features.column(name)
+    column = features.column(field)
     numbers = {value: _number(value) for value in set(column)}
     return np.array([numbers[value] for value in column], float)
-
-
-def has_field(features: Features, name: str) -> bool:
-    return any(each.casefold() == name for each in features.columns)
 
 
 def _number(value: object) -> float:
@@ -62,8 +117,10 @@ def _cells(centres: np.ndarray, grid: Grid) -> np.ndarray:
     degrees = _geographic_crs(grid.crs)
     if not degrees:
         return np.floor(centres / (math.sqrt(grid.pixel_area) / 2) + CELL_OFFSET)
-    longitudes, latitudes = np.nan_to_num(transform_points(*centres.T, grid.crs, degrees), posinf=0, neginf=0)
-    return np.floor(np.column_stack([longitudes % 360, latitudes]) / CELL_DEGREES + CELL_OFFSET)
+    longitudes, latitudes = transform_points(centres[:, 0], centres[:, 1], grid.crs, degrees)
+    return np.floor(
+        np.nan_to_num(np.column_stack([longitudes % 360, latitudes]), posinf=0, neginf=0) / CELL_DEGREES + CELL_OFFSET
+    )
 
 
 def _geographic_crs(crs: str) -> str:
@@ -78,6 +135,6 @@ def _geographic_crs(crs: str) -> str:
 def _inner_points(footprints: Footprints, among: np.ndarray) -> np.ndarray:
     """The points that touch an earlier one. As sites, a patch of them would show as a patch of matching pixels."""
     runs = footprints.runs[(among & (footprints.dimensions == POINT))[footprints.runs["part"]]]
-    places, row = runs["row"].astype(np.int64) << 32 | runs["start"], 2**32
-    earlier = places - np.array([[1], [row - 1], [row], [row + 1]])
+    places = _places(runs)
+    earlier = places - np.array([[1], [ROW - 1], [ROW], [ROW + 1]])
     return runs["part"][np.isin(earlier, places).any(axis=0)]

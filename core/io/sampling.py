@@ -22,7 +22,7 @@ from .block import Block
 from .engine import map_blocks
 from .image import Image, warn_of_missing_crs
 from .layout import Layout
-from .provenance import part_keys
+from .provenance import Provenance, part_keys
 from .rasterising import find_footprints, no_overlap_error
 from .vectors import Features
 
@@ -49,6 +49,7 @@ class Gathered(NamedTuple):
     batch: PixelBatch
     left_out: dict[str, int]
     has_data: list[bool]
+    gaps: np.ndarray | None  # see `Sampler.gaps`
 
 
 class Sampler:
@@ -82,6 +83,7 @@ class Sampler:
         self.part_labels = np.array([positions[feature_labels[owner]] for owner in owners])
         self.part_feature_ids = np.asarray(features.ids, np.int64)[self.footprints.features]
         self.has_data = np.zeros(len(image.bands), bool)  # per band of the first image, under any feature
+        self.gaps = np.zeros((len(self.labels), len(image.bands)), bool)  # by label: bands that lack what others have
         self.left_out = Counter(
             {
                 NO_CLASS: len(feature_labels) - len(labelled),
@@ -97,6 +99,24 @@ class Sampler:
     @cached_property
     def _keys_and_sites(self) -> tuple[np.ndarray, np.ndarray]:
         return part_keys(self.features, self.footprints, self._images[0].grid)
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance.of(self.features, self.footprints)
+
+    def check_not_cleaned(self) -> None:
+        """Refuse the layer as reference data if its hard pixels were removed."""
+        if self.provenance.cleaning:
+            raise InputError(
+                f"The points of '{self.features.name}' were {self.provenance.cleaning}. They lack the pixels that are "
+                "hardest to classify, so an accuracy on them would be too high. Use the original features as the "
+                "reference. Run 'Split samples' first, and clean only the training side."
+            )
+
+    def site_keys(self) -> np.ndarray:
+        """Each part's key in digests, or -1 if it has none."""
+        keys, sites = self._keys_and_sites
+        return np.where(np.isin(np.arange(len(keys)), sites), keys, -1)
 
     @property
     def digest(self) -> str:
@@ -144,6 +164,8 @@ class Sampler:
         """In the calling thread."""
         self.left_out.update(gathered.left_out)
         self.has_data |= gathered.has_data
+        if gathered.gaps is not None:
+            self.gaps |= gathered.gaps
         return gathered.batch
 
     def gather(self, runs: np.ndarray, blocks: Sequence[Block]) -> Gathered:
@@ -162,7 +184,15 @@ class Sampler:
         usable = slice(None) if valid.all() else valid
         values = [block.physical(block.raw[:, usable]) for block in pixels]
         batch = PixelBatch(parts[usable], rows[usable], columns[usable], values)
-        return Gathered(batch, {CONFLICT: conflicts, NODATA: int(np.count_nonzero(~valid))}, has_data)
+        gaps = None if valid.all() else self._gaps(parts[~valid], blocks[0].at(rows[~valid], columns[~valid]))
+        return Gathered(batch, {CONFLICT: conflicts, NODATA: int(np.count_nonzero(~valid))}, has_data, gaps)
+
+    def _gaps(self, parts: np.ndarray, pixels: Block) -> np.ndarray:
+        present = np.array([pixels.band_valid(band) for band in range(len(self.has_data))])
+        gaps = np.zeros_like(self.gaps)
+        for band, missing in enumerate(~present & present.any(axis=0)):
+            gaps[self.part_labels[parts[missing]], band] = True
+        return gaps
 
     def _claims(self, parts: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, int]:
         """The claims on pixels that stand, and how many pixels are in dispute."""

@@ -35,7 +35,7 @@ def classification_report(
         parts += _training(classifier, samples, feedback)
     parts += method_details(classifier, tuple(band.name for band in model.bands), samples, feedback)
     ranges = [(band.name, band.number, band.minimum, band.maximum) for band in model.bands]
-    table = Table(["Band", "Number in training", "Least in training", "Greatest in training"], ranges)
+    table = Table(["Band", "Number in training", "Minimum in training", "Maximum in training"], ranges)
     parts += [Heading("Bands"), TableView(table, formats=["", "", ".6g", ".6g"])]
     return Report(f"{classifier.title} classification", f"Image: {image_name}", parts, feedback)
 
@@ -53,6 +53,8 @@ def _mapped(classifier: Classifier, counts: np.ndarray) -> list[Part]:
 
 
 def _cross_validated(classifier: Classifier, samples: Samples, feedback: Feedback) -> list[Part]:
+    if samples.leakage:
+        return [Heading("Cross-validation by polygon"), Text(f"No accuracy is given. {samples.leakage}")]
     try:
         return cross_validation_section(cross_validate_samples(samples, classifier, feedback=feedback))
     except InputError as error:  # a fold can be too small to train on where the whole is not, and the map is good
@@ -68,8 +70,9 @@ def _training(classifier: Classifier, samples: Samples, feedback: Feedback) -> l
         Heading("Training data"),
         TableView(Table(["Class", "Pixels", "Features", "Groups"], list(counts)), colours=legend.colours),
         Text(
-            f"Accuracy on the training pixels is {matrix.overall_accuracy:.2%}. The classifier has seen those pixels, "
-            "so this flatters the map. Report accuracy from independent reference data."
+            f"Accuracy on the training pixels is {matrix.overall_accuracy:.2%}, and mean class accuracy on them is "
+            f"{matrix.mean_class_accuracy:.2%}. The classifier was trained on these pixels, so both figures "
+            "overestimate the accuracy of the map. Report accuracy from independent reference data."
         ),
         matrix_view(matrix),
     ]

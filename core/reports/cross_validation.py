@@ -18,6 +18,7 @@ FOLDS = (
     "The {:,} {} were dealt at random, class by class, into {} folds. Each fold was classified, pixel by pixel and "
     "without smoothing, by a classifier trained on the others, and the decisions were pooled in one error matrix."
 )
+STEPS = "Repeated in each fold, on its training samples only: {}. Every held-out pixel was scored."
 SAME_FOLDS = (
     "All classifiers were tested on the same folds. The p-value compares each with the best by McNemar's test on "
     "whole groups. It and the intervals leave out the chance in training, and the best of many looks a little better "
@@ -53,21 +54,31 @@ def cross_validation_section(result: CrossValidation) -> list[Part]:
 
 def _folding(result: CrossValidation) -> str:
     units = "spatial blocks of whole polygons" if result.by == "block" else "polygons or groups"
-    return FOLDS.format(int(result.folds.groups.max()) + 1, units, result.folds.count)
+    text = FOLDS.format(int(result.folds.groups.max()) + 1, units, result.folds.count)
+    return f"{text} {STEPS.format(', then '.join(result.steps))}" if result.steps else text
 
 
 def _ranking(result: CrossValidation) -> list[Part]:
     several, rows = len(result.trials) > 1, []
-    for trial, (title, accuracy, _, _, kappa, f1, worst, best, p) in zip(result.trials, result.table().rows):
+    for trial, (title, accuracy, _, _, kappa, f1, worst, best, p, by_class) in zip(result.trials, result.table().rows):
         against = ["the best" if trial is result.best else shown_p(p)] * several
-        rows.append([title, accuracy, interval(trial.assessment.overall), kappa, f1, worst, best, *against])
-    columns = ["Classifier", "Accuracy", "95% interval", "Kappa", "Mean F1", "Worst fold", "Best fold"]
+        rows.append([title, accuracy, interval(trial.assessment.overall), by_class, kappa, f1, worst, best, *against])
+    columns = [
+        "Classifier",
+        "Accuracy",
+        "95% interval",
+        "Mean class accuracy",
+        "Kappa",
+        "Mean F1",
+        "Worst fold",
+        "Best fold",
+    ]
     table = Table(columns + ["p against the best"] * several, rows)
     series = {"Accuracy": [trial.assessment.overall for trial in result.trials]}
     bars = interval_bars(
         table.column("Classifier"), series, "Cross-validated accuracy, %", "Each classifier, with its 95% interval."
     )
-    return [TableView(table, formats=["", ".2%", "", ".4f", ".3f", ".1%", ".1%"]), *bars * several]
+    return [TableView(table, formats=["", ".2%", "", ".2%", ".4f", ".3f", ".1%", ".1%"]), *bars * several]
 
 
 def _details(result: CrossValidation) -> list[Part]:

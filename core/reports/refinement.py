@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..accuracy.matrix import ErrorMatrix
 from ..errors import listed
 from ..feedback import Feedback
 from ..table import Table
@@ -25,37 +26,57 @@ METHOD = (
 )
 
 
+def refinement_summary(result: Refinement) -> str:
+    before, after = result.before, result.after
+    kept = f"Round {result.best} is the best, and keeps {result.keep.sum():,} of {len(result.samples):,} pixels."
+    if before is None or after is None:
+        return f"{kept} No accuracy is given. {result.samples.leakage}"
+    return (
+        f"{kept} Nested cross-validation accuracy is {after.overall_accuracy:.2%}, against "
+        f"{before.overall_accuracy:.2%} without refining. Mean class accuracy is {after.mean_class_accuracy:.2%}, "
+        f"against {before.mean_class_accuracy:.2%}."
+    )
+
+
 def refinement_report(result: Refinement, layer_name: str, feedback: Feedback) -> Report:
-    figures = [
-        ("Held-out accuracy before", shown(result.before.overall_accuracy, ".1%")),
-        ("Held-out accuracy after", shown(result.after.overall_accuracy, ".1%")),
-        ("Best round", str(result.best)),
-        ("Pixels kept", f"{result.keep.sum():,} of {len(result.samples):,}"),
-    ]
+    before, after = result.before, result.after
+    figures = [("Best round", str(result.best)), ("Pixels kept", f"{result.keep.sum():,} of {len(result.samples):,}")]
     rows = [
         [number, each.dropped, each.relabelled, each.fit, each.validation] for number, each in enumerate(result.rounds)
     ]
-    rounds = Table(["Round", "Dropped", "Relabelled", "Training pixels that pass", "Held out, for choosing"], rows)
-    parts: list[Part] = [
-        Figures(figures),
-        Heading("What to do"),
-        Bullets(_advice(result), numbered=True),
-        Heading("Rounds"),
-        Text(f"Round 0 is the training data as given. The loop stopped because {result.stopped_because}."),
-        _rounds_chart(result),
-        TableView(rounds, formats=["", "", "", ".2%", ".2%"]),
-        Heading("Classes"),
-        _classes(result),
-        Heading("Accuracy on groups that had no part in the choice"),
-        Text(METHOD),
-        training_matrix(result.after),
-    ]
+    columns = ["Round", "Dropped", "Relabelled", "Training pixels that pass", "Held out, for choosing"]
+    stopped = Text(f"Round 0 is the training data as given. The loop stopped because {result.stopped_because}.")
+    parts: list[Part]
+    if before is None or after is None:
+        rounds = TableView(Table(columns[:3], [row[:3] for row in rows]))
+        parts = [Figures(figures), Text(refinement_summary(result)), Heading("Rounds"), stopped, rounds]
+    else:
+        accuracies = [
+            ("Held-out accuracy before", shown(before.overall_accuracy, ".1%")),
+            ("Held-out accuracy after", shown(after.overall_accuracy, ".1%")),
+            ("Mean class accuracy before", shown(before.mean_class_accuracy, ".1%")),
+            ("Mean class accuracy after", shown(after.mean_class_accuracy, ".1%")),
+        ]
+        parts = [
+            Figures([*accuracies, *figures]),
+            Heading("What to do"),
+            Bullets(_advice(result, before, after), numbered=True),
+            Heading("Rounds"),
+            stopped,
+            _rounds_chart(result),
+            TableView(Table(columns, rows), formats=["", "", "", ".2%", ".2%"]),
+            Heading("Classes"),
+            _classes(result, before, after),
+            Heading("Accuracy on groups that had no part in the choice"),
+            Text(METHOD),
+            training_matrix(after),
+        ]
     subtitle = f"Training data: {layer_name}. Classifier: {result.classifier.title}."
     return Report("Refined training samples", subtitle, parts, feedback)
 
 
-def _advice(result: Refinement) -> list[str]:
-    gain = result.after.overall_accuracy - result.before.overall_accuracy
+def _advice(result: Refinement, before: ErrorMatrix, after: ErrorMatrix) -> list[str]:
+    gain = after.overall_accuracy - before.overall_accuracy
     if not result.best:
         advice = ["No round beat the training data as given, so every pixel was kept. Go on with the original layer."]
     elif gain < WORTHWHILE:
@@ -65,7 +86,7 @@ def _advice(result: Refinement) -> list[str]:
         ]
     else:
         advice = [f"Train on the refined points, or apply the model: refining gained {100 * gain:.1f} points."]
-    counts, names = result.after.counts, result.after.names
+    counts, names = after.counts, after.names
     weak = [name for name, hits, count in zip(names, np.diag(counts), counts.sum(axis=0)) if 2 * hits < count]
     if weak:
         advice.append(
@@ -91,13 +112,13 @@ def _rounds_chart(result: Refinement) -> Chart:
     return Chart(draw, "Accuracy on the training pixels rises by construction. Only the held-out line shows a gain.")
 
 
-def _classes(result: Refinement) -> TableView:
+def _classes(result: Refinement, before: ErrorMatrix, after: ErrorMatrix) -> TableView:
     rows = []
     for position, members in enumerate(result.samples.members()):
         if len(members):
             kept, stayed = result.keep[members].sum(), np.sum(result.labels[members] == position)
-            found = [matrix.counts[position, position] / len(members) for matrix in (result.before, result.after)]
-            rows.append([result.after.names[position], len(members), len(members) - kept, kept - stayed, *found])
+            found = [matrix.counts[position, position] / len(members) for matrix in (before, after)]
+            rows.append([after.names[position], len(members), len(members) - kept, kept - stayed, *found])
     table = Table(["Class", "Pixels", "Dropped", "Relabelled", "Recognised before", "Recognised after"], rows)
     caption = "Recognised is the producer's accuracy on held-out groups. No class loses more than half of its pixels."
     return TableView(table, caption, ["", "", "", "", ".1%", ".1%"], result.samples.present().legend.colours)

@@ -25,10 +25,10 @@ RULES = {
     "hardest pair": "the Bhattacharyya distance of the pair of classes that is hardest on all bands",
     "all pairs": "a soft minimum of all pairs' Bhattacharyya distances, -ln mean exp(-B)",
 }
-OPTIMISM = (
-    "The chosen bands' figures are optimistic: they were picked for doing well on these same samples and folds, "
-    "and the more subsets are tried, the more luck counts. Cross-validation also describes the training areas and "
-    "not the map. Report accuracy from independent reference data."
+SCOPE = (
+    "The lowest of many errors is too low, so the tables and the chart show only how far each subset's error is above "
+    "the lowest. The distances describe the training samples, and are highest for the bands that they chose. "
+    "Report the accuracy of a map from independent reference data."
 )
 
 
@@ -36,25 +36,37 @@ def selection_summary(found: Selection) -> str:
     chosen = found.chosen
     return (
         f"Chose {chosen.size} of {len(found.band_names)} bands: {found.numbers_of(chosen)} ({found.names_of(chosen)}). "
-        f"Their cross-validated error is {shown(chosen.error, '.2%')}, which is optimistic since they were chosen on "
-        f"the same samples. The Bhattacharyya distance of {_pair(found, chosen)} is {chosen.distance:.3f}."
+        f"The Bhattacharyya distance of {_pair(found, chosen)} is {chosen.distance:.3f}. {_validation(found)}"
     )
+
+
+def _validation(found: Selection) -> str:
+    if found.validation:
+        return (
+            f"With the search repeated in each fold, the cross-validated error is {found.score:.2%}, and mean class "
+            f"accuracy is {found.validation.mean_class_accuracy:.2%}."
+        )
+    if found.leakage:
+        return f"No error is given. {found.leakage}"
+    return "To estimate the accuracy, run 'Cross-validate' on all the bands, with this search as its BAND_STEP."
 
 
 def selection_report(found: Selection, image_name: str, feedback: Feedback) -> Report:
     chosen = found.chosen
-    figures = [
-        ("Chosen bands", found.numbers_of(chosen).replace(",", ", ")),
-        ("Error, optimistic", shown(chosen.error, ".2%")),
-        ("Hardest pair's JM", f"{jeffries_matusita(chosen.distance):.3f}"),
-        ("Subsets scored", f"{found.tried:,}"),
-    ]
+    figures = [("Chosen bands", found.numbers_of(chosen).replace(",", ", "))]
+    if found.validation:
+        figures += [
+            ("Nested cross-validation error", shown(found.score, ".2%")),
+            ("Mean class accuracy", shown(found.validation.mean_class_accuracy, ".2%")),
+        ]
+    figures += [("Hardest pair's JM", f"{jeffries_matusita(chosen.distance):.3f}")]
+    figures += [("Subsets scored", f"{found.tried:,}")]
     method = (
         f"The chosen bands are {found.names_of(chosen)}. Subsets are ranked by {RULES[found.criterion]}. Errors are "
         f"those of {found.classifier.lower()} in {found.folds} folds that never split a group of training pixels."
     )
     rivals = next(ranked for ranked in found.by_size if ranked[0] is chosen)[:LISTED]
-    parts: list[Part] = [Figures(figures), Text(method), Text(OPTIMISM)]
+    parts: list[Part] = [Figures(figures), Text(method), Text(_validation(found)), Text(SCOPE)]
     parts += _sizes(found) if len(found.by_size) > 1 else []
     parts += [Heading(f"The best subsets of size {chosen.size}"), _subset_table(found, rivals, "Rank")]
     parts += [_band_use(found, rivals)] if len(rivals) > 1 and chosen.size > 1 else []
@@ -68,7 +80,7 @@ def _pair(found: Selection, subset: Subset) -> str:
 def _sizes(found: Selection) -> list[Part]:
     best = least_error(found.leaders)
     text = (
-        f"The least error is {best.error:.2%}, at size {best.size}, with a standard error of "
+        f"The error is lowest at size {best.size}, with a standard error of "
         f"{best.standard_error:.2%}. The smallest size within one standard error of it is {found.chosen.size}."
     )
     return [
@@ -83,11 +95,14 @@ def _size_chart(found: Selection, best: Subset) -> Chart:
     def draw(figure: Figure) -> None:
         axes, chosen = figure.subplots(), found.chosen
         sizes, errors, spreads = np.transpose([(each.size, each.error, each.standard_error) for each in found.leaders])
-        axes.errorbar(sizes, 100 * errors, 100 * spreads, color=ACCENT, marker="o", markersize=4, capsize=2)
-        limit = 100 * (best.error + best.standard_error)
-        axes.axhline(limit, color="#8793a1", linestyle="--", linewidth=1, label="Least error + its standard error")
-        axes.plot(chosen.size, 100 * chosen.error, "o", color="#d1392e", markersize=9, zorder=3, label="Chosen")
-        axes.set(xlabel="Number of bands", ylabel="Cross-validated error, %", ylim=(0, None))
+        axes.errorbar(
+            sizes, 100 * (errors - best.error), 100 * spreads, color=ACCENT, marker="o", markersize=4, capsize=2
+        )
+        limit = 100 * best.standard_error
+        axes.axhline(limit, color="#8793a1", linestyle="--", linewidth=1, label="One standard error")
+        excess = 100 * (chosen.error - best.error)
+        axes.plot(chosen.size, excess, "o", color="#d1392e", markersize=9, zorder=3, label="Chosen")
+        axes.set(xlabel="Number of bands", ylabel="Error above the lowest, points")
         axes.locator_params(axis="x", integer=True)
         axes.grid(axis="y")
         axes.legend()
@@ -96,11 +111,12 @@ def _size_chart(found: Selection, best: Subset) -> Chart:
 
 
 def _subset_table(found: Selection, subsets: Sequence[Subset], first: str) -> TableView:
+    lowest = least_error(found.ranked()).error
     rows = [
         [
             each.size if first == "Size" else rank,
             found.numbers_of(each).replace(",", ", ") + (" (chosen)" if each is found.chosen else ""),
-            each.error,
+            each.error - lowest,
             each.standard_error,
             _pair(found, each),
             each.distance,
@@ -108,8 +124,8 @@ def _subset_table(found: Selection, subsets: Sequence[Subset], first: str) -> Ta
         ]
         for rank, each in enumerate(subsets, 1)
     ]
-    columns = [first, "Band numbers", "Error", "Standard error", "Hardest pair", "Bhattacharyya", "JM"]
-    caption = "JM is the hardest pair's Jeffries-Matusita distance, from 0 to 2."
+    columns = [first, "Band numbers", "Excess error", "Standard error", "Hardest pair", "Bhattacharyya", "JM"]
+    caption = "Excess error is above the lowest. JM is the hardest pair's Jeffries-Matusita distance, from 0 to 2."
     return TableView(Table(columns, rows), caption, ["", "", ".2%", ".2%", "", ".3f", ".3f"])
 
 

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 SMALL_GAIN = 0.01
 SHIFTED = 0.5
-COLUMNS = ("Size", "Pixels", "Accuracy", "Deviation", "Least", "Most", "Kappa", "Deviation", "Shift", "Spread ratio")
+COLUMNS = (
+    *("Size", "Pixels", "Accuracy", "Deviation", "Minimum", "Maximum", "Kappa", "Deviation"),
+    *("Shift", "Spread ratio", "Mean class accuracy"),
+)
 
 
 def _size(curve: Curve, position: int) -> str:
@@ -33,10 +36,10 @@ def conclusion(curve: Curve) -> str:
     means, peak, best = curve.accuracies.mean(axis=1), curve.peak, curve.best
     text = f"Accuracy peaks at {means[peak]:.1%} with {_size(curve, peak)} of each class."
     if best == peak:
-        return f"{text} No smaller size is as good."
-    return (
-        f"{text} The smallest size that is as good within the spread is {_size(curve, best)}, with {means[best]:.1%}."
-    )
+        text += " No smaller size is as good."
+    else:
+        text += f" The smallest size that is as good within the spread is {_size(curve, best)}, with {means[best]:.1%}."
+    return f"{text} At that size, mean class accuracy is {curve.mean_class_accuracies[best].mean():.1%}."
 
 
 def sensitivity_report(
@@ -58,7 +61,7 @@ def sensitivity_report(
         Heading("Accuracy by size"),
         Text(conclusion(curve)),
         _accuracy_chart(curve),
-        TableView(Table(COLUMNS, rows), formats=["", "", *[".2%"] * 4, ".3f", ".3f", ".2f", ".2f"]),
+        TableView(Table(COLUMNS, rows), formats=["", "", *[".2%"] * 4, ".3f", ".3f", ".2f", ".2f", ".2%"]),
         Text(_method(curve, reference, from_raster)),
         Heading("Training against validation"),
         _statistics_chart(curve),

@@ -20,6 +20,7 @@ class Trial:
     accuracy: float
     kappa: float
     statistics: BandStatistics  # of its training sample
+    mean_class_accuracy: float = np.nan
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Curve:
     def accuracies(self) -> np.ndarray:
         """(sizes, repeats)"""
         return self._each(lambda trial: trial.accuracy)
+
+    @property
+    def mean_class_accuracies(self) -> np.ndarray:
+        return self._each(lambda trial: trial.mean_class_accuracy)
 
     @property
     def kappas(self) -> np.ndarray:
@@ -101,6 +106,7 @@ class Curve:
             "kappa_sd": spread(kappas),
             "mean_shift": mean_of_defined(self.shifts(), 1),
             "deviation_ratio": mean_of_defined(self.spread_ratios(), 1),
+            "mean_class_accuracy": self.mean_class_accuracies.mean(axis=1),
         }
         return Table(list(columns), list(zip(*(column.tolist() for column in columns.values()))))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,12 +34,17 @@ class PurifySettings:
     whole_polygons: bool = True
     seed: int = 0
 
+    title: ClassVar[str] = "Purify samples"
+
     def __post_init__(self) -> None:
         check_whole(self.neighbours, "number of neighbours", 1, MOST_NEIGHBOURS)
-        check_real(self.agreement, "least agreement", 0, 1)
+        check_real(self.agreement, "minimum agreement", 0, 1)
         check_real(self.outlier_distance, "outlier distance", 0, MOST_DISTANCE)
         check_whole(self.edge, "edge to trim", 0, MOST_EDGE)
         check_whole(self.seed, "seed", 0)
+
+    def in_fold(self, training: Samples, tested: np.ndarray, feedback: Feedback) -> tuple[Samples, np.ndarray]:
+        return purify(training, self, feedback).kept, tested
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Purification:
 
     @property
     def kept(self) -> Samples:
-        return self.samples.take(self.keep)
+        return self.samples.cleaned_to(self.samples.take(self.keep))
 
     def counts(self) -> np.ndarray:
         """(classes, reasons) pixels."""

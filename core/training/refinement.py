@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -32,12 +33,17 @@ class RefineSettings:
     folds: int = 4
     seed: int = 0
 
+    title: ClassVar[str] = "Refine training"
+
     def __post_init__(self) -> None:
         check_choice(self.action, ACTIONS, "action")
         check_real(self.target, "target accuracy", 0, 1)
         check_whole(self.rounds, "number of rounds", 1, MOST_ROUNDS)
         check_whole(self.folds, "number of folds", *FOLD_RANGE)
         check_whole(self.seed, "seed", 0)
+
+    def in_fold(self, training: Samples, tested: np.ndarray, feedback: Feedback) -> tuple[Samples, np.ndarray]:
+        return refine(training, settings=self, feedback=feedback).kept, tested
 
 
 @dataclass(frozen=True)
@@ -52,14 +58,16 @@ class Round:
 
 @dataclass(frozen=True)
 class Refinement:
+    """If the samples have `leakage`, `before` and `after` are None, and each round's `validation` is NaN."""
+
     samples: Samples  # as given
     labels: np.ndarray  # (n,) position in the legend after the best round, or DROPPED
     classifier: Classifier  # trained on those
     rounds: list[Round]
     best: int
     stopped_because: str
-    before: ErrorMatrix  # of round 0, on held-out groups
-    after: ErrorMatrix  # of the whole procedure, on groups that had no part in training or in choosing the round
+    before: ErrorMatrix | None  # of round 0, on held-out groups
+    after: ErrorMatrix | None  # of the whole procedure, on groups with no part in training or in choosing the round
     optimistic: tuple[int, ...]  # codes of the classes of one group, which was split
 
     @property
@@ -68,7 +76,7 @@ class Refinement:
 
     @property
     def kept(self) -> Samples:
-        return labelled(self.samples, self.labels)
+        return self.samples.cleaned_to(labelled(self.samples, self.labels))
 
 
 def refine(
@@ -85,7 +93,8 @@ def refine(
     with running(feedback) as feedback:
         untrained.clone().fit_samples(samples, feedback.quiet().part(0, 0.02))  # refuses what cannot be trained
         folds = make_folds(samples, settings.folds, settings.seed)
-        folds.warn_if_optimistic(samples.legend, feedback)
+        if not samples.leakage:
+            folds.warn_if_optimistic(samples.legend, feedback)
         trials = _Trials(untrained, samples, folds, settings, feedback)
         reason = trials.run(feedback.part(0.02, 0.95))
         whole, best = trials.loops[()], trials.best_round(())
@@ -95,6 +104,9 @@ def refine(
             Round(int(np.sum(each == DROPPED)), int(np.sum((each != DROPPED) & (each != whole.given))), fit, accuracy)
             for each, fit, accuracy in zip(whole.history, whole.fits, trials.accuracies(()))
         ]
+        if samples.leakage:
+            rounds = [replace(each, validation=np.nan) for each in rounds]
+            return Refinement(samples, labels, trained, rounds, best, reason, None, None, folds.optimistic)
         before = trials.matrix([0] * folds.count)
         after = trials.matrix([trials.best_round((fold,)) for fold in range(folds.count)])
         return Refinement(samples, labels, trained, rounds, best, reason, before, after, folds.optimistic)
@@ -128,7 +140,7 @@ class _Trials:
                 break
         if self._meets_target(()):
             return "the target was met"
-        return "nothing changed" if self.loops[()].settled else "it reached the greatest number of rounds"
+        return "nothing changed" if self.loops[()].settled else "it reached the maximum number of rounds"
 
     def _advance(self, key: tuple[int, ...], feedback: Feedback) -> None:
         loop = self.loops[key]

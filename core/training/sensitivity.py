@@ -52,7 +52,7 @@ class SensitivitySettings:
             if wrong:
                 raise InputError(f"A sample cannot be {wrong[0]:g}% of a class. Give sizes above 0 and up to 100%.")
         check_whole(self.repeats, "number of repeats", 1, MOST_REPEATS)
-        check_whole(1 if self.minimum is None else self.minimum, "least number of pixels", 1, MOST_MINIMUM)
+        check_whole(1 if self.minimum is None else self.minimum, "minimum number of pixels", 1, MOST_MINIMUM)
         check_whole(self.seed, "seed", 0)
 
     def least_pixels(self, bands: int) -> int:
@@ -72,6 +72,7 @@ def learning_curve(
     """
     settings = settings or SensitivitySettings()
     with running(feedback) as feedback:
+        (samples if validation is None else validation).check_validation()
         if validation is None:
             samples, validation = _held_out(samples, settings.seed, feedback)
         population = Population(samples, samples.counts())
@@ -120,7 +121,7 @@ def run_experiment(
         decisions = trial_decisions(rule, draw.samples, validation.values, feedback)
         matrix = ErrorMatrix.of(positions[decisions], truth, names.names)
         statistics = replace(BandStatistics.of(draw.samples, legend.names), counts=draw.counts)
-        return Trial(matrix.overall_accuracy, matrix.kappa, statistics)
+        return Trial(matrix.overall_accuracy, matrix.kappa, statistics, matrix.mean_class_accuracy)
 
     # Each repeat takes every size in turn, so that progress is even.
     shuffles = (population.shuffled(settings.seed, repeat) for repeat in range(settings.repeats))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +11,19 @@ import numpy as np
 from ..classifiers import Classifier, as_classifier
 from ..feedback import Feedback, running
 from ..io.image import PathLike, RasterLike
-from ..io.staging import staged, write_text
+from ..io.provenance import PURIFIED, REFINED
+from ..io.staging import staged
 from ..io.tables import write_points
 from ..io.vectors import FeaturesLike
 from ..model import Model
 from ..reports.purification import purification_report
-from ..reports.refinement import refinement_report
+from ..reports.refinement import refinement_report, refinement_summary
 from ..samples import band_ranges, rows_at
 from ..table import Points
 from ..training.purification import REASONS, Purification, PurifySettings, purify
 from ..training.refinement import Refinement, RefineSettings, refine
 from .models import model_of, write_model
+from .reporting import write_report
 from .sample_points import Origin
 from .training import TrainingData
 
@@ -82,17 +84,16 @@ def purify_samples(
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
         with staged(data.files) as staging:
             kept_draft, removed_draft, report_draft = map(staging.optional, (output, removed, report))
-            samples = data.samples(feedback.part(0, 0.15))
+            samples, origin = Origin.read(data, feedback.part(0, 0.15))
             result = purify(samples, settings, feedback.part(0.15, 0.95))
             for name, counts in zip(samples.legend.names, result.counts().tolist()):
                 found = ", ".join(f"{count:,} {reason}" for reason, count in zip(REASONS, counts) if count)
                 if found:
                     feedback.info(f"Class '{name}': {found}.")
             feedback.info(f"Kept {result.keep.sum():,} of {len(samples):,} pixels.")
-            layer = PurifiedLayer(result, Origin.of(data, samples))
+            layer = PurifiedLayer(result, origin if result.keep.all() else replace(origin, cleaning=PURIFIED))
             _write_layers(layer, kept_draft, removed_draft, feedback)
-            if report_draft:
-                write_text(report_draft, purification_report(result, data.features.name, feedback).html())
+            write_report(report_draft, lambda: purification_report(result, data.features.name, feedback), feedback)
             feedback.progress(1)
         return layer
 
@@ -120,24 +121,21 @@ def refine_training(
             kept_draft, removed_draft, model_draft, report_draft = map(
                 staging.optional, (output, removed, model, report)
             )
-            samples = data.samples(feedback.part(0, 0.05))
+            samples, origin = Origin.read(data, feedback.part(0, 0.05))
             result = refine(samples, untrained, settings, feedback.part(0.05, 0.95))
-            feedback.info(
-                f"Round {result.best} is the best, and keeps {result.keep.sum():,} of {len(samples):,} pixels. "
-                f"Accuracy on groups that had no part in that choice is {result.after.overall_accuracy:.2%}, "
-                f"against {result.before.overall_accuracy:.2%} without refining."
-            )
+            feedback.info(refinement_summary(result))
+            if (result.labels != samples.indices()).any():
+                origin = replace(origin, cleaning=REFINED)
             learnt = model_of(
                 result.classifier,
                 data.image,
                 *band_ranges(rows_at(samples.values, np.flatnonzero(result.keep), feedback)),
             )
-            layer = RefinedLayer(result, learnt, Origin.of(data, samples))
+            layer = RefinedLayer(result, learnt, origin)
             _write_layers(layer, kept_draft, removed_draft, feedback)
             if model_draft:
                 write_model(learnt, model_draft)
-            if report_draft:
-                write_text(report_draft, refinement_report(result, data.features.name, feedback).html())
+            write_report(report_draft, lambda: refinement_report(result, data.features.name, feedback), feedback)
             feedback.progress(1)
         return layer
 

@@ -15,6 +15,7 @@ from ..io.sampling import PixelBatch, Sampler, describe_left_out
 from ..io.vectors import Features
 from ..legend import Legend
 from ..samples import Samples
+from .leakage import leakage
 
 MOST_VALUES = 100_000_000
 
@@ -29,7 +30,7 @@ class Reference(Sampler):
             raise LimitError(
                 f"'{features.name}' covers too many pixels, and the limit is {most:,}. Use points drawn within it."
             )
-        self._band_names = image.band_names
+        self._band_names, self._leakage = image.band_names, leakage(image, self)
         self._places = places_of_runs(self.footprints.runs)
 
     def covers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -52,4 +53,5 @@ class Reference(Sampler):
             raise InputError(f"The training classes are names, and those of '{name}' are codes. Use one kind for both.")
         legend, codes = match_reference(legend, (), self.labels, feedback)
         labels, ids = np.array(codes)[self.part_labels[parts]], self.part_feature_ids[parts]
-        return Samples(values, labels, parts, ids, rows, columns, legend, self._band_names, self.has_areas)
+        about = legend, self._band_names, self.has_areas
+        return Samples(values, labels, parts, ids, rows, columns, *about, leakage=self._leakage)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import numpy as np
 
 from ..distinct import grouped, stretch_starts
+from ..feedback import Feedback
 from ..grid import Grid
+from ..io.provenance import ROW, SOURCE_CLEANING, SOURCE_ID, SOURCE_KEY, SOURCE_SIZE, carried_numbers
 from ..io.vectors import SOURCE_FEATURE
 from ..labels import Label, clean_labels
 from ..legend import Legend
@@ -18,6 +21,22 @@ from ..table import Points, Table
 from .training import TrainingData
 
 Choices = tuple[Sequence[object], np.ndarray]  # a column: its different values, and each pixel's position in those
+CARRIED_TYPES = {SOURCE_ID: int, SOURCE_KEY: int, SOURCE_SIZE: float, SOURCE_CLEANING: str}
+
+
+@dataclass(frozen=True)
+class Sites:
+    """The polygon, line or point that gave each pixel of a layer."""
+
+    places: np.ndarray  # (n,) rising
+    parts: np.ndarray  # (n,)
+    feature_ids: np.ndarray  # (parts,)
+    keys: np.ndarray  # (parts,) in digests, or -1
+
+    def columns(self, samples: Samples) -> list[Choices]:
+        """The feature ids and keys of some of the pixels."""
+        parts = self.parts[np.searchsorted(self.places, _places(samples))]
+        return [(self.feature_ids.tolist(), parts), ([None if key < 0 else key for key in self.keys.tolist()], parts)]
 
 
 @dataclass(frozen=True)
@@ -29,14 +48,21 @@ class Origin:
     legend: Legend
     labels: Sequence[Label]  # of each class of the legend, as the class field holds them
     sources: np.ndarray  # by group, its value of `source_feature`
+    polygon_size: float = 0.0  # the layer's median, in pixels. 0 if it has no polygons.
+    cleaning: str = ""  # the step that has removed or relabelled pixels, if any
+    sites: Sites | None = None
 
     @classmethod
-    def of(cls, data: TrainingData, samples: Samples) -> Origin:
-        """`samples` are all of the layer's."""
+    def read(cls, data: TrainingData, feedback: Feedback) -> tuple[Samples, Origin]:
+        """All the samples of a layer, and their origin."""
+        samples, sampler, parts = data.read(feedback)
         given = set(clean_labels(data.features.column(data.class_field), data.class_field))
         legend = samples.legend
         labels: list[Label] = [code if code in given else name for code, name in zip(legend.codes, legend.names)]
-        return cls(data.image.grid, data.class_field, legend, labels, _sources(data, samples))
+        sources = _sources(data, samples, sampler.footprints.features[parts])
+        sites = Sites(_places(samples), parts, sampler.provenance.feature_ids, sampler.site_keys())
+        size, cleaning = samples.median_polygon_size(), sampler.provenance.cleaning
+        return samples, cls(data.image.grid, data.class_field, legend, labels, sources, size, cleaning, sites)
 
     def categories(self) -> list[tuple[Label, str, str]]:
         """Each class's value in the class field, name and colour."""
@@ -44,14 +70,17 @@ class Origin:
 
     def points(self, samples: Samples, **more: Choices) -> Points:
         """A point at the centre of each pixel, with `more` columns of text. Like neighbours share one row object."""
-        cells = self._cells()
-        columns = [(cells, samples.indices()), (self.sources.tolist(), samples.groups), *more.values()]
+        cells, same = self._cells(), np.zeros(len(samples), np.int8)
+        ids, keys = self.sites.columns(samples) if self.sites else [([None], same)] * 2
+        carried = [ids, keys, ([float(self.polygon_size)], same), ([self.cleaning or None], same)]
+        columns = [(cells, samples.indices()), (self.sources.tolist(), samples.groups), *more.values(), *carried]
         starts = stretch_starts(*(positions for _, positions in columns))
         heads = zip(*([values[at] for at in positions[starts].tolist()] for values, positions in columns))
-        rows = np.fromiter(heads, object, len(starts)).repeat(np.diff(starts, append=len(samples))).tolist()
-        types = {**dict.fromkeys(more, str), SOURCE_FEATURE: int, self.class_field: type(cells[0])}
+        rows = list(chain.from_iterable(map(repeat, heads, np.diff(starts, append=len(samples)).tolist())))
+        names = [self.class_field, SOURCE_FEATURE, *more, *CARRIED_TYPES]
+        types = {**dict.fromkeys(more, str), **CARRIED_TYPES, SOURCE_FEATURE: int, self.class_field: type(cells[0])}
         xs, ys = self.grid.centres(samples.columns, samples.rows)
-        return Points(Table([self.class_field, SOURCE_FEATURE, *more], rows, types), xs, ys, self.grid.crs)
+        return Points(Table(names, rows, types), xs, ys, self.grid.crs)
 
     def training_points(self, samples: Samples, **more: Choices) -> Points:
         """As `points`. Names are numbered in sorted order, so a class with no pixel would shift the codes after it.
@@ -75,13 +104,20 @@ class Origin:
         return [str(label) for label in self.labels] if has_names else self.labels
 
 
-def _sources(data: TrainingData, samples: Samples) -> np.ndarray:
-    """The first of these that tells all groups apart: the layer's own group values, feature ids, or numbers from 1."""
+def _places(samples: Samples) -> np.ndarray:
+    return samples.rows * ROW + samples.columns
+
+
+def _sources(data: TrainingData, samples: Samples, owners: np.ndarray) -> np.ndarray:
+    """The first of these that tells all groups apart: the layer's own group values, feature ids, or numbers from 1.
+
+    `owners` has the position in the layer of each pixel's feature.
+    """
     order, firsts = grouped(samples.groups)
     ids = samples.feature_ids[order[firsts]].tolist()
     choices: list[Sequence[object]] = [ids, range(1, len(ids) + 1)]
     field = data.features.group_field(data.group_field)
     if field:
-        values = dict(zip(data.features.ids, data.features.column(field)))
-        choices.insert(0, [values[each] for each in ids])
+        values = carried_numbers(data.features, field)[owners[order[firsts]]].tolist()
+        choices.insert(0, [int(value) if value.is_integer() else None for value in values])
     return np.array(next(each for each in choices if len({v for v in each if isinstance(v, int)}) == len(ids)))

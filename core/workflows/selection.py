@@ -11,12 +11,14 @@ from ..features.selection.result import Selection
 from ..features.separability import Separability
 from ..feedback import Feedback, running
 from ..io.image import Band, Image, PathLike, RasterLike
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.tables import write_csv
 from ..io.vectors import FeaturesLike
 from ..io.vrt import VirtualBand, VirtualStack
 from ..reports.selection import selection_report, selection_summary
 from ..reports.separability import separability_report, separability_summary
+from .leakage import remember_search, with_digest
+from .reporting import write_report
 from .stacking import write_stack
 from .training import TrainingData
 
@@ -41,8 +43,7 @@ def measure_separability(
             feedback.info(separability_summary(found))
             if table_draft:
                 write_csv(table_draft, found.table())
-            if report_draft:
-                write_text(report_draft, separability_report(found, data.image.name, feedback).html())
+            write_report(report_draft, lambda: separability_report(found, data.image.name, feedback), feedback)
         return found
 
 
@@ -73,16 +74,19 @@ def select_bands(
             if draft:
                 _stack_of(data.image, searched).text()  # what cannot be written is refused before the search
             end = 0.7 if draft and draft.suffix.lower() != ".vrt" else 1
-            found = search.select_samples(data.samples(feedback.part(0, 0.05)), feedback.part(0.05, end))
+            samples = data.samples(feedback.part(0, 0.05))
+            found = search.select_samples(samples, feedback.part(0.05, end))
             found = replace(found, band_numbers=tuple(band.number for band in searched))
             feedback.info(selection_summary(found))
+            chosen = tuple(searched[position] for position in found.positions)
+            if len(chosen) < len(searched):
+                chosen = with_digest(chosen, samples.digest)
+                remember_search(data.image, chosen, samples.digest)
             if draft:
-                chosen = [searched[position] for position in found.positions]
                 write_stack(_stack_of(data.image, chosen), draft, feedback.part(end, 1))
             if table_draft:
                 write_csv(table_draft, found.table())
-            if report_draft:
-                write_text(report_draft, selection_report(found, data.image.name, feedback).html())
+            write_report(report_draft, lambda: selection_report(found, data.image.name, feedback), feedback)
         return found
 
 

@@ -13,19 +13,19 @@ from ..errors import InputError
 from ..feedback import Feedback, running
 from ..io.image import Image, PathLike, RasterLike
 from ..io.map_legend import ClassMap, open_map
-from ..io.opening import open_image
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.tables import write_csv, write_points
-from ..io.vectors import FeaturesLike, as_features
+from ..io.vectors import Features, FeaturesLike, as_features
 from ..reports.sensitivity import conclusion, sensitivity_report
 from ..table import Points
 from ..training import buckets
 from ..training.curve import Curve
 from ..training.sensitivity import RASTER_FRACTIONS, SensitivitySettings, learning_curve, run_experiment
 from .reference_pixels import Reference
+from .reporting import write_report
 from .sample_points import Origin
 from .strata_pool import pool_strata
-from .training import TrainingData
+from .training import TrainingData, open_training_image
 
 STRATA_CLASS_FIELD = "class"
 
@@ -84,10 +84,8 @@ def sample_sensitivity(
         raise InputError("The reference layer has no class field. Choose the field that holds the true class.")
     settings = settings or SensitivitySettings()
     with running(feedback) as feedback:
-        opened, features = (
-            open_image(image, bands, feedback),
-            None if reference is None else as_features(reference, feedback),
-        )
+        opened = open_training_image(image, bands, feedback)
+        features = None if reference is None else as_features(reference, feedback)
         source: TrainingData | ClassMap
         if training is not None:
             source = TrainingData(opened, as_features(training, feedback), class_field or "", group_field)
@@ -96,35 +94,34 @@ def sample_sensitivity(
         layer = source.features if isinstance(source, TrainingData) else source.image
         with staged([*opened.files, *layer.files, *(features.files if features else ())]) as staging:
             draft, table_draft, report_draft = map(staging.optional, (output, table, report))
-            laid = Reference(opened, features, field, feedback.part(0, 0.02)) if features else None
             if isinstance(source, TrainingData):
-                result = _from_layer(source, laid, untrained, settings, feedback.part(0.02, 0.95))
+                result = _from_layer(source, features, field, untrained, settings, feedback.part(0, 0.95))
             else:
+                laid = Reference(opened, features, field, feedback.part(0, 0.02)) if features else None
                 result = _from_strata(opened, source, laid, untrained, settings, feedback.part(0.02, 0.95))
             feedback.info(conclusion(result.curve))
             if draft:
                 write_points(draft, result.points(feedback), feedback)
             if table_draft:
                 write_csv(table_draft, result.curve.table())
-            if report_draft:
-                names = layer.name, features.name if features else None
-                page = sensitivity_report(result.curve, *names, isinstance(source, ClassMap), feedback)
-                write_text(report_draft, page.html())
+            about = layer.name, features.name if features else None, isinstance(source, ClassMap)
+            write_report(report_draft, lambda: sensitivity_report(result.curve, *about, feedback), feedback)
             feedback.progress(1)
         return result
 
 
 def _from_layer(
     data: TrainingData,
-    reference: Reference | None,
+    reference_features: Features | None,
+    reference_field: str,
     classifier: Classifier,
     settings: SensitivitySettings,
     feedback: Feedback,
 ) -> Sensitivity:
-    samples, validation = data.samples(feedback.part(0, 0.05)), None
-    origin = Origin.of(data, samples)
-    if reference:
-        validation = reference.read(samples.legend, feedback.part(0.05, 0.1))
+    (samples, origin), validation = Origin.read(data, feedback.part(0, 0.05)), None
+    if reference_features:
+        reference = Reference(data.image, reference_features, reference_field, feedback.part(0.05, 0.07))
+        validation = reference.read(samples.legend, feedback.part(0.07, 0.1))
         shared = reference.covers(samples.rows, samples.columns)
         if shared.all():
             raise InputError("The reference covers every training pixel. Give independent reference data, or none.")
@@ -146,6 +143,7 @@ def _from_strata(
     summed = buckets.buckets_needed(max(settings.fractions or RASTER_FRACTIONS)) if needs_only_moments else 0
     read = 0.8 if summed else 0.1
     population, validation = pool_strata(image, strata, reference, summed, settings.seed, feedback.part(0, read))
+    validation.check_validation()
     curve = run_experiment(population, validation, classifier, settings, RASTER_FRACTIONS, feedback.part(read, 1))
     legend, sources = population.pool.legend, np.arange(population.pool.groups.max() + 1) + 1
     return Sensitivity(curve, Origin(image.grid, STRATA_CLASS_FIELD, legend, legend.codes, sources))

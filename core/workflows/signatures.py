@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from ..feedback import Feedback, running
 from ..io.image import PathLike, RasterLike
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.tables import write_csv
 from ..io.vectors import FeaturesLike, as_features
 from ..reports.signatures import SHORT_LIST, signatures_report
 from ..training.advice import training_advice
 from ..training.signatures import Signatures
 from .reference_pixels import Reference
+from .reporting import write_report
 from .training import TrainingData
 
 
@@ -48,8 +49,7 @@ def class_signatures(
                 feedback.info(f"{number}. {text}")
             if table_draft:
                 write_csv(table_draft, result.table())
-            if report_draft:
-                page = signatures_report(result, data.features.name, data.image.name, feedback.part(0.6, 1))
-                write_text(report_draft, page.html())
+            names = data.features.name, data.image.name
+            write_report(report_draft, lambda: signatures_report(result, *names, feedback.part(0.6, 1)), feedback)
             feedback.progress(1)
         return result

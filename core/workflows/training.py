@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..errors import LimitError
+from ..errors import InputError, LimitError, listed
 from ..feedback import Feedback, running
 from ..io.image import Image, RasterLike
+from ..io.map_legend import ClassMap, open_map
 from ..io.opening import open_image
 from ..io.probe import no_data_error
-from ..io.sampling import CONFLICT, Sampler, describe_left_out
+from ..io.sampling import CONFLICT, NODATA, Sampler, describe_left_out
 from ..io.vectors import Features, FeaturesLike, as_features
+from ..io.zero_fill import zeros_are_data
 from ..legend import Legend
 from ..limits import MAX_TRAINING_VALUES
 from ..samples import Samples, numbered_by_appearance
+from .leakage import leakage, with_search_digest
 
 
-@dataclass(frozen=True)
+@dataclass
 class TrainingData:
-    """An opened image and training layer. Opening is quick, so outputs can be checked before `samples` reads."""
+    """An opened image and training layer. Opening is quick, so outputs can be checked before `samples` reads.
+
+    Reading turns off the image's zero-fill rule if the training pixels show that zeros are data.
+    """
 
     image: Image
     features: Features
@@ -38,7 +44,8 @@ class TrainingData:
         group_field: str | None,
         feedback: Feedback,
     ) -> TrainingData:
-        return cls(open_image(image, bands, feedback), as_features(training, feedback), class_field, group_field)
+        opened = open_training_image(image, bands, feedback)
+        return cls(opened, as_features(training, feedback), class_field, group_field)
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -46,27 +53,48 @@ class TrainingData:
 
     def samples(self, feedback: Feedback) -> Samples:
         """In raster order, so that neither the storage nor the order of the features can sway a result."""
-        sampler = self._sampler(feedback.part(0, 0.4))
-        groups = sampler.part_groups(self.group_field)
-        parts, rows, columns, values = _read_in_raster_order(sampler, len(self.image.bands), feedback.part(0.4, 1))
+        return self.read(feedback)[0]
+
+    def read(self, feedback: Feedback) -> tuple[Samples, Sampler, np.ndarray]:
+        """The samples, the layer as it lies on the image, and the part of it that gave each pixel."""
+        samples, sampler, parts = self._read(feedback)
+        if self.image.zero_fill and self.image.fill_groups and sampler.left_out[NODATA]:
+            plain = replace(self, image=replace(self.image, zero_fill=False))
+            with_zeros = plain._read(feedback.quiet().part(1, 1))
+            if zeros_are_data(samples, with_zeros[0]):
+                self.image, (samples, sampler, parts) = plain.image, with_zeros
+                feedback.info(
+                    f"Training pixels are 0 in all bands, so zeros in '{self.image.name}' were taken for data and "
+                    "not for fill."
+                )
         if not len(parts) and not sampler.left_out[CONFLICT]:
             raise no_data_error(self.image, sampler.has_data, f"under all of '{self.features.name}'")
+        self._log(samples, sampler, feedback)
+        return samples, sampler, parts
+
+    def _read(self, feedback: Feedback) -> tuple[Samples, Sampler, np.ndarray]:
+        sampler = self._sampler(feedback.part(0, 0.4))
+        groups, provenance = sampler.part_groups(self.group_field), sampler.provenance
+        parts, rows, columns, values = _read_in_raster_order(sampler, len(self.image.bands), feedback.part(0.4, 1))
         legend = Legend.of(sampler.labels, self.features.styles)
         codes = np.array([legend.codes[legend.position(label, self.class_field)] for label in sampler.labels])
         samples = Samples(
             values,
             codes[sampler.part_labels][parts],
             numbered_by_appearance(groups[parts]),
-            sampler.part_feature_ids[parts],
+            provenance.feature_ids[parts],
             rows,
             columns,
             legend,
             self.image.band_names,
-            sampler.has_areas,
-            sampler.digest,
+            from_areas=sampler.has_areas or provenance.from_areas,
+            digest=sampler.digest,
+            leakage=leakage(self.image, sampler),
+            source_polygon_size=0.0 if sampler.has_areas else provenance.polygon_size,
         )
-        self._tell(samples, describe_left_out(sampler.left_out), feedback)
-        return samples
+        absent = [(code, name) for code, name, count in zip(legend.codes, legend.names, samples.counts()) if not count]
+        missing = {code: self._why_missing(name, sampler.gaps[codes == code]) for code, name in absent}
+        return replace(samples, missing=missing), sampler, parts
 
     def _sampler(self, feedback: Feedback) -> Sampler:
         bands = len(self.image.bands)
@@ -79,17 +107,53 @@ class TrainingData:
             )
         return sampler
 
-    def _tell(self, samples: Samples, left_out: str, feedback: Feedback) -> None:
+    def _why_missing(self, name: str, gaps: np.ndarray) -> str:
+        bands = self._bands_with(gaps)
+        if not bands:
+            return (
+                f"Class '{name}' has no usable pixel and is left out. Its features lie outside the image, on nodata, "
+                "or on the features of another class. Move them, or draw new ones."
+            )
+        return (
+            f"Class '{name}' has no usable pixel and is left out, because there is no data under its features in "
+            f"{bands}. To keep the class, leave {bands} out of BANDS."
+        )
+
+    def _bands_with(self, gaps: np.ndarray) -> str:
+        """Names the bands of rows of `Sampler.gaps`. Empty if leaving them out would leave no band."""
+        bands = [band for band, has_gap in zip(self.image.bands, gaps.any(axis=0)) if has_gap]
+        if len(bands) in (0, len(self.image.bands)):
+            return ""
+        names = [band.description for band in bands]
+        numbers = f"band{'s' * (len(bands) > 1)} {listed(band.number for band in bands)}"
+        return f"{numbers} ({listed(names)})" if all(names) else numbers
+
+    def _log(self, samples: Samples, sampler: Sampler, feedback: Feedback) -> None:
+        left_out, bands = describe_left_out(sampler.left_out), self._bands_with(sampler.gaps)
         if left_out:
-            feedback.warn(f"Left out of '{self.features.name}': {left_out}.")
+            remedy = f" Some of these samples lack data only in {bands}, which BANDS can leave out." if bands else ""
+            feedback.warn(f"Left out of '{self.features.name}': {left_out}.{remedy}")
         for code, name, count in zip(samples.legend.codes, samples.legend.names, samples.counts()):
             if count:
-                feedback.info(f"Class {code}, '{name}': {count:,} pixels.")
+                feedback.info(f"Class {code}, '{name}': {count:,} pixel{'s' * int(count > 1)}.")
             else:
-                feedback.warn(
-                    f"Class '{name}' has no usable pixel and is left out. Its features lie outside the image, "
-                    "on nodata, or on another class's."
-                )
+                feedback.warn(samples.missing[code])
+
+
+def open_training_image(raster: RasterLike, bands: Sequence[int] | None, feedback: Feedback) -> Image:
+    """Refuses a classified map, which would only be copied. A stack may include a band of classes."""
+    image = open_image(raster, bands, feedback)
+    if image.data_band_count == 1 and _shows_classes(open_map(raster, feedback.quiet())):
+        raise InputError(
+            f"'{image.name}' is a classified map or has a colour palette, so its values are not measurements. Choose "
+            "the image to classify. To use a map as one of several bands, stack it with the image."
+        )
+    return with_search_digest(image)
+
+
+def _shows_classes(raster: ClassMap) -> bool:
+    """A palette of greys is only a way to store a black-and-white photograph."""
+    return len(raster.legend) > 0 or any(colour[1:] != colour[1:3] * 3 for colour in raster.palette.values())
 
 
 def _read_in_raster_order(sampler: Sampler, bands: int, feedback: Feedback) -> tuple[np.ndarray, ...]:

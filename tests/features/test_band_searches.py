@@ -119,7 +119,7 @@ def test_exhaustive_search_ranks_every_subset(monkeypatch):
     )
     found = core.ExhaustiveSearch(3, folds=4, seed=7).select_samples(samples)
     assert [each.positions for each in found.ranked()] == [each for *_, each in expected]
-    assert (found.score, found.tried) == (expected[0][0], 20)
+    assert (found.chosen.error, found.tried) == (expected[0][0], 20)
 
 
 def test_separability_breaks_a_tie_and_the_lower_band_wins_what_is_left():
@@ -150,7 +150,7 @@ def test_any_classifier_can_be_tried(name):
     samples = core.Samples.from_arrays(*planted(3, [0, 2], classes=3, pixels=12, gap=9))
     search = core.ExhaustiveSearch(3, name, folds=2)
     expected = held_out_error(core.classifier_types()[name](), samples, make_folds(samples, 2), range(3))
-    assert search.select_samples(samples).score == expected
+    assert search.select_samples(samples).chosen.error == expected
 
 
 def test_bands_that_a_classifier_cannot_use_are_ranked_last():

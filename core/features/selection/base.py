@@ -8,6 +8,11 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
+
+from ...accuracy.folds import make_folds
+from ...accuracy.matrix import ErrorMatrix
+from ...accuracy.validation import held_out_decisions
 from ...classifiers import Classifier, as_classifier
 from ...errors import InputError, LimitError, check_whole
 from ...feedback import Feedback, running
@@ -26,6 +31,7 @@ MAX_BATCHED_TRIALS = 2_000_000
 MAX_OTHER_TRIALS = 5_000
 MAX_TRIAL_WORK = 2 * 10**12  # bands tried, over all subsets, x pixels x classes
 MAX_COVARIANCE_VALUES = 250_000_000  # (folds + 2) x classes x bands x bands: 2 GB
+QUICK_WORK = 2 * 10**9  # a larger search is validated in 2 folds, which together cost about as much as the search
 LISTED_BY_ERROR, LISTED_BY_DISTANCE = 1_000, 20  # subsets of each size in the table
 USE_SEQUENTIAL = "Use 'Sequential search' (sequentialsearch), or fewer BANDS or another COUNT."
 
@@ -91,8 +97,28 @@ class Search:
         return self.select_samples(Samples.from_arrays(values, labels, groups))
 
     def select_samples(self, samples: Samples, feedback: Feedback | None = None) -> Selection:
+        """A search by error is then repeated inside folds, since the error of the best of many subsets is too low."""
         with running(feedback) as feedback:
             samples = classes_to_compare(samples)
+            if samples.leakage or self.ranks_by != "error":
+                return self._search(samples, feedback)
+            is_quick = is_batched(self.trial_classifier()) and self._work(samples) * len(samples) <= QUICK_WORK
+            folds = make_folds(samples, self.folds if is_quick else 2, self.seed)
+            found = self._search(samples, feedback.part(0, 1 / folds.count))
+            try:
+                part = feedback.part(1 / folds.count, 1)
+                decisions = held_out_decisions(self.trial_classifier(), samples, folds, part, [self])
+            except InputError as error:  # a fold can be too small where the whole is not
+                feedback.warn(f"The error of the chosen bands is unknown, because a fold failed. {error}")
+                return found
+            return replace(found, validation=ErrorMatrix.of(decisions, samples.indices(), samples.legend.names))
+
+    def in_fold(self, training: Samples, tested: np.ndarray, feedback: Feedback) -> tuple[Samples, np.ndarray]:
+        positions = self._search(training.present(), feedback).positions
+        return training.with_bands(positions), tested[:, positions]
+
+    def _search(self, samples: Samples, feedback: Feedback) -> Selection:
+        with running(feedback) as feedback:
             self._check_work(samples)
             judge = Judge(samples, self.trial_classifier(), self.folds, self.seed, feedback)
             by_size = self._explored_and_tried(judge, feedback)
@@ -102,7 +128,7 @@ class Search:
             judge.warn_of_weak_classes(chosen, feedback)
             feedback.progress(1)
             numbers = tuple(range(1, judge.band_count + 1))
-            about = (judge.tried, judge.folds.count, samples.legend, samples.band_names, numbers)
+            about = (judge.tried, judge.folds.count, samples.legend, samples.band_names, numbers, samples.leakage)
             return Selection(self.title, self.ranks_by, judge.classifier.title, chosen, by_size, *about)
 
     def _explored_and_tried(self, judge: Judge, feedback: Feedback) -> list[list[Subset]]:
@@ -112,13 +138,17 @@ class Search:
         parts = feedback.part(0.8, 1).parts([ranked[0].size for ranked in by_size])
         return [judge.with_errors(ranked, part) for ranked, part in zip(by_size, parts)]
 
+    def _work(self, samples: Samples) -> int:
+        """Per pixel."""
+        return sum(size * count for size, count in self.trials(len(samples.band_names)).items()) * len(samples.legend)
+
     def _check_work(self, samples: Samples) -> None:
         (pixels, bands), classes = samples.values.shape, len(samples.legend)
         self.check(bands)
         if (self.folds + 2) * classes * bands**2 > MAX_COVARIANCE_VALUES:
             raise LimitError(f"The covariances of {classes} classes in {bands:,} bands are too large. Use fewer BANDS.")
         trials = self.trials(bands)
-        work = sum(size * count for size, count in trials.items()) * classes
+        work = self._work(samples)
         if work * pixels > MAX_TRIAL_WORK:
             raise LimitError(
                 f"Trying {sum(trials.values()):,} subsets on {pixels:,} training pixels is too much work, and the "

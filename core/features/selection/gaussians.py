@@ -14,13 +14,14 @@ import numpy as np
 from ...classifiers.shared.covariance import (
     INDEPENDENT_SHARE,
     ROUNDING_SHARE,
-    TOTAL_SHARE,
     ClassStatistics,
     independent_bands,
     is_singular,
     pooled_weight,
     probe_of,
+    shrunk_pooled,
     storage_noise,
+    too_few_to_pool,
 )
 from ...feedback import Feedback
 from ...samples import Samples
@@ -49,6 +50,7 @@ class SubsetGaussians:
         self._noise = storage_noise(samples.values[probe_of(np.flatnonzero(used))])
         self.centre = statistics.grand_mean()
         self._counts, self._means = statistics.counts, (statistics.means - self.centre).T
+        self._all_counts = statistics.counts  # `only` keeps these
         self._covariances = np.ascontiguousarray(statistics.covariances.transpose(1, 2, 0))
         self._total, self._pooled = statistics.total(), statistics.pooled()
         # What is sound on all bands is sound on any of them, and needs no check.
@@ -84,7 +86,9 @@ class SubsetGaussians:
             shrunk[:, self._doubtful] = ~sound | (self._counts[self._doubtful] <= len(bands))
             if shrunk.any():
                 pooled = _sliced(self._pooled, bands)
-                pooled += TOTAL_SHARE * ~_independent(pooled, floors).all(axis=0) * _sliced(self._total, bands)
+                poor = too_few_to_pool(self._all_counts, len(bands)) | ~_independent(pooled, floors).all(axis=0)
+                total = _sliced(self._total, bands)
+                pooled = np.where(poor, shrunk_pooled(pooled, total, self._all_counts.sum()), pooled)
                 weights = shrunk * pooled_weight(self._counts, len(bands))
                 covariances = (1 - weights) * covariances + weights * pooled[..., None]
         return covariances, shrunk

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...accuracy.matrix import ErrorMatrix
 from ...legend import Legend
 from ...table import Table
 from ..separability import jeffries_matusita
@@ -29,7 +30,7 @@ COLUMNS = {
 
 @dataclass(frozen=True)
 class Selection:
-    """The chosen subset was picked for doing well on these folds, so its error is optimistic."""
+    """The error of each subset serves only to rank it. `validation` estimates the accuracy of the choice."""
 
     search: str  # its title
     criterion: str
@@ -41,6 +42,8 @@ class Selection:
     legend: Legend
     band_names: tuple[str, ...]  # of every band that was searched
     band_numbers: tuple[int, ...]  # in the image, from 1
+    leakage: str = ""  # why no error is given, if none is
+    validation: ErrorMatrix | None = None  # of a search by error, repeated inside each fold
 
     @property
     def bands(self) -> list[int]:
@@ -54,9 +57,10 @@ class Selection:
 
     @property
     def score(self) -> float:
-        """The chosen subset's value of the criterion."""
-        chosen = self.chosen
-        return {"error": chosen.error, "all pairs": chosen.overall}.get(self.criterion, chosen.distance)
+        """The nested cross-validation error, which is NaN if it is unknown, or else the chosen subset's distance."""
+        if self.criterion == "error":
+            return 1 - self.validation.overall_accuracy if self.validation else math.nan
+        return self.chosen.overall if self.criterion == "all pairs" else self.chosen.distance
 
     @property
     def leaders(self) -> list[Subset]:
@@ -79,7 +83,8 @@ class Selection:
 
     def _row(self, rank: int, subset: Subset) -> list[object]:
         about = [rank, self.numbers_of(subset), self.names_of(subset), subset.size]
-        figures = [subset.error, subset.standard_error, subset.distance, float(jeffries_matusita(subset.distance))]
+        errors = [math.nan, math.nan] if self.leakage else [subset.error, subset.standard_error]
+        figures = [*errors, subset.distance, float(jeffries_matusita(subset.distance))]
         pair = [self.legend.names[position] for position in subset.pair]
         return [*about, *figures, *pair, subset.overall, int(subset is self.chosen)]
 
