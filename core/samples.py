@@ -65,7 +65,7 @@ class Samples:
         codes = np.array([code_of.get(label, 0) for label in given], np.int64)
         usable = np.isfinite(table).all(axis=1) & np.array([label is not None for label in given], bool)
         names = tuple(f"Band {number}" for number in range(1, table.shape[1] + 1))
-        samples = cls(table, codes, grouping, rows, rows, np.zeros_like(rows), legend, names)
+        samples = cls(table, codes, grouping, grouping, rows, np.zeros_like(rows), legend, names)
         if usable.all():
             return samples
         feedback.warn(f"{np.count_nonzero(~usable):,} samples with no label or with a missing value were left out.")

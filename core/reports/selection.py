@@ -27,7 +27,7 @@ RULES = {
 }
 SCOPE = (
     "The lowest of many errors is too low, so the tables and the chart show only how far each subset's error is above "
-    "the lowest. The distances describe the training samples, and are highest for the bands that they chose. "
+    "the lowest. The distances are optimistic, because the same samples chose the bands. "
     "Report the accuracy of a map from independent reference data."
 )
 
@@ -36,7 +36,8 @@ def selection_summary(found: Selection) -> str:
     chosen = found.chosen
     return (
         f"Chose {chosen.size} of {len(found.band_names)} bands: {found.numbers_of(chosen)} ({found.names_of(chosen)}). "
-        f"The Bhattacharyya distance of {_pair(found, chosen)} is {chosen.distance:.3f}. {_validation(found)}"
+        f"The Bhattacharyya distance of {_pair(found, chosen)} is {chosen.distance:.3f}, which is optimistic because "
+        f"the same samples chose the bands. {_validation(found)}"
     )
 
 
