@@ -25,7 +25,7 @@ def subsample_by_class(samples: Samples, most: int, seed: int, feedback: Feedbac
     """
     if len(samples) <= most:
         return samples
-    cap, generator = _class_cap(samples.counts(), most), np.random.default_rng(seed)
+    cap, generator = max(1, int(class_cap(samples.counts(), most))), np.random.default_rng(seed)
     kept = np.concatenate([generator.choice(each, min(len(each), cap), replace=False) for each in samples.members()])
     feedback.info(
         f"Learning from {len(kept):,} of the {len(samples):,} training pixels: "
@@ -34,8 +34,8 @@ def subsample_by_class(samples: Samples, most: int, seed: int, feedback: Feedbac
     return samples.take(np.sort(kept))
 
 
-def _class_cap(counts: np.ndarray, most: int) -> int:
-    """The largest cap under which the classes sum to `most` or less."""
-    ordered = np.sort(counts)
-    room = most - (np.cumsum(ordered) - ordered)  # once all smaller classes are in
-    return max(1, int((room // np.arange(len(ordered), 0, -1)).max()))
+def class_cap(sizes: np.ndarray, total: int) -> float:
+    """The cap under which the sizes sum to `total`. It is above them all if their sum is less."""
+    ordered = np.sort(sizes)
+    room = total - (np.cumsum(ordered) - ordered)  # once all smaller ones are in
+    return float((room / np.arange(len(ordered), 0, -1)).max())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
@@ -40,6 +40,7 @@ class Classifier(Method):
     if TYPE_CHECKING:  # learnt, so not settings
         legend_: Legend = dataclasses.field(init=False)
         band_count_: int = dataclasses.field(init=False)
+    leaked_ = False  # its samples had `leakage`, so it gives no validation figure
 
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         """Set the `stored` attributes. `samples.legend` also has classes without pixels, and `legend_` has not."""
@@ -90,6 +91,13 @@ class Classifier(Method):
         step = max(256, min(self.piece_pixels, PIECE_VALUES // self.values_per_pixel))
         return slices(count, step)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {**super().arrays(), **({"leaked_": np.array(True)} if self.leaked_ else {})}
+
+    def restore(self, arrays: Mapping[str, np.ndarray], sizes: Mapping[str, int]) -> None:
+        self.leaked_ = "leaked_" in arrays
+        super().restore(arrays, sizes)
+
     def clone(self: Self) -> Self:
         """An untrained classifier with the same settings."""
         return dataclasses.replace(self)
@@ -101,6 +109,7 @@ class Classifier(Method):
     def fit_samples(self: Self, samples: Samples, feedback: Feedback | None = None) -> Self:
         with running(feedback) as feedback:
             self.legend_, self.band_count_ = samples.present().legend, samples.values.shape[1]
+            self.leaked_ = bool(samples.leakage)
             if len(self.legend_) < 2:
                 raise InputError(
                     f"Training needs at least two classes with usable pixels, and found "

@@ -183,3 +183,9 @@ class FisherTransform(Projection):
                 f"{self.shares_[: len(self.axes_)].sum():.2%} of the separation between the classes."
             )
         return self
+
+    def in_fold(self, training: Samples, tested: np.ndarray, feedback: Feedback) -> tuple[Samples, np.ndarray]:
+        """As a step of cross-validation: a copy learns from the training samples, and transforms both sides."""
+        fitted = dataclasses.replace(self).fit_samples(training, feedback)
+        values, names = fitted.transform(training.values), tuple(fitted.component_names)
+        return dataclasses.replace(training, values=values, band_names=names), fitted.transform(tested)

@@ -58,6 +58,7 @@ class Separability:
     bhattacharyya: np.ndarray
     divergence: np.ndarray
     error_estimate: np.ndarray  # of the Bayes rule between the two Gaussians
+    leakage: str = ""  # why the errors are undefined, if they are
 
     @classmethod
     def of(cls, samples: Samples, feedback: Feedback | None = None) -> Separability:
@@ -69,7 +70,9 @@ class Separability:
             means = means_and_deviations(samples.values, samples.members())[0]
             euclidean = np.array([np.linalg.norm(means - mean, axis=1) for mean in means])
             measures = gaussian_measures(statistics.means, covariances, feedback)
-            return cls(samples.legend, samples.band_names, statistics.counts, euclidean, *measures)
+            mahalanobis, bhattacharyya, divergence, error = measures
+            figures = euclidean, mahalanobis, bhattacharyya, divergence, error * (np.nan if samples.leakage else 1)
+            return cls(samples.legend, samples.band_names, statistics.counts, *figures, samples.leakage)
 
     @property
     def jeffries_matusita(self) -> np.ndarray:
@@ -83,7 +86,7 @@ class Separability:
     @property
     def error_bound(self) -> np.ndarray:
         with np.errstate(under="ignore"):
-            return np.exp(-self.bhattacharyya) / 2
+            return np.exp(-self.bhattacharyya) / 2 * (np.nan if self.leakage else 1)
 
     def pairs(self) -> list[tuple[int, int]]:
         """Positions in the legend of every pair of classes, the hardest first."""

@@ -80,7 +80,8 @@ def histograms(signatures: Signatures) -> Chart:
 
 def _bin_edges(classes: list[np.ndarray]) -> np.ndarray:
     """A bin spans a whole number of stored steps, or whole numbers would look like a comb."""
-    low, high = np.transpose([np.percentile(values, [0.5, 99.5], method="nearest") for values in classes])
+    tails = np.array([0.005, 0.995])
+    low, high = np.transpose([np.sort(values)[np.rint(tails * (len(values) - 1)).astype(int)] for values in classes])
     gaps = np.diff(np.unique(np.concatenate(classes)))
     step = gaps.min() if len(gaps) else 1.0
     width = step * max(1, np.ceil((high.max() - low.min()) / 50 / step))

@@ -65,8 +65,8 @@ def _classes(signatures: Signatures) -> TableView:
         count, modes = len(each.members), "several" if each.split else "one found"
         rows.append([each.name, count, each.polygons, each.groups, count / bands, each.size, shape, modes])
     features = "Polygons" if signatures.samples.from_areas else "Features"
-    table = Table(["Class", "Pixels", features, "Groups", "Pixels a band", "Size", "Gaussian", "Modes"], rows)
-    caption = f"{PIXELS_PER_BAND} pixels a band are enough for a covariance, and {AMPLE_PER_BAND} are ample."
+    table = Table(["Class", "Pixels", features, "Groups", "Pixels per band", "Size", "Gaussian", "Modes"], rows)
+    caption = f"{PIXELS_PER_BAND} pixels per band are enough for a covariance, and {AMPLE_PER_BAND} are ample."
     return TableView(table, caption, ["", "", "", "", ",.1f"], signatures.samples.legend.colours)
 
 
@@ -84,12 +84,15 @@ def _lookalikes(signatures: Signatures) -> list[Part]:
 
 
 def _confusion(signatures: Signatures) -> list[Part]:
+    if signatures.samples.leakage:
+        return [Heading("Confusion between classes"), Text(f"No accuracy is given. {signatures.samples.leakage}")]
     if signatures.confusion is None:
         return []
     lone = any(each.groups == 1 for each in signatures.classes)
     text = (
         f"Maximum likelihood recognises {signatures.confusion.overall_accuracy:.1%} of the pixels of groups that it "
-        "was not trained on. That describes the training areas and not the map."
+        f"was not trained on, and its mean class accuracy is {signatures.confusion.mean_class_accuracy:.1%}. "
+        "These figures describe the training areas and not the map."
     )
     caveat = " A class of one group had to be split in space, so its figure is optimistic." if lone else ""
     return [Heading("Confusion between classes"), Text(text + caveat), training_matrix(signatures.confusion)]

@@ -33,12 +33,10 @@ def training_advice(signatures: Signatures) -> list[str]:
 
 
 def _missing(signatures: Signatures) -> Iterator[Item]:
-    if signatures.absent:
-        yield Item(
-            100,
-            f"Draw {listed(signatures.absent)} again: no usable pixel lies under it, so no map will show it. "
-            "Its areas are outside the image, on nodata, or on another class's.",
-        )
+    causes = list(signatures.samples.missing.values())
+    yield from (Item(100, cause) for cause in causes)
+    if signatures.absent and not causes:
+        yield Item(100, f"Draw {listed(signatures.absent)} again. A class without usable pixels is not mapped.")
     untrained = [name for name in signatures.untrained if name not in signatures.absent]
     if untrained:
         yield Item(
@@ -116,13 +114,13 @@ def _modes(signatures: Signatures) -> Iterator[Item]:
         if each.split is None:
             continue
         share, (whole, explained) = each.split.minor.mean(), _features_of_minor_mode(signatures, each)
-        start = f"'{each.name}' has two looks, with {share:.0%} of its pixels in the smaller"
+        start = f"'{each.name}' has two spectral subclasses; the smaller has {share:.0%} of its pixels"
         start += f", mostly in {_features(whole)}." if explained else ", and they are mixed within its areas."
         minor = set(whole)
         suspects = [p for p in signatures.lookalikes if p.own == position and p.typical and p.feature_id in minor]
         if explained and suspects:
             if not suspects[0].sure:  # a sure one has its own advice
-                yield Item(80, f"{start} That look is like '{names[suspects[0].other]}', so check those labels.")
+                yield Item(80, f"{start} That subclass resembles '{names[suspects[0].other]}', so check those labels.")
         elif confusion and confusion.counts[position, position] >= RECOGNISED * confusion.counts[:, position].sum():
             yield Item(20, f"{start} It is still recognised well, so act only if the map shows a fault.")
         elif explained:

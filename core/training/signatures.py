@@ -51,7 +51,7 @@ class Signatures:
     statistics: ClassStatistics
     used_bands: np.ndarray  # positions of those that are not constant or a combination of others
     lookalikes: list[Lookalike]
-    confusion: ErrorMatrix | None  # maximum likelihood on held-out groups, if there are two classes
+    confusion: ErrorMatrix | None  # maximum likelihood on held-out groups, if there are two classes and no leakage
     reference: BandStatistics | None  # in the same order of classes
     untrained: tuple[str, ...]  # reference classes with no training pixel
 
@@ -70,7 +70,8 @@ class Signatures:
             ]
             signatures = list(run_tasks(tasks, len(tasks), feedback.part(0.1, 0.5)))
             lookalikes = lookalike_polygons(samples, feedback.part(0.5, 0.75))
-            confusion = _confusion(samples, seed, feedback.part(0.75, 1)) if len(signatures) > 1 else None
+            can_validate = len(signatures) > 1 and not samples.leakage
+            confusion = _confusion(samples, seed, feedback.part(0.75, 1)) if can_validate else None
             names, known = samples.legend.names, reference.present().legend.names if reference is not None else ()
             compared = None if reference is None else BandStatistics.of(reference, names)
             untrained = tuple(name for name in known if name not in names)

@@ -18,7 +18,7 @@ AS_GOOD = 0.002  # of Brier score: about one pixel in a thousand, which is not w
 class Contest:
     probabilities: Mapping[int, np.ndarray]  # (n, classes), held out, by position in CANDIDATES
     truth: np.ndarray  # (n,) position of each sample's class
-    weights: np.ndarray  # (n,) how many training pixels each sample stands for
+    weights: np.ndarray  # (n,) how many training pixels each sample stands for, after limiting large polygons
 
     def part(self, rows: np.ndarray) -> Contest:
         return Contest(
@@ -33,6 +33,10 @@ class Contest:
 
     def accuracy(self, decisions: np.ndarray) -> float:
         return float(np.average(decisions == self.truth, weights=self.weights))
+
+    def mean_class_accuracy(self, decisions: np.ndarray) -> float:
+        right = np.bincount(self.truth, self.weights * (decisions == self.truth))
+        return float(np.mean(right / np.bincount(self.truth, self.weights)))
 
     def brier(self, blend: Blend) -> float:
         """The mean squared error of the probabilities. It is steadier than accuracy on few polygons."""

@@ -8,18 +8,19 @@ from functools import partial
 
 import numpy as np
 
+from ...accuracy.matrix import ErrorMatrix
 from ...errors import check_whole
 from ...feedback import Feedback
 from ...parallel import run_tasks, slices
 from ...samples import Samples
-from ...thinning import subsample_by_class
 from ..base import Classifier
 from ..products import least
+from ..shared.balancing import PolygonWeights
 from .growing import MAX_NODES, Grower
 from .pixel_sets import WORD
 from .trees import LEAF, MAX_DEPTH, Trees
 from .voting import Voter
-from .weights import WEIGHT_RANGE, ClassWeights, check_weights, class_weights
+from .weights import WEIGHT_RANGE, ClassWeights, check_weights, rates_and_votes
 
 MAX_TREES = 2_000
 STAGES = (0.58, 0.78, 1)  # shares of the trees, after which the pixels that are settled drop out
@@ -31,7 +32,8 @@ class RandomForest(Classifier):
 
     Each node tries `bands_per_split` random bands, by default the square root of their number. `class_weights`
     multiply the votes: "none", "balanced" (inversely to the training pixels), or a mapping from class code or name
-    to weight, in which a missing class has 1. Over `max_samples` pixels, the largest classes are thinned.
+    to weight, in which a missing class has 1. Over `max_samples` pixels, the largest classes are thinned. The pixels
+    of very large polygons are drawn less often: see `PolygonWeights`.
     """
 
     trees: int = 100
@@ -72,32 +74,43 @@ class RandomForest(Classifier):
 
     @property
     def out_of_bag_error_(self) -> float:
-        """Of the training pixels, each judged by the trees that never saw it. NaN if every tree saw them all."""
+        """Of the training pixels, each judged by the trees that never saw it. NaN if none was judged."""
         judged = int(self.out_of_bag_.sum())
         return 1 - int(np.trace(self.out_of_bag_)) / judged if judged else math.nan
+
+    @property
+    def out_of_bag_matrix_(self) -> ErrorMatrix:
+        return ErrorMatrix(self.out_of_bag_, self.legend_.names)
 
     @property
     def leaf_count(self) -> int:
         return int(np.count_nonzero(self.node_bands_ == LEAF))
 
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
-        samples = subsample_by_class(samples, self.max_samples, self.seed, feedback)
-        self.weights_ = class_weights(self.class_weights, samples)
-        labels = samples.present().indices()
-        grower = Grower(samples.values, labels, self.tried_bands, self.min_leaf, self.max_depth)
+        polygons, legend = PolygonWeights.of(samples), samples.legend
+        samples, weights = polygons.subsample(self.max_samples, self.seed, feedback)
+        labels = samples.indices()
+        limited = weights if polygons.limited.any() else None
+        rates, self.weights_ = rates_and_votes(self.class_weights, legend, samples, limited)
+        grower = Grower(samples.values, labels, self.tried_bands, self.min_leaf, self.max_depth, rates)
         trees, unseen, gains = grower.grow(self.trees, self.seed, feedback.part(0, 0.9))
         self.roots_, self.node_bands_, self.node_thresholds_, self.node_children_ = trees
         self.importances_ = gains / (gains.sum() or 1)
         self._prepare()
-        self.out_of_bag_ = self._judge_unseen(samples.values, labels, unseen, feedback.part(0.9, 1))
-        self._tell(feedback)
+        self.out_of_bag_ = np.zeros((len(self.legend_),) * 2, np.int64)
+        if not self.leaked_:
+            self.out_of_bag_ = self._judge_unseen(samples.values, labels, unseen, feedback.part(0.9, 1))
+        self._log_summary(feedback)
 
-    def _tell(self, feedback: Feedback) -> None:
+    def _log_summary(self, feedback: Feedback) -> None:
         feedback.info(f"Grew {self.trees:,} trees, with {self.leaf_count / self.trees:,.0f} leaves on average.")
         if self.leaf_count == self.trees:
             feedback.warn("No tree could be split, so every pixel gets one class. Use smaller leaves or more pixels.")
         if self.out_of_bag_.any():
-            feedback.info(f"Out-of-bag error on the training pixels: {self.out_of_bag_error_:.2%}.")
+            feedback.info(
+                f"Out-of-bag error on the training pixels: {self.out_of_bag_error_:.2%}. "
+                f"Mean class accuracy: {self.out_of_bag_matrix_.mean_class_accuracy:.2%}."
+            )
 
     def _judge_unseen(
         self, values: np.ndarray, labels: np.ndarray, unseen: np.ndarray, feedback: Feedback

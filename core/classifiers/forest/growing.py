@@ -30,7 +30,17 @@ class Growth(NamedTuple):
 class Grower:
     """Holds the binned training pixels. The trees depend on the seed, and not on the number of threads."""
 
-    def __init__(self, values: np.ndarray, labels: np.ndarray, tried: int, min_leaf: int, depth: int | None) -> None:
+    def __init__(
+        self,
+        values: np.ndarray,
+        labels: np.ndarray,
+        tried: int,
+        min_leaf: int,
+        depth: int | None,
+        rates: np.ndarray | None = None,
+    ) -> None:
+        """`rates` is how often a bootstrap sample draws each pixel on average. By default that is once."""
+        self._ends = None if rates is None else np.cumsum(rates)
         counts = np.bincount(labels)
         cuts = [choose_cuts(band, 1 / counts[labels]) for band in values.T]
         self._varying = np.flatnonzero([each.size for each in cuts])
@@ -56,7 +66,7 @@ class Grower:
 
     def _batch(self, count: int, generator: np.random.Generator, feedback: Feedback) -> Growth:
         pixels, bands = self._bins.shape
-        draws = np.array([np.bincount(generator.integers(pixels, size=pixels), minlength=pixels) for _ in range(count)])
+        draws = np.array([np.bincount(self._bootstrap(generator), minlength=pixels) for _ in range(count)])
         room = 2 * np.count_nonzero(draws)
         trees = Trees(np.arange(count), np.full(room, LEAF, np.int16), np.zeros(room), np.zeros(room, np.int32))
         pending, used, gains = [(self._opened(self._roots(draws), trees, 0), 0)], count, np.zeros(bands)
@@ -72,6 +82,11 @@ class Grower:
             used += 2 * len(frontier.nodes)
         grown = Trees(trees.roots, *(each[:used].copy() for each in trees[1:]))
         return Growth(grown, np.packbits(draws == 0, axis=1), gains)
+
+    def _bootstrap(self, generator: np.random.Generator) -> np.ndarray:
+        if self._ends is None:
+            return generator.integers(len(self._labels), size=len(self._labels))
+        return self._ends.searchsorted(generator.random(max(1, round(self._ends[-1]))) * self._ends[-1])
 
     def _roots(self, draws: np.ndarray) -> Frontier:
         owners, rows = np.nonzero(draws)

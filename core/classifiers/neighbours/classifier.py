@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from ...errors import check_choice, check_whole
 from ...feedback import Feedback
 from ...samples import Samples
-from ...thinning import subsample_by_class
 from ..products import least
+from ..shared.balancing import PIXELS_PER_WEIGHT, PolygonWeights
 from ..shared.standardising import StandardisedClassifier
 from .search import ProductSearch, TreeSearch
 
@@ -36,6 +37,8 @@ class NearestNeighbours(StandardisedClassifier):
         "pixels_": "float: pixels, bands",
         "pixel_classes_": "int: pixels",
         "class_weights_": "float: classes",
+        "pixel_weights_": "float: pixels",
+        "voters_": "int:",
     }
 
     def __post_init__(self) -> None:
@@ -45,33 +48,45 @@ class NearestNeighbours(StandardisedClassifier):
         check_whole(self.seed, "seed", 0)
 
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
-        samples = samples.present()
-        kept = subsample_by_class(samples, self.max_samples, self.seed, feedback)
-        self.class_weights_ = samples.counts() / kept.counts()  # a pixel also votes for those that were left out
+        polygons = PolygonWeights.of(samples)
+        kept, weights = polygons.subsample(self.max_samples, self.seed, feedback)
+        class_weights = polygons.class_totals / kept.counts()  # a pixel also votes for those that were left out
+        self.class_weights_ = class_weights / min(class_weights.min(), 1)
+        # Where a pixel has a fraction of a vote, more must vote, or one pixel of a small class would outvote them all.
+        factor = np.clip(1 / class_weights.min(), 1, PIXELS_PER_WEIGHT)
+        self.voters_ = min(round(self.neighbours * factor), MOST_NEIGHBOURS)
         self._learn_scale(kept)
         # The earlier pixel wins a tie, which must not favour the top of the image.
         order = np.random.default_rng(self.seed).permutation(len(kept))
         self.pixels_, self.pixel_classes_ = kept.values[order], kept.indices()[order]
-        if len(kept) < self.neighbours:
+        self.pixel_weights_ = weights[order] / class_weights[self.pixel_classes_]
+        if len(kept) < self.voters_:
             feedback.warn(f"There are only {len(kept)} training pixels, so all of them vote. Draw more areas.")
 
+    def restore(self, arrays: Mapping[str, np.ndarray], sizes: Mapping[str, int]) -> None:
+        format_1 = {"pixel_weights_": np.ones(arrays["pixel_classes_"].shape), "voters_": np.array(self.neighbours)}
+        super().restore({**format_1, **arrays}, sizes)
+
     def _prepare(self) -> None:
+        if not 1 <= self.voters_ <= MOST_NEIGHBOURS or not (self.pixel_weights_ > 0).all():
+            raise ValueError("the votes are not valid")
         owners = self.pixel_classes_.astype(np.int64)
         if not 0 < len(owners) <= MOST_PIXELS or owners.min() < 0 or owners.max() >= len(self.legend_):
             raise ValueError("the training pixels' classes are not valid")
-        points, count = self.standardised(self.pixels_.T), min(self.neighbours, len(owners))
+        points, count = self.standardised(self.pixels_.T), min(int(self.voters_), len(owners))
         if not np.isfinite(points).all() or self.class_weights_.min() < 1:
             raise ValueError("the training pixels are not valid")
         useful = _first_copies(points.T, count)
         points, self._owners = np.ascontiguousarray(points[:, useful]), owners[useful]
+        self._weights = self.pixel_weights_[useful]
         self._search = (TreeSearch if suits_tree(len(useful), self.band_count_) else ProductSearch)(points, count)
 
     def pieces(self, count: int) -> list[slice]:
-        return self._pieces_costing(count, len(self._owners) * (1 + self.band_count_ // 32) + 1_000 * self.neighbours)
+        return self._pieces_costing(count, len(self._owners) * (1 + self.band_count_ // 32) + 1_000 * int(self.voters_))
 
     def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         points, distances = self._search(self.standardised(pixels))
-        weights = 1 / (distances + TOUCHING) if self.weighting == "distance" else np.ones(distances.shape)
+        weights = self._weights.take(points) / (distances + TOUCHING if self.weighting == "distance" else 1)
         count = len(points)
         cells = self._owners[points] * count + np.arange(count)[:, None]
         votes = np.bincount(cells.ravel(), weights.ravel(), len(self.legend_) * count).reshape(-1, count)

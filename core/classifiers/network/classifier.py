@@ -11,9 +11,8 @@ from ...accuracy.folds import make_folds
 from ...errors import InputError, check_choice, check_real, check_whole
 from ...feedback import Feedback
 from ...samples import Samples
-from ...thinning import subsample_by_class
 from ..products import ROUNDOFF, Scratch, augmented, clear_winners, least, softmin, tall_product
-from ..shared.balancing import BALANCES, pixel_weights
+from ..shared.balancing import BALANCES, PolygonWeights
 from ..shared.kernel_steps import padded, raise_to
 from ..shared.standardising import FARTHEST, StandardisedClassifier
 from .backpropagation import layers_of, weight_count
@@ -69,9 +68,10 @@ class NeuralNetwork(StandardisedClassifier):
         return (self.band_count_, *self.layers, len(self.legend_))
 
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
-        samples = samples.present()
-        kept = subsample_by_class(samples, min(MOST_PIXELS, MOST_VALUES // self.band_count_), self.seed, feedback)
-        values, weights = self._learn_scale(kept), pixel_weights(kept, samples.counts(), self.balance)
+        maximum = min(MOST_PIXELS, MOST_VALUES // self.band_count_)
+        polygons = PolygonWeights.of(samples, limit=self.balance != "none")
+        kept, weights = polygons.balanced(self.balance, maximum, self.seed, feedback)
+        values = self._learn_scale(kept)
         folds = make_folds(kept, FOLDS, self.seed).of_sample
         plan = Plan(self.sizes, float(self.learning_rate), self.max_steps, self.seed)
         turns = [np.eye(len(values)), _decorrelation(values)]
@@ -87,7 +87,8 @@ class NeuralNetwork(StandardisedClassifier):
         first[:, :-1] = first[:, :-1] @ turn
         last /= best.temperature
         self.steps_, self.training_losses_, self.held_out_losses_, self.held_out_errors_, _ = map(np.array, zip(*curve))
-        feedback.info(f"The network was best after {best.step:,} steps, with {best.held_out_error:.1%} held-out error.")
+        error = "" if self.leaked_ else f", with {best.held_out_error:.1%} held-out error"
+        feedback.info(f"The network was best after {best.step:,} steps{error}.")
         if best.step == self.max_steps:
             feedback.warn(f"The network was still improving after {best.step:,} steps. Allow it more.")
 

@@ -10,9 +10,8 @@ from ...accuracy.folds import make_folds
 from ...errors import LimitError, check_choice, check_real, check_whole
 from ...feedback import Feedback
 from ...samples import Samples
-from ...thinning import subsample_by_class
 from ..products import ROUNDOFF, clear_winners, least
-from ..shared.balancing import BALANCES, pixel_weights
+from ..shared.balancing import BALANCES, PolygonWeights
 from ..shared.standardising import StandardisedClassifier
 from .kernels import LinearSums, RadialSums
 from .training import PairTraining
@@ -21,6 +20,7 @@ KERNELS = ("rbf", "linear")
 DEFAULT_COSTS = {"rbf": 10.0, "linear": 1.0}
 COSTS, GAMMAS = (1e-6, 1e6), (1e-9, 1e6)
 COST_FACTORS, GAMMA_FACTORS = (0.01, 0.1, 1, 10), (1 / 16, 1 / 4, 1, 4)
+LOWER_COST_FACTORS = (0.01, 0.05, 1)
 MOST_CLASSES, MOST_PIXELS, SEARCH_PIXELS = 100, 20_000, 3_000
 FOLDS = 3
 MOST_ODDS = 80  # as a logarithm, which float32 can still raise and sum
@@ -75,16 +75,19 @@ class SupportVectorMachine(StandardisedClassifier):
                 f"There are {len(self.legend_)} classes, and a support vector machine takes at most {MOST_CLASSES}. "
                 "Merge classes, or use the neural network or the random forest."
             )
-        samples = samples.present()
-        kept = subsample_by_class(samples, self.max_samples, self.seed, feedback)
+        polygons = PolygonWeights.of(samples, limit=self.balance != "none")
+        kept, weights = polygons.balanced(self.balance, self.max_samples, self.seed, feedback)
         values = self._learn_scale(kept)
         self.cost_ = float(self.cost or DEFAULT_COSTS[self.kernel])
         self.gamma_ = float(self.gamma or 2 / np.count_nonzero(self.gains_)) if self.kernel == "rbf" else 0.0
         self.searched_costs_, self.searched_gammas_, self.searched_errors_ = np.zeros(0), np.zeros(0), np.zeros((0, 0))
-        if self.search:
-            fewer = subsample_by_class(kept, SEARCH_PIXELS, self.seed, feedback.quiet())
-            self._search(self._training(fewer, samples), feedback.part(0, 0.8))
-        machines = self._training(kept, samples).machines(self.cost_, self.gamma_, feedback.part(0.8 * self.search, 1))
+        # The pixels of small polygons now weigh much, and the default cost may let the boundary bend round each one.
+        searched = self.search or (self.cost is None and bool(polygons.limited.any()))
+        if searched:
+            maximum = min(self.max_samples, SEARCH_PIXELS)
+            fewer = polygons.balanced(self.balance, maximum, self.seed, feedback.quiet())
+            self._search(self._training(*fewer), feedback.part(0, 0.8))
+        machines = self._training(kept, weights).machines(self.cost_, self.gamma_, feedback.part(0.8 * searched, 1))
         used = machines.coefficients.any(axis=0)
         self.vectors_, self.vector_classes_ = values.T[used], kept.indices()[used]
         self.coefficients_ = machines.coefficients[:, used]
@@ -97,18 +100,18 @@ class SupportVectorMachine(StandardisedClassifier):
         kernel = f"an RBF kernel, gamma {self.gamma_:.4g}" if self.gamma_ else "a linear kernel"
         return f"{kernel} and C {self.cost_:.4g}"
 
-    def _training(self, kept: Samples, samples: Samples) -> PairTraining:
-        weights = pixel_weights(kept, samples.counts(), self.balance)
+    def _training(self, kept: Samples, weights: np.ndarray) -> PairTraining:
         folds = make_folds(kept, FOLDS, self.seed).of_sample
         return PairTraining(self.standardised(kept.values.T), kept.indices(), weights, folds)
 
     def _search(self, training: PairTraining, feedback: Feedback) -> None:
         """Of equally good settings, the one nearest the starting values wins."""
-        factors = GAMMA_FACTORS if self.gamma_ else (1,)
-        costs, gammas = self.cost_ * np.array(COST_FACTORS), self.gamma_ * np.array(factors)
+        factors = GAMMA_FACTORS if self.gamma_ and self.search else (1,)
+        cost_factors = COST_FACTORS if self.search else LOWER_COST_FACTORS
+        costs, gammas = self.cost_ * np.array(cost_factors), self.gamma_ * np.array(factors)
         parts = feedback.parts([1] * len(gammas))
         errors = np.array([training.held_out_errors(costs.tolist(), gamma, part) for gamma, part in zip(gammas, parts)])
-        remoteness = np.add.outer(np.abs(np.log(factors)), np.abs(np.log(COST_FACTORS)))
+        remoteness = np.add.outer(np.abs(np.log(factors)), np.abs(np.log(cost_factors)))
         row, column = divmod(np.lexsort((remoteness.ravel(), errors.ravel()))[0], len(costs))
         self.gamma_, self.cost_ = float(gammas[row]), float(costs[column])
         self.searched_costs_, self.searched_gammas_, self.searched_errors_ = costs, gammas, errors

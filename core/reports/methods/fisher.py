@@ -15,7 +15,7 @@ from ...table import Table
 from ..charts import MOST_DRAWN, Chart, of_the_first
 from ..document import Heading, Part, TableView, Text
 from . import method_details
-from .shared import add_class_key
+from .shared import NO_VALIDATION, add_class_key
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +40,7 @@ def _details(
         Heading("What each band contributes"),
         _contributions(classifier, used, functions),
         Heading("Separation and its significance"),
-        _significance(classifier, functions),
+        NO_VALIDATION if classifier.leaked_ else _significance(classifier, functions),
     ]
 
 
@@ -117,7 +117,8 @@ def _histograms(classifier: Fisher, samples: Samples, functions: Sequence[str], 
             edges = np.histogram_bin_edges(values, BINS)
             for indices, colour in zip(members, legend.colours):
                 shares = 100 * np.histogram(values[indices], edges)[0] / len(indices)
-                axes.stairs(shares, edges, fill=True, facecolor=f"{colour}66", edgecolor=colour, linewidth=1)
+                style = {"facecolor": f"{colour}66", "edgecolor": colour, "linewidth": 1}
+                axes.hist(edges[:-1], edges, weights=shares, histtype="stepfilled", **style)
             axes.set_xlabel(name)
             axes.set_ylabel("% of the class")
             if has_cut:

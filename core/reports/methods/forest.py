@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...accuracy.matrix import ErrorMatrix
 from ...classifiers.forest import RandomForest
 from ...feedback import Feedback
 from ...samples import Samples
@@ -13,6 +12,7 @@ from ..accuracy import training_matrix
 from ..charts import ACCENT, class_bars
 from ..document import Figures, Heading, Part, TableView, Text, shown
 from . import method_details
+from .shared import NO_VALIDATION
 
 CHARTED_BANDS = 25
 
@@ -25,9 +25,9 @@ def _details(
         ("Trees", f"{forest.trees:,}"),
         ("Leaves in a tree", f"{forest.leaf_count / forest.trees:,.0f}"),
         ("Bands per split", str(forest.tried_bands)),
-        ("Out-of-bag error", shown(forest.out_of_bag_error_, ".2%")),
     ]
-    return [Heading("The forest"), Figures(figures), *_out_of_bag(forest), *_importance(forest, band_names)]
+    validation = [NO_VALIDATION] if forest.leaked_ else _out_of_bag(forest)
+    return [Heading("The forest"), Figures(figures), *validation, *_importance(forest, band_names)]
 
 
 def _out_of_bag(forest: RandomForest) -> list[Part]:
@@ -35,14 +35,19 @@ def _out_of_bag(forest: RandomForest) -> list[Part]:
     judged = counts.sum(axis=0)
     rows = list(zip(legend.names, forest.weights_, judged, 1 - np.diag(counts) / judged))
     table = Table(["Class", "Weight of a vote", "Pixels judged", "Out-of-bag error"], rows)
+    figures = [
+        ("Out-of-bag error", shown(forest.out_of_bag_error_, ".2%")),
+        ("Out-of-bag mean class accuracy", shown(forest.out_of_bag_matrix_.mean_class_accuracy, ".2%")),
+    ]
     return [
+        Figures(figures),
         Text(
             "Out of bag, each training pixel is judged by just the trees that never saw it. Those trees did see its "
             "neighbours in the same polygon, so the map's error is higher. Cross-validate by polygon for a fairer "
             "figure, and report accuracy from independent reference data."
         ),
         TableView(table, formats=["", ".3g", "", ".2%"], colours=legend.colours),
-        training_matrix(ErrorMatrix(counts, legend.names)),
+        training_matrix(forest.out_of_bag_matrix_),
     ]
 
 

@@ -13,7 +13,7 @@ from ...samples import Samples
 from ...table import Table
 from ..document import Figures, Heading, Matrix, Part, TableView, Text
 from . import method_details
-from .shared import class_matrix, rejection_parts, spectra_chart
+from .shared import NO_VALIDATION, class_matrix, rejection_parts, spectra_chart
 
 
 @method_details.register(MaximumLikelihood)
@@ -63,6 +63,8 @@ def _rule(classifier: BayesClassifier, model: str) -> list[Part]:
 
 
 def _expected(classifier: BayesClassifier, feedback: Feedback) -> list[Part]:
+    if classifier.leaked_:
+        return [Heading("Expected error and risk"), NO_VALIDATION]
     expected, legend = expectation(classifier, feedback), classifier.legend_
     figures = [("Expected error", f"{expected.error:.2%}"), ("Risk: expected loss per pixel", f"{expected.risk:.4g}")]
     figures += [("Expected unclassified", f"{expected.rejected:.2%}")] if classifier.rejects else []

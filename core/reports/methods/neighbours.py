@@ -23,7 +23,7 @@ def _details(
         Heading("Decision rule"),
         Text(
             f"The training pixels nearest in standardised bands vote {votes}, with k = "
-            f"{min(classifier.neighbours, len(owners))}. A training pixel is its own nearest neighbour, so accuracy "
+            f"{min(int(classifier.voters_), len(owners))}. A training pixel is its own nearest neighbour, so accuracy "
             "on those pixels says nothing."
         ),
         TableView(Table(["Class", "Pixels in the model"], list(zip(legend.names, counts))), colours=legend.colours),

@@ -11,6 +11,7 @@ from ...samples import Samples
 from ..charts import ACCENT, Chart
 from ..document import Figures, Heading, Part, Text
 from . import method_details
+from .shared import NO_VALIDATION
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,8 +25,10 @@ def _details(
         ("Layers", " – ".join(map(str, network.sizes))),
         ("Weights", f"{len(network.weights_):,}"),
         ("Training steps", f"{network.steps_[network.best_check_]:,}"),
-        ("Held-out error", f"{network.held_out_errors_[network.best_check_]:.1%}"),
     ]
+    if network.leaked_:
+        return [Heading("The network"), Figures(figures), NO_VALIDATION]
+    figures.append(("Held-out error", f"{network.held_out_errors_[network.best_check_]:.1%}"))
     return [
         Heading("The network"),
         Figures(figures),

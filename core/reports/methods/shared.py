@@ -11,7 +11,7 @@ from ...classifiers.shared.rejection import squared_limits
 from ...legend import Legend
 from ...table import Table
 from ..charts import Chart, band_axis, class_key
-from ..document import Matrix, Part, TableView
+from ..document import Matrix, Part, TableView, Text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 MOST_TICKS = 16
 MOST_KEYS = 16
 MOST_LINES = 300
+NO_VALIDATION = Text(
+    "No validation figure is given. The bands were made or chosen from the same training data, or the training points "
+    "were cleaned, so any figure would overestimate accuracy. Assess the map on independent reference data."
+)
 
 
 def class_matrix(legend: Legend, values: np.ndarray) -> Table:
@@ -28,7 +32,7 @@ def class_matrix(legend: Legend, values: np.ndarray) -> Table:
 def closeness_matrix(legend: Legend, distances: np.ndarray, row_axis: str, caption: str) -> Matrix:
     """(classes, classes) distances, the closest pairs in the strongest red."""
     others = np.where(np.eye(len(legend), dtype=bool), np.inf, distances)
-    shades = -(np.nanmin(others[others > 0], initial=np.inf) / others)
+    shades = -(np.min(others[others > 0], initial=np.inf) / others)
     table = class_matrix(legend, np.where(np.isinf(others), 0, distances))
     return Matrix(
         table, shades, row_axis, "To class", f"{caption} The closest pairs, in red, are easiest to confuse.", ".4g"

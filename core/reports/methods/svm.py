@@ -10,6 +10,7 @@ from ...samples import Samples
 from ...table import Table
 from ..document import Heading, Matrix, Part, TableView, Text
 from . import method_details
+from .shared import NO_VALIDATION
 
 
 @method_details.register(SupportVectorMachine)
@@ -26,7 +27,9 @@ def _details(
         ),
         TableView(Table(["Class", "Support vectors"], list(zip(legend.names, counts))), colours=legend.colours),
     ]
-    return [*parts, Heading("The search"), _search(machine)] if machine.searched_errors_.size else parts
+    if machine.searched_errors_.size:
+        parts += [Heading("The search"), NO_VALIDATION if machine.leaked_ else _search(machine)]
+    return parts
 
 
 def _search(machine: SupportVectorMachine) -> Matrix:
