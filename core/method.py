@@ -37,14 +37,14 @@ class Method:
         """Take arrays from a model file, which is untrusted. Raises ValueError or KeyError if they do not fit."""
         known = dict(sizes)
         for name, layout in self.stored.items():
-            setattr(self, name, _checked(name, arrays[name], layout, known))
+            setattr(self, name, checked_array(name, arrays[name], layout, known))
         self._prepare()
 
     def _prepare(self) -> None:
         """Derive what prediction needs from the stored arrays. Raises ValueError if they make no sense."""
 
 
-def _checked(name: str, array: np.ndarray, layout: str, sizes: dict[str, int]) -> np.ndarray:
+def checked_array(name: str, array: np.ndarray, layout: str, sizes: dict[str, int]) -> np.ndarray:
     kind, _, listed = layout.partition(":")
     dimensions = listed.replace(",", " ").split()
     if array.dtype.kind not in {"float": "f", "int": "iu", "bool": "b"}[kind] or array.ndim != len(dimensions):

@@ -23,13 +23,15 @@ class ApplyModelAlgorithm(Algorithm):
     keywords = ("predict", "classify raster", "signature file", "batch", "transfer")
     help = tr(
         "Maps an image with a model that a classifier saved: train once, and map any image with the same bands.\n\n"
-        "Bands are found by name if both images name them, and otherwise by position. Values are compared after "
-        "each band's scale and offset, so the images may be stored differently."
+        "Bands are matched by what they measure, such as their wavelength, or else by name or position. Values are "
+        "compared after each band's scale and offset, so the images may be stored differently.\n\n"
+        "An image that the model cannot map is refused with the likely cause: an offset, a gain, the band order, "
+        "another sensor or another date."
     )
 
     def parameters(self) -> list[Parameter]:
-        bands = tr("The image's bands in the model's order. Needed only if they cannot be found by name or position.")
-        units = tr("Refuse an image whose values are on quite another scale than the training pixels were.")
+        bands = tr("The image's bands in the model's order. Needed only if they cannot be matched automatically.")
+        units = tr("Refuse an image whose values differ so much from the training image's that the result is wrong.")
         cluster = tr(
             "To map on a cluster: its address, such as tcp://host:8786. Its workers must see the image's path."
         )

@@ -114,6 +114,7 @@ def _arguments(inputs: Inputs, results: Results) -> dict[str, Any]:
         "mask_raster": inputs.optional_raster("MASK_RASTER"),
         "output": results.path("OUTPUT", components_style),
         "model": results.optional_path("MODEL"),
+        "record_image": False,
         "compress": inputs.flag("COMPRESS"),
         "report": results.optional_path("REPORT"),
     }

@@ -40,8 +40,8 @@ class SuggestSamplesAlgorithm(Algorithm):
         strategies = [tr("Uncertain and unfamiliar pixels"), tr("Uncertain pixels"), tr("Unfamiliar pixels")]
         spacing = tr("The least distance between points. By default it follows from the area and their number.")
         existing = tr("No pixel under these features is suggested.")
-        bands = tr("The image's bands in the model's order. Needed only if they cannot be found by name or position.")
-        units = tr("Refuse an image whose values are on quite another scale than the training pixels were.")
+        bands = tr("The image's bands in the model's order. Needed only if they cannot be matched automatically.")
+        units = tr("Refuse an image whose values differ so much from the training image's that the result is wrong.")
         points = tr("Each has an empty class field to fill in, the reason, and the two likeliest classes.")
         return [
             declare.image(),

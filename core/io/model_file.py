@@ -14,10 +14,10 @@ import numpy as np
 
 from ..errors import LimitError, ModelError
 from ..limits import MAX_MODEL_BYTES
+from ..model import FORMAT_VERSION
 from .staging import write_errors
 
 FORMAT = "thematica-model"
-VERSION = 1
 MOST_ARRAYS = 1_000
 MOST_HEADER_BYTES = 2**26
 READ_FAULTS = (OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -27,7 +27,7 @@ def write_model_file(draft: Path, header: Mapping[str, Any], arrays: Mapping[str
     size = sum(array.nbytes for array in arrays.values())
     if size > MAX_MODEL_BYTES:
         raise _too_large(draft, size)
-    text = json.dumps({"format": FORMAT, "version": VERSION, **header}, allow_nan=False)
+    text = json.dumps({"format": FORMAT, **header}, allow_nan=False)
     members: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
     with write_errors(draft), draft.open("wb") as file:
         np.savez_compressed(file, **members)
@@ -77,9 +77,9 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray
 def _check_version(header: Any, path: Path) -> None:
     if not isinstance(header, dict) or header.get("format") != FORMAT or header["version"] < 1:
         raise ValueError("it is not a Thematica model")
-    if header["version"] > VERSION:
+    if header["version"] > FORMAT_VERSION:
         raise ModelError(
-            f"'{path.name}' has model format {header['version']}, and this release reads up to {VERSION}. "
+            f"'{path.name}' has model format {header['version']}, and this release reads up to {FORMAT_VERSION}. "
             "Update Thematica."
         )
 

@@ -17,7 +17,8 @@ from ..model import Model
 from ..reports.transforms import transform_report
 from .classification import Classification, check_smoothing, concluded
 from .mapping import BlockClassifier, MapRequest
-from .models import as_model, open_image_for, write_model
+from .model_input import check_image, open_image_for
+from .models import as_model, write_model
 from .reporting import write_report
 from .transforms import BlockProjection
 
@@ -39,8 +40,9 @@ def apply_model(
     scheduler: str | None = None,
     feedback: Feedback | None = None,
 ) -> Classification:
-    """Map an image with a saved model. Its bands are found by name or position, unless `bands` gives them.
+    """Map an image with a saved model. Its bands are found by what they measure, unless `bands` gives them.
 
+    An image whose values the model cannot map is refused, unless `check_units` is off.
     `smoothing` overrides the radius that the model was saved with. `save_as` writes the model too.
     `scheduler` is the address of a Dask scheduler, whose workers then do the work.
     A saved transform writes its components instead of a map.
@@ -49,11 +51,12 @@ def apply_model(
         loaded, files = as_model(model)
         loaded = loaded if smoothing is None else replace(loaded, smoothing=smoothing)
         _check_request(loaded.method, loaded.smoothing, bool(confidence or scores))
-        opened = open_image_for(loaded, image, bands, check_units, feedback)
+        opened = open_image_for(loaded, image, bands, feedback)
         area = Mask.of(opened, mask, mask_raster, feedback.part(0, 0.02))
         with staged([*files, *opened.files, *area.files]) as staging:
             request = MapRequest.staged(staging, output, confidence, scores, count=bool(report))
             report_draft, mapping = staging.optional(report), feedback.part(0.02, 1)
+            check_image(loaded, opened, area, check_units, feedback.part(0.02, 0.02))
             if save_as:
                 write_model(loaded, staging.draft(save_as))
             if isinstance(loaded.method, Classifier):

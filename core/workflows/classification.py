@@ -20,7 +20,7 @@ from ..model import Model
 from ..reports.classification import classification_report
 from ..samples import Samples, band_ranges
 from .mapping import BlockClassifier, MapRequest
-from .models import model_of, write_model
+from .models import model_of, with_spectra, write_model
 from .reporting import write_report
 from .training import TrainingData
 
@@ -48,13 +48,15 @@ def classify(
     confidence: PathLike | None = None,
     scores: PathLike | None = None,
     report: PathLike | None = None,
+    record_image: bool = True,
     feedback: Feedback | None = None,
 ) -> Classification:
     """Train on the pixels under `training` and write the map, with any of the other outputs that is named.
 
     `scores` has a band for each class: its probability, or its distance for a rule that has none.
     The masks limit the map and not the training. `smoothing` is a radius for smoothing the probabilities
-    before the decision; by default only the automatic classifier smooths.
+    before the decision; by default only the automatic classifier smooths. Turn `record_image` off to save a little
+    time if the returned model will not be applied to another image. A saved `model` always has that record.
     """
     untrained = as_classifier(classifier)
     check_smoothing(untrained, smoothing or 0)
@@ -67,12 +69,16 @@ def classify(
             trained_at, mapped_at = _progress_marks(untrained, bool(report))
             samples = data.samples(feedback.part(0.01, 0.08))
             trained = untrained.fit_samples(samples, feedback.part(0.08, trained_at))
-            learnt = model_of(trained, data.image, *band_ranges(samples.values))
+            learnt = model_of(trained, data.image, *band_ranges(samples.values), samples)
             learnt = replace(learnt, smoothing=trained.context_radius(samples) if smoothing is None else smoothing)
+            work = BlockClassifier(learnt, area, feedback.part(trained_at, mapped_at), request)
+            recording = record_image or bool(model)
+            seen = work.new_sample(data.image) if recording else None
+            counts = work.write(data.image, sample=seen)
+            if recording:
+                learnt = with_spectra(learnt, data.image, samples, feedback.part(mapped_at, mapped_at), seen)
             if model_draft:
                 write_model(learnt, model_draft)
-            work = BlockClassifier(learnt, area, feedback.part(trained_at, mapped_at), request)
-            counts = work.write(data.image, samples.digest)
             return concluded(learnt, data.image, samples, counts, report_draft, feedback.part(mapped_at, 1))
 
 
@@ -92,7 +98,7 @@ def concluded(
     model: Model, image: Image, samples: Samples | None, counts: np.ndarray, report: Path | None, feedback: Feedback
 ) -> Classification:
     if model.smoothing:
-        feedback.info(f"The probabilities were smoothed with a radius of {model.smoothing} pixels.")
+        feedback.info(f"The probabilities were smoothed with a radius of {model.smoothing} pixel{'s' * (model.smoothing > 1)}.")
     write_report(report, lambda: classification_report(model, image.name, samples, counts, feedback), feedback)
     feedback.progress(1)
     return Classification(model, samples, feedback.warnings)

@@ -10,15 +10,18 @@ from typing import cast
 
 import numpy as np
 
+from ..bands import BandInfo
 from ..classifiers import Classifier
 from ..context.smoothing import smoothed, smoothing_halo
 from ..io.block import Block
 from ..io.image import Image, PathLike
 from ..io.map_legend import score_metadata
+from ..io.pixel_sample import PixelSample
 from ..io.staging import Staging
 from ..io.writer import RasterOutput
 from ..legend import MapCoding
 from .model_work import ModelWork
+from .models import digest_with_bands
 
 BlockResult = tuple[list[np.ndarray], np.ndarray]
 
@@ -45,10 +48,13 @@ class MapRequest:
 
     def outputs(self, coding: MapCoding, has_probabilities: bool, training_digest: str = "") -> list[RasterOutput]:
         outputs = [RasterOutput.for_map(self.map, coding, training_digest)]
-        outputs += [RasterOutput(self.confidence, ["Confidence"])] if self.confidence else []
+        info = BandInfo(transform="classification", training_digest=training_digest)
+        outputs += [RasterOutput(self.confidence, ["Confidence"], band_info=[info])] if self.confidence else []
         if self.scores:
-            metadata = score_metadata(coding.legend, has_probabilities)
-            outputs.append(RasterOutput(self.scores, coding.legend.names, band_metadata=metadata))
+            names, metadata = coding.legend.names, score_metadata(coding.legend, has_probabilities)
+            outputs.append(
+                RasterOutput(self.scores, names, band_metadata=metadata, training_digest=training_digest, band_info=[info] * len(names))
+            )
         return outputs
 
 
@@ -66,9 +72,10 @@ class BlockClassifier(ModelWork):
     def _coding(self) -> MapCoding:
         return MapCoding.of(self.classifier.legend_, self.classifier.rejects)
 
-    def write(self, image: Image, training_digest: str = "", scheduler: str | None = None) -> np.ndarray:
+    def write(self, image: Image, scheduler: str | None = None, sample: PixelSample | None = None) -> np.ndarray:
         """Returns the pixels mapped to each class and then to unclassified, or zeros if `request.count` is off."""
-        outputs = self.request.outputs(self._coding, self.classifier.has_probabilities, training_digest)
+        digest = digest_with_bands(self.model.training_digest, image)
+        outputs = self.request.outputs(self._coding, self.classifier.has_probabilities, digest)
         halo, classes = smoothing_halo(self.model.smoothing), len(self.classifier.legend_)
         counts = np.zeros(classes + 1, np.int64)
 
@@ -76,7 +83,7 @@ class BlockClassifier(ModelWork):
             counts[:] += result[1]
             return result[0]
 
-        self._write(image, outputs, scheduler, halo, bool(halo) * 12 * classes, counted)
+        self._write(image, outputs, scheduler, halo, bool(halo) * 12 * classes, counted, sample)
         return counts
 
     def __call__(self, block: Block, *mask_blocks: Block) -> BlockResult:

@@ -1,29 +1,34 @@
-"""Making, saving and loading models, and opening an image for one."""
+"""Making, saving and loading models."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..band_matching import NamedBand, with_widths
+from ..bands import BandInfo
 from ..classifiers import Classifier
 from ..context.smoothing import check_radius
+from ..dataset_shift import MAX_SPECTRA, TrainingSpectra
+from ..digest import combine_digests
 from ..errors import ModelError
 from ..feedback import Feedback, running
-from ..io.image import Image, PathLike, RasterLike
+from ..io.image import Band, Image, PathLike
 from ..io.model_file import as_json, damaged_model, read_model_file, write_model_file
-from ..io.opening import open_image
-from ..io.probe import typical_values
+from ..io.pixel_sample import PixelSample, quick_sample
 from ..io.staging import staged
 from ..legend import Legend
 from ..limits import MAX_BANDS, MAX_CLASSES
-from ..method import METHODS, Method
+from ..method import METHODS, Method, checked_array
 from ..model import Model, ModelBand
+from ..samples import Samples
 
+SPECTRA_KEYS = ("image_spectra", "class_spectra")
 CONTENT_FAULTS = (
     ValueError,
     TypeError,
@@ -35,11 +40,31 @@ CONTENT_FAULTS = (
 )
 
 
-def model_of(method: Method, image: Image, minima: np.ndarray, maxima: np.ndarray) -> Model:
-    """A method that was trained on the image's bands in use, over values with these ranges."""
+def model_of(
+    method: Method, image: Image, minima: np.ndarray, maxima: np.ndarray, samples: Samples | None = None
+) -> Model:
+    """A method that was trained on the image's bands in use, over values with these ranges. See `with_spectra` too."""
+    infos = {band.number: band.info for band in with_widths(named_bands(image.file_bands or image.bands))}
     ranges = zip(image.bands, minima.tolist(), maxima.tolist())
-    bands = tuple(ModelBand(band.number, band.description, low, high) for band, low, high in ranges)
-    return Model(method, bands, image.data_band_count)
+    bands = tuple(ModelBand(band.number, band.description, low, high, infos[band.number]) for band, low, high in ranges)
+    digest = digest_with_bands("" if samples is None else samples.digest, image)
+    return Model(method, bands, image.data_band_count, zero_fill=image.zero_fill, training_digest=digest)
+
+
+def named_bands(bands: Sequence[Band]) -> list[NamedBand]:
+    return [NamedBand(band.number, band.description, band.info) for band in bands]
+
+
+def digest_with_bands(digest: str, image: Image) -> str:
+    """A result also depends on the samples that chose or made the bands in use."""
+    return combine_digests(digest, *(band.info.training_digest for band in image.bands))
+
+
+def with_spectra(
+    model: Model, image: Image, samples: Samples | None, feedback: Feedback, seen: PixelSample | None = None
+) -> Model:
+    """The model, with a record of what its training image looks like. `seen` comes from a pass over all of it."""
+    return replace(model, spectra=TrainingSpectra.of(quick_sample(image, feedback, seen), samples))
 
 
 def save_model(model: Model, path: PathLike) -> None:
@@ -54,15 +79,24 @@ def write_model(model: Model, draft: Path) -> None:
 def model_contents(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and the arrays, as plain data."""
     method = model.method
-    header = {
+    header: dict[str, Any] = {
+        "version": model.version,
         "method": method.name,
         "settings": method.settings(),
-        "bands": [asdict(band) for band in model.bands],
+        "bands": [_band_json(band, model.version) for band in model.bands],
         "image_band_count": model.image_band_count,
         "smoothing": model.smoothing,
         "classes": method.legend_.to_json() if isinstance(method, Classifier) else None,
     }
-    return as_json(header), method.arrays()
+    if model.version > 1:
+        header.update(zero_fill=model.zero_fill, training_digest=model.training_digest)
+    spectra = dict(zip(SPECTRA_KEYS, (model.spectra.image, model.spectra.classes))) if model.spectra else {}
+    return as_json(header), {**method.arrays(), **spectra}
+
+
+def _band_json(band: ModelBand, version: int) -> dict[str, Any]:
+    stored = {"number": band.number, "description": band.description, "minimum": band.minimum, "maximum": band.maximum}
+    return stored if version == 1 else {**stored, "info": band.info.to_json()}
 
 
 def load_model(path: PathLike) -> Model:
@@ -96,29 +130,33 @@ def restored_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Mod
         sizes["classes"] = len(method.legend_)
         if not 2 <= sizes["classes"] <= MAX_CLASSES:
             raise ValueError("the classes are not valid")
-    method.restore(arrays, sizes)
-    return Model(method, bands, int(header["image_band_count"]), check_radius(header["smoothing"]))
+    method.restore({name: array for name, array in arrays.items() if name not in SPECTRA_KEYS}, sizes)
+    model = Model(method, bands, int(header["image_band_count"]), check_radius(header["smoothing"]))
+    if header["version"] == 1:
+        return replace(model, zero_fill=False, version=1)
+    zero_fill, digest = header["zero_fill"], header["training_digest"]
+    if not isinstance(zero_fill, bool):
+        raise ValueError("the zero-fill rule is not valid")
+    return replace(model, zero_fill=zero_fill, training_digest=_text(digest), spectra=_spectra(arrays, len(bands)))
 
 
 def _band(stored: Any) -> ModelBand:
-    band = ModelBand(int(stored["number"]), stored["description"], float(stored["minimum"]), float(stored["maximum"]))
-    band.description.encode()
+    info = BandInfo.from_json(stored.get("info", {}))
+    ends = float(stored["minimum"]), float(stored["maximum"])
+    band = ModelBand(int(stored["number"]), _text(stored["description"]), *ends, info)
     if band.number < 1 or not math.isfinite(band.minimum) or not band.minimum <= band.maximum < math.inf:
         raise ValueError("the bands are not valid")
     return band
 
 
-def open_image_for(
-    model: Model, raster: RasterLike, bands: Sequence[int] | None, check_units: bool, feedback: Feedback
-) -> Image:
-    """The image's bands that the model needs, in the model's order. `bands` gives them outright."""
-    image = open_image(raster, bands, feedback)
-    if not bands:
-        found = model.find_bands([band.description for band in image.bands], image.name, feedback)
-        image = replace(image, bands=tuple(image.bands[number - 1] for number in found))
-    if len(image.bands) != len(model.bands):
-        raise model.mismatch(image.band_names, image.name)
-    values = typical_values(image, feedback)
-    if check_units:
-        model.check_units(values, image.name, feedback)
-    return image
+def _text(stored: Any) -> str:
+    return str(stored.encode().decode())
+
+
+def _spectra(arrays: dict[str, np.ndarray], bands: int) -> TrainingSpectra | None:
+    if not any(key in arrays for key in SPECTRA_KEYS):
+        return None
+    image, classes = (checked_array(key, arrays[key], "float: spectra, bands", {"bands": bands}) for key in SPECTRA_KEYS)
+    if not len(image) or len(image) + len(classes) > MAX_SPECTRA:
+        raise ValueError("the record of the training image is not valid")
+    return TrainingSpectra(image.astype(np.float64), classes.astype(np.float64))

@@ -23,7 +23,8 @@ from ..model import Model
 from ..reports.suggestion import suggestion_report
 from ..table import Points, Table
 from ..training.suggestion import Candidates, Suggestions, SuggestSettings, classifier_of, suggest
-from .models import as_model, open_image_for
+from .model_input import check_image, open_image_for
+from .models import as_model
 from .reporting import write_report
 
 CANDIDATES = 250_000
@@ -55,11 +56,12 @@ def suggest_samples(
     with running(feedback) as feedback:
         loaded, files = as_model(model)
         legend = classifier_of(loaded).legend_
-        opened = open_image_for(loaded, image, bands, check_units, feedback)
+        opened = open_image_for(loaded, image, bands, feedback)
         area = Mask.of(opened, mask, mask_raster, feedback.part(0, 0.02))
         drawn = None if existing is None else as_features(existing, feedback)
         with staged([*files, *opened.files, *area.files, *(drawn.files if drawn else ())]) as staging:
             draft, report_draft = staging.optional(output), staging.optional(report)
+            check_image(loaded, opened, area, check_units, feedback.part(0.02, 0.02))
             taken = None if drawn is None else _runs_under(drawn, opened, feedback.part(0.02, 0.04))
             candidates = _candidates(opened, area, taken, settings.seed, feedback.part(0.04, 0.7))
             result = suggest(loaded, candidates, settings, feedback.part(0.7, 1))
