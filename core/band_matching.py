@@ -48,7 +48,9 @@ def with_widths(bands: Sequence[NamedBand]) -> list[NamedBand]:
         gaps = [gap for other in wavelengths if (gap := abs(other - wavelength)) > wavelength / 1000]
         return round(min([MAX_RELATIVE_WIDTH * wavelength, *gaps]), 3)
 
-    return [replace(band, info=replace(band.info, width=band.info.width or width(band.info.wavelength))) for band in bands]
+    return [
+        replace(band, info=replace(band.info, width=band.info.width or width(band.info.wavelength))) for band in bands
+    ]
 
 
 def match_bands(
@@ -151,11 +153,10 @@ class _Matcher:
 
     def _among_equals(self, old: Sequence[NamedBand], new: Sequence[NamedBand]) -> Sequence[NamedBand]:
         """Pair bands that measure the same thing: by date, by name or by position. Empty if that is ambiguous."""
-        if len(old) == len(new) and len(old) == len({band.info.date for band in old} - {""}):
-            if len(new) == len({band.info.date for band in new} - {""}):
-                dates = sorted(band.info.date for band in old)
-                in_time = sorted(new, key=lambda band: band.info.date)
-                return [in_time[dates.index(band.info.date)] for band in old]
+        dates, new_dates = (sorted({band.info.date for band in bands} - {""}) for bands in (old, new))
+        if len(old) == len(new) == len(dates) == len(new_dates):
+            in_time = sorted(new, key=lambda band: band.info.date)
+            return [in_time[dates.index(band.info.date)] for band in old]
         tests: list[Callable[[NamedBand, NamedBand], bool]] = [
             lambda first, second: "" != first.info.date == second.info.date,
             self._same_name,
@@ -181,7 +182,11 @@ class _Matcher:
         one_scheme = any(self._same_name(old, new) for old in self._wanted for new in self._offered)
         for old, new in zip(left, chosen):
             evidence, candidates = self._evidence(old, new), self._candidates[old.number]
-            if evidence == CONFLICT or (evidence == UNKNOWN and candidates) or (one_scheme and self.is_renamed(old, new)):
+            if (
+                evidence == CONFLICT
+                or (evidence == UNKNOWN and candidates)
+                or (one_scheme and self.is_renamed(old, new))
+            ):
                 return None
         return {old.number: new for old, new in zip(left, chosen)}
 

@@ -127,11 +127,13 @@ def find_shift(spectra: TrainingSpectra, pixels: np.ndarray, method: Method) -> 
     familiar = before.familiar >= MIN_FAMILIAR or before.histogram < NOISE_HISTOGRAM
     if familiar and isinstance(method, Classifier) and space.class_error(pixels, method) < MAX_CLASS_ERROR:
         return None
+    # Reference spectra from a table were not learnt from the image, and suit other scenes as well.
+    is_library = isinstance(method, SpectralMatcher) and not len(spectra.classes)
     change, whole = _best_change(raw, space, pixels, before)
     if change and (whole or (familiar and isinstance(method, Classifier))):
         if _is_harmless(change, pixels, method, space):
             return None
-    elif familiar:
+    elif familiar or (is_library and not change):
         return None
     old, new = np.median(spectra.image, axis=0), np.median(pixels, axis=0)
     band = int(np.argmax(np.abs(new - old) * raw.weights))
@@ -167,7 +169,7 @@ def _matches_part(before: _Match, after: _Match, change: Change) -> bool:
     if PENALTIES[change.kind]:
         return False
     # Dividing by a large gain brings any pixels close together, which is no evidence.
-    improvement = before.forward - after.forward - np.log(max(change.gain, 1))
+    improvement = before.forward - after.forward - np.log(max(float(change.gain), 1))
     return after.forward < 0.5 and improvement > 0.75 and before.backward - after.backward > 0.2
 
 
@@ -178,7 +180,7 @@ def _is_harmless(change: Change, pixels: np.ndarray, method: Method, space: _Spa
         return bool(move < 2 * MIN_RADIUS)
     right = method.predict_positions(restored)
     same, counts = method.predict_positions(pixels) == right, np.bincount(right)
-    common = counts >= min(MIN_CLASS_SHARE * len(right), counts.max())
+    common = counts >= min(MIN_CLASS_SHARE * len(right), float(counts.max()))
     class_agreement = np.mean(np.bincount(right, same)[common] / counts[common])
     return bool(same.mean() >= MIN_AGREEMENT and class_agreement >= MIN_CLASS_AGREEMENT)
 
@@ -193,14 +195,14 @@ class _Space:
         self._centre, self.weights = np.median(seen, axis=0), _band_weights(seen, seen[len(self.image) :])
         scaled = np.clip((seen - self._centre) * self.weights, -3, 3)
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(scaled.T)))
-        whitening = np.sqrt(SHRINKAGE / (variances + SHRINKAGE) / max(1, np.count_nonzero(self.weights)))
+        whitening = np.sqrt(SHRINKAGE / (variances + SHRINKAGE) / max(1, int(np.count_nonzero(self.weights))))
         self._axes = (self.weights[:, None] * axes * whitening)[:, ::-1]
         self._points = self.place(self.values)
 
         squares = np.partition(_squared_distances(self._points, self._points), NEIGHBOURS, axis=1)
         nearest = np.sqrt(np.maximum(np.sort(squares[:, : NEIGHBOURS + 1], axis=1), 0))
         own = nearest[: len(self.image), 1]
-        radius = max(MIN_RADIUS, 2 * np.median(own))
+        radius = max(MIN_RADIUS, 2 * float(np.median(own)))
         self._radii = np.clip(nearest[:, -1], radius, 3 * radius)  # wider where the spectra are sparse
         self._own_forward, self._own_backward = _log_distance(_nearer_half(own) ** 2), _log_distance(own**2)
         self._quantiles = _leading_quantiles(self._points[: len(self.image)])
@@ -233,7 +235,9 @@ class _Space:
         points, error = self.place(pixels), 0.0
         for position in np.unique(new):
             known = self._points[old == position] if position in old else self._points
-            error += np.linalg.norm(points[new == position].mean(axis=0) - known.mean(axis=0)) * np.mean(new == position)
+            error += np.linalg.norm(points[new == position].mean(axis=0) - known.mean(axis=0)) * np.mean(
+                new == position
+            )
         return error
 
     def pairs(self, pixels: np.ndarray, change: Change) -> tuple[np.ndarray, np.ndarray]:

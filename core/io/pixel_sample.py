@@ -27,7 +27,9 @@ class PixelSample:
     def __init__(self, image: Image, extent: Window | None = None) -> None:
         extent = extent or image.grid.window
         size = extent.width * extent.height
-        chosen = np.arange(size) if size <= POSITIONS else np.unique(np.random.default_rng(0).integers(size, size=POSITIONS))
+        chosen = (
+            np.arange(size) if size <= POSITIONS else np.unique(np.random.default_rng(0).integers(size, size=POSITIONS))
+        )
         self._rows, self._columns = chosen // extent.width + extent.row, chosen % extent.width + extent.column
         self._values, self._valid = np.empty((len(chosen), len(image.bands))), np.zeros(len(chosen), bool)
 

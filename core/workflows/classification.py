@@ -98,7 +98,9 @@ def concluded(
     model: Model, image: Image, samples: Samples | None, counts: np.ndarray, report: Path | None, feedback: Feedback
 ) -> Classification:
     if model.smoothing:
-        feedback.info(f"The probabilities were smoothed with a radius of {model.smoothing} pixel{'s' * (model.smoothing > 1)}.")
+        feedback.info(
+            f"The probabilities were smoothed with a radius of {model.smoothing} pixel{'s' * (model.smoothing > 1)}."
+        )
     write_report(report, lambda: classification_report(model, image.name, samples, counts, feedback), feedback)
     feedback.progress(1)
     return Classification(model, samples, feedback.warnings)

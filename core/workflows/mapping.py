@@ -53,7 +53,13 @@ class MapRequest:
         if self.scores:
             names, metadata = coding.legend.names, score_metadata(coding.legend, has_probabilities)
             outputs.append(
-                RasterOutput(self.scores, names, band_metadata=metadata, training_digest=training_digest, band_info=[info] * len(names))
+                RasterOutput(
+                    self.scores,
+                    names,
+                    band_metadata=metadata,
+                    training_digest=training_digest,
+                    band_info=[info] * len(names),
+                )
             )
         return outputs
 

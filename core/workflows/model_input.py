@@ -12,6 +12,7 @@ from ..dataset_shift import Change, Shift, find_shift
 from ..errors import ModelError, listed
 from ..feedback import Feedback
 from ..io.image import Image, RasterLike, as_raster
+from ..io.map_legend import read_legend
 from ..io.mask import Mask
 from ..io.opening import open_image
 from ..io.pixel_sample import is_small, quick_sample, sample_pixels
@@ -31,6 +32,11 @@ def open_image_for(model: Model, raster: RasterLike, bands: Sequence[int] | None
     source = replace(source, zero_fill=source.zero_fill and model.zero_fill, plain=source.plain or model.version == 1)
     image = open_image(source, bands, feedback, keep_bad=True)
     wanted, offered = [band.named for band in model.bands], named_bands(image.bands)
+    is_map = model.version > 1 and image.data_band_count == 1 and len(read_legend(source)[0])
+    if is_map and [band.name for band in wanted] != [band.name for band in offered]:
+        raise ModelError(
+            f"'{image.name}' is a classified map, and the model was trained on an image. Choose the image to classify."
+        )
     if bands:
         if len(offered) != len(wanted):
             raise mismatch(wanted, offered, image.name)
@@ -170,7 +176,9 @@ def _other_cause(shift: Shift, model: Model, image: Image) -> str:
             for bands in (model.bands, image.bands)
         )
         if trained and given and trained != given:
-            return f"The likely cause is {cause}: {listed(trained, 3)} in training, and {listed(given, 3)} here. {remedy}"
+            return (
+                f"The likely cause is {cause}: {listed(trained, 3)} in training, and {listed(given, 3)} here. {remedy}"
+            )
     return (
         "The likely cause is another date (season, haze or cloud) or another sensor. Check also the order of the "
         f"bands, and their scale and offset. {remedy}"

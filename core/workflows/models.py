@@ -156,7 +156,9 @@ def _text(stored: Any) -> str:
 def _spectra(arrays: dict[str, np.ndarray], bands: int) -> TrainingSpectra | None:
     if not any(key in arrays for key in SPECTRA_KEYS):
         return None
-    image, classes = (checked_array(key, arrays[key], "float: spectra, bands", {"bands": bands}) for key in SPECTRA_KEYS)
+    image, classes = (
+        checked_array(key, arrays[key], "float: spectra, bands", {"bands": bands}) for key in SPECTRA_KEYS
+    )
     if not len(image) or len(image) + len(classes) > MAX_SPECTRA:
         raise ValueError("the record of the training image is not valid")
     return TrainingSpectra(image.astype(np.float64), classes.astype(np.float64))

@@ -70,7 +70,9 @@ def principal_components(
         opened = open_image(image, bands, feedback)
         area = Mask.of(opened, mask, mask_raster, feedback.part(0, 0.01))
         with staged([*opened.files, *area.files]) as staging:
-            drafts = _Drafts(staging.draft(output), staging.optional(model), staging.optional(report), compress, record_image)
+            drafts = _Drafts(
+                staging.draft(output), staging.optional(model), staging.optional(report), compress, record_image
+            )
             moments = _moments(opened, area, feedback.part(0.01, 0.25))
             if not moments.count:
                 typical_values(opened, feedback)  # names a band that has no data
@@ -101,7 +103,9 @@ def fisher_transform(
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
         area = Mask.of(data.image, mask, mask_raster, feedback.part(0, 0.01))
         with staged([*data.files, *area.files]) as staging:
-            drafts = _Drafts(staging.draft(output), staging.optional(model), staging.optional(report), compress, record_image)
+            drafts = _Drafts(
+                staging.draft(output), staging.optional(model), staging.optional(report), compress, record_image
+            )
             samples = data.samples(feedback.part(0.01, 0.1))
             method.fit_samples(samples, feedback)
             learnt = model_of(method, data.image, *band_ranges(samples.values), samples)
@@ -113,7 +117,12 @@ class BlockProjection(ModelWork):
     """The components of an image whose bands in use are the model's."""
 
     def write(
-        self, image: Image, draft: Path, compress: bool = True, scheduler: str | None = None, sample: PixelSample | None = None
+        self,
+        image: Image,
+        draft: Path,
+        compress: bool = True,
+        scheduler: str | None = None,
+        sample: PixelSample | None = None,
     ) -> None:
         method = cast(Projection, self.model.method)
         infos = _component_infos(method, image, digest_with_bands(self.model.training_digest, image))
