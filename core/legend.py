@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import numpy as np
 
 from .colours import default_colours
 from .errors import InputError, listed
-from .labels import Label, clean_label
+from .labels import Label, clean_label, label_key
 from .limits import MAX_CLASS_CODE
 
 UNCLASSIFIED_NAME = "Unclassified"
@@ -41,12 +41,13 @@ class Legend:
     @classmethod
     def of(cls, labels: Iterable[Label | None], styles: Mapping[Label, ClassStyle] | None = None) -> Legend:
         """Codes stay as given. Names take the free codes from 1, in sorted order."""
-        styles, distinct = styles or {}, set(labels)
+        distinct = set(labels)
         by_code: dict[int, Label] = {label: label for label in distinct if isinstance(label, int)}
         texts = sorted(label for label in distinct if isinstance(label, str))
         by_code.update(zip((code for code in itertools.count(1) if code not in distinct), texts))
         codes = sorted(by_code)
         ordered = [by_code[code] for code in codes]
+        styles = _styles_of(ordered, styles or {})
         names = _names(ordered, styles)
         colours = [
             styles[label].colour if label in styles else colour
@@ -75,17 +76,23 @@ class Legend:
         return len(self.codes)
 
     def find(self, label: Label | None) -> int | None:
-        """The position of a class, by code, by name, or by a name in other letter case that fits only one."""
+        """The position of a class, by code or by name. A stored legend may have two spellings of one name."""
         if isinstance(label, int):
             return self.codes.index(label) if label in self.codes else None
         if label is None or label in self.names:
             return None if label is None else self.names.index(label)
-        alike = [position for position, name in enumerate(self.names) if name.casefold() == label.casefold()]
+        return self._only_match(label, label_key)
+
+    def _only_match(self, name: str, key: Callable[[str], object]) -> int | None:
+        alike = [position for position, own in enumerate(self.names) if key(own) == key(name)]
         return alike[0] if len(alike) == 1 else None
 
     def position(self, value: object, origin: str) -> int:
-        """The position of a class that the user named in a setting, such as the priors."""
-        position = self.find(clean_label(value, origin))
+        """The position of a class that the user named in a setting, such as the priors, in any letter case."""
+        label = clean_label(value, origin)
+        position = self.find(label)
+        if position is None and isinstance(label, str):
+            position = self._only_match(label, str.casefold)
         if position is None:
             raise InputError(f"{origin}: there is no class '{value}'. Use one of {listed(self.names)}.")
         return position
@@ -118,6 +125,12 @@ class Legend:
     def _of_entries(self, entries: Sequence[tuple[int, str, str]]) -> Legend:
         codes, names, colours = zip(*entries) if entries else ((), (), ())
         return Legend(codes, names, colours, self.numbered)
+
+
+def _styles_of(labels: Sequence[Label], styles: Mapping[Label, ClassStyle]) -> dict[Label, ClassStyle]:
+    """The style of each label that has one, under its own spelling or else under another."""
+    by_key = {label_key(label): style for label, style in styles.items()}
+    return {label: styles.get(label, by_key[label_key(label)]) for label in labels if label_key(label) in by_key}
 
 
 def _names(labels: Sequence[Label], styles: Mapping[Label, ClassStyle]) -> list[str]:

@@ -178,10 +178,10 @@ def test_codes_stay_and_names_travel(scene, tmp_path, labels, codes, names, dtyp
     assert "<script>" not in (tmp_path / "r.html").read_text() + (tmp_path / "map.qml").read_text()
 
 
-def test_names_that_differ_in_case_stay_apart_with_a_warning(scene, tmp_path, log):
-    samples = extract(scene, tmp_path, [box(0, 0, 2, 2), box(5, 5, 3, 3)], ["water", "Water"], log)
+def test_symbols_that_differ_in_case_stay_apart_with_a_warning(scene, tmp_path, log):
+    samples = extract(scene, tmp_path, [box(0, 0, 2, 2), box(5, 5, 3, 3)], ["wa", "Wa"], log)
     assert samples.counts().tolist() == [9, 4]
-    assert "letter case: 'Water', 'water'" in log.text
+    assert "letter case: 'Wa', 'wa'" in log.text
 
 
 @pytest.mark.parametrize(

@@ -77,8 +77,9 @@ def test_weak_classes_are_named(key, run, plain, tmp_path):
     geometries, labels = [*(box(*each) for each in BOXES), *extra.values()], [*np.repeat(NAMES, 3), *extra]
     training = write_vector(tmp_path / "t.gpkg", geometries, **{"class": labels})
     run(key, **{**plain.inputs(key), "TRAINING": training}, **outputs(key, tmp_path))
-    for words in ("only in letter case: 'Crop', 'crop'", "'hidden' has no usable pixel", "'sliver'"):
+    for words in ("'hidden' has no usable pixel", "'sliver'"):
         assert any(words in warning for warning in run.log.warned), words
+    assert "'Crop' is read as 'crop'" in run.log.text
 
 
 @pytest.mark.parametrize(("key", "level"), [("spectralangle", 0), ("correlation", 7)])
