@@ -1,4 +1,4 @@
-"""scipy fails to import in some builds of QGIS, so it is loaded only by the methods that need it."""
+"""Some installations of QGIS lack scipy or cannot import it, so only the methods that need it load it."""
 
 from __future__ import annotations
 
@@ -14,5 +14,9 @@ def scipy_module(name: str) -> Any:
         return importlib.import_module(f"scipy.{name}")
     except ImportError as cause:
         raise ThematicaError(
-            f"This method needs scipy, which failed to load ({cause}). Repair or update QGIS, or choose another method."
+            f"This method needs the Python package scipy, which could not be loaded ({cause}). "
+            "Install it for the Python that QGIS uses, and restart QGIS. "
+            "On Debian and Ubuntu, run 'sudo apt install python3-scipy'. "
+            "With Flatpak, run 'flatpak run --command=pip3 org.qgis.qgis install --user scipy'. "
+            "Elsewhere, run 'python3 -m pip install scipy'."
         ) from cause
