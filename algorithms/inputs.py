@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from qgis.core import (
     QgsCoordinateReferenceSystem,
@@ -19,8 +19,22 @@ from qgis.core import (
 
 from ..core import Features, InputError, Raster
 from ..core.feedback import Feedback
+from ..core.io.credentials import without_secrets
+from ..core.io.image import describe_image
 from ..core.io.vectors import CARRIED_FIELDS, find_field, vector_files
-from .layers import features_of, file_of, missing_field, plain_value, raster_of
+from .layers import (
+    PlacedTable,
+    features_of,
+    file_of,
+    intended_source,
+    is_plain_table,
+    missing_field,
+    name_of,
+    plain_value,
+    raster_of,
+    with_dependencies,
+)
+from .parameters import needs_geometry
 
 Choice = TypeVar("Choice")
 
@@ -35,6 +49,7 @@ class Inputs:
     ) -> None:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self.feedback = feedback or Feedback()
+        self._vectors: dict[str, tuple[QgsProcessingFeatureSource, QgsVectorLayer | None]] = {}
 
     def _read(self, kind: str, name: str) -> Any:
         return getattr(self._algorithm, f"parameterAs{kind}")(self._parameters, name, self._context)
@@ -99,8 +114,8 @@ class Inputs:
 
     def raster_layer(self, name: str) -> QgsRasterLayer:
         layer = self._read("RasterLayer", name)
-        if layer is None:
-            raise InputError(f"{name} is not a raster that QGIS can open: '{self.text(name)}'. Check the file.")
+        if layer is None or not layer.isValid():
+            _refuse_raster(name, layer.source() if layer is not None else self.text(name))
         return layer
 
     def raster(self, name: str = "INPUT") -> Raster:
@@ -113,6 +128,9 @@ class Inputs:
         given = self._parameters[name]
         if isinstance(given, list):
             given = [self._as_raster(each) if isinstance(each, str) else each for each in given]
+            for each in given:
+                if isinstance(each, str):
+                    _refuse_raster(name, each)
         layers = self._algorithm.parameterAsLayerList({name: given}, name, self._context)
         missing = isinstance(given, list) and len(layers) < len(given)
         if missing or not all(isinstance(layer, QgsRasterLayer) for layer in layers):
@@ -125,17 +143,49 @@ class Inputs:
         return QgsProcessingUtils.mapLayerFromString(source, self._context, True, hint) or source
 
     def source(self, name: str) -> QgsProcessingFeatureSource:
-        source = self._read("Source", name)
-        if source is None:
-            raise InputError(f"{name} is not a vector layer that QGIS can open: '{self.text(name)}'. Choose one.")
-        return source
+        """A vector layer. A plain table has the geometries that its coordinate columns give."""
+        return self._vector(name)[0]
 
     def vector_layer(self, name: str) -> QgsVectorLayer | None:
+        return self._vector(name)[1]
+
+    def _vector(self, name: str) -> tuple[QgsProcessingFeatureSource, QgsVectorLayer | None]:
+        if name not in self._vectors:
+            value, spatial = self._parameters.get(name), needs_geometry(self._algorithm.parameterDefinition(name))
+            layer = self._opened_layer(name)
+            intended = (
+                intended_source(layer, spatial) if isinstance(layer, QgsVectorLayer) and layer.isValid() else None
+            )
+            if intended and isinstance(value, str) and not self._is_in_project(layer):
+                value = intended
+                layer = QgsProcessingUtils.mapLayerFromString(intended, self._context)
+            source = self._algorithm.parameterAsSource({name: value}, name, self._context)
+            if source is None:
+                shown = without_secrets(self.text(name))
+                raise InputError(f"{name} is not a vector layer that QGIS can open: '{shown}'. Choose one.")
+            if spatial and layer is not None and is_plain_table(layer):
+                source = PlacedTable(source, layer, self._context, self.feedback)
+            self._vectors[name] = source, layer
+        return self._vectors[name]
+
+    def _opened_layer(self, name: str) -> QgsVectorLayer | None:
         value = self._parameters.get(name)
         if not isinstance(value, QgsProcessingFeatureSourceDefinition):
             return self._read("VectorLayer", name)
         source = value.source.valueAsString(self._context.expressionContext())[0]
         return QgsProcessingUtils.mapLayerFromString(source, self._context)
+
+    def _is_in_project(self, layer: QgsVectorLayer) -> bool:
+        project = self._context.project()
+        return project is not None and project.mapLayer(layer.id()) is not None
+
+    def explain_refusal(self) -> None:
+        """Raise an error with the cause, where QGIS only says that a value is incorrect or not found."""
+        self.check_ranges()
+        readers = {"raster": self.raster_layer, "multilayer": self.rasters}
+        for each in self._algorithm.parameterDefinitions():
+            if each.type() in readers and self.given(each.name()):
+                readers[each.type()](each.name())
 
     def check_ranges(self) -> None:
         """QGIS only says that such a value is incorrect."""
@@ -147,9 +197,9 @@ class Inputs:
                 raise InputError(f"{name} ({each.description()}) is {self.text(name)}. Give {limit}.")
 
     def check_field(self, layer: str, field: str) -> None:
-        source = self.source(layer)
+        source, opened = self._vector(layer)
         if source.fields().lookupField(self.text(field)) < 0:
-            raise missing_field(source.sourceName(), self.text(field), source)
+            raise missing_field(source.sourceName() if opened is None else name_of(opened), self.text(field), source)
 
     def features(self, name: str, fields: Sequence[str] = (), on: str | None = "INPUT") -> Features:
         """A vector layer in the CRS of the raster parameter `on`. `fields` are parameters, the class field first."""
@@ -184,18 +234,32 @@ class Inputs:
         }
 
     def vector_layers(self) -> list[QgsVectorLayer]:
-        names = [each.name() for each in self._algorithm.parameterDefinitions() if each.type() == "source"]
-        return [layer for layer in (self.vector_layer(name) for name in names if self.given(name)) if layer]
+        """The vector inputs, and the vector layers that they read, such as joined tables."""
+        return [layer for layer in self._layers(["source"]) if isinstance(layer, QgsVectorLayer)]
+
+    def _layers(self, kinds: Sequence[str]) -> list[QgsMapLayer]:
+        found = []
+        for name, kind in self._given_parameters(kinds):
+            if kind == "multilayer":
+                found += self._read("LayerList", name)
+            else:
+                found.append(self.raster_layer(name) if kind == "raster" else self.vector_layer(name))
+        return with_dependencies([layer for layer in found if layer is not None], self._context.project())
+
+    def _given_parameters(self, kinds: Sequence[str]) -> list[tuple[str, str]]:
+        every = [(each.name(), each.type()) for each in self._algorithm.parameterDefinitions()]
+        return [(name, kind) for name, kind in every if kind in kinds and self.given(name)]
 
     def files(self) -> list[str]:
-        """The file behind each input, so that no output overwrites one."""
-        readers = {"raster": self.raster_layer, "source": self.vector_layer, "file": self.file}
-        found: list[QgsMapLayer | str | None] = []
-        for parameter in self._algorithm.parameterDefinitions():
-            name, kind = parameter.name(), parameter.type()
-            if self.given(name):
-                found += [readers[kind](name)] if kind in readers else []
-                found += self._read("LayerList", name) if kind == "multilayer" else []
-        paths = [each if isinstance(each, str) else file_of(each) for each in found if each is not None]
+        """Every file that an input is read from, so that no output overwrites one."""
+        paths = [file_of(layer) for layer in self._layers(["raster", "multilayer", "source"])]
         virtual = [file_of(layer) for layer in self.vector_layers() if file_of(layer).lower().endswith(".vrt")]
+        paths += [self.file(name) for name, _ in self._given_parameters(["file"])]
         return [*paths, *(source for path in virtual for source in vector_files(path))]
+
+
+def _refuse_raster(name: str, source: str) -> NoReturn:
+    """Core's error gives the cause, such as a file that only holds subdatasets."""
+    source = without_secrets(source)
+    describe_image(source)
+    raise InputError(f"{name} is not a raster that QGIS can open: '{source}'. Check the file.")

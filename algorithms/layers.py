@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from qgis.core import (
     QgsCategorizedSymbolRenderer,
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsCsException,
+    QgsFeature,
     QgsFeatureRequest,
+    QgsFields,
     QgsGeometry,
     QgsMapLayer,
     QgsPalettedRasterRenderer,
     QgsProcessingContext,
     QgsProcessingFeatureSource,
+    QgsProject,
     QgsProviderRegistry,
     QgsRasterLayer,
     QgsVectorLayer,
+    QgsVirtualLayerDefinition,
+    QgsWkbTypes,
 )
-from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QThread, QTime, QVariant
+from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QThread, QTime, QUrl, QVariant
 
 from ..core import Features, InputError, Raster
 from ..core.feedback import Feedback
+from ..core.io.coordinate_columns import is_longitude
+from ..core.io.credentials import without_secrets
+from ..core.io.vectors import only_layer, with_geometries
 from ..core.labels import Label, clean_label
 from ..core.legend import ClassStyle
 
@@ -33,8 +43,62 @@ def wkt_of(crs: QgsCoordinateReferenceSystem) -> str:
     return crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT_PREFERRED) if crs.isValid() else ""
 
 
+def _source_parts(layer: QgsMapLayer) -> dict[str, Any]:
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), without_secrets(layer.source()))
+    return {key: None if isinstance(value, QVariant) else value for key, value in parts.items()}
+
+
 def file_of(layer: QgsMapLayer) -> str:
-    return QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path") or ""
+    return _source_parts(layer).get("path") or ""
+
+
+def name_of(layer: QgsMapLayer) -> str:
+    """QGIS names a layer that a script gave as text after the end of that text, which may be a credential."""
+    source, name = layer.source(), layer.name()
+    public = without_secrets(source)
+    if public == source or name in public:
+        return name
+    is_from_source = "credential:" in name or name.replace("_", " ") in source.replace("_", " ")
+    return Path(public.partition("|")[0]).stem if is_from_source else name
+
+
+def intended_source(layer: QgsVectorLayer, spatial: bool) -> str | None:
+    """The source of the layer that a file stands for, if that is not `layer`. Refuses a file of several layers.
+
+    Given no layer name, QGIS opens the first layer of a file, whatever the others hold.
+    """
+    parts = _source_parts(layer)
+    is_query = (parts.get("subset") or "").lstrip().lower().startswith("select")
+    is_chosen = is_query or parts.get("layerName") or parts.get("layerId") is not None
+    if layer.providerType() != "ogr" or is_chosen or layer.dataProvider().subLayerCount() < 2:
+        return None
+    path, bar, rest = layer.dataProvider().dataSourceUri().partition("|")
+    position = only_layer(path, spatial)
+    return f"{path}|layerid={position}{bar}{rest}" if position else None
+
+
+def with_dependencies(layers: Sequence[QgsMapLayer], project: QgsProject | None) -> list[QgsMapLayer]:
+    """These layers, and all that they read through joins, virtual layers and virtual fields."""
+    found = {layer.id(): layer for layer in layers}
+    waiting = list(found.values())
+    while waiting:
+        layer = waiting.pop()
+        for other in _dependencies(layer, project) if isinstance(layer, QgsVectorLayer) else ():
+            if other is not None and other.id() not in found:
+                found[other.id()] = other
+                waiting.append(other)
+    return list(found.values())
+
+
+def _dependencies(layer: QgsVectorLayer, project: QgsProject | None) -> Iterator[QgsMapLayer | None]:
+    yield from (join.joinLayer() for join in layer.vectorJoins())
+    loaded = project.mapLayers() if project else {}
+    yield from (loaded.get(dependency.layerId()) for dependency in layer.dependencies())
+    expressions = " ".join(layer.expressionField(position) for position in layer.attributeList())
+    yield from (each for key, each in loaded.items() if f"'{key}'" in expressions or f"'{each.name()}'" in expressions)
+    if layer.providerType() == "virtual":
+        for each in QgsVirtualLayerDefinition.fromUrl(QUrl(layer.source())).sourceLayers():
+            yield loaded.get(each.reference()) or QgsVectorLayer(each.source(), each.name(), each.provider())
 
 
 def reopen_rasters(paths: Sequence[str], context: QgsProcessingContext) -> None:
@@ -60,21 +124,25 @@ def raster_of(layer: QgsRasterLayer) -> Raster:
     """With the CRS and nodata values of the layer's properties, which GDAL cannot see."""
     if layer.providerType() != "gdal":
         raise InputError(
-            f"'{layer.name()}' is a {layer.providerType()} layer, whose pixel values cannot be read. "
+            f"'{name_of(layer)}' is a {layer.providerType()} layer, whose pixel values cannot be read. "
             "Export it to a GeoTIFF first."
         )
     provider = layer.dataProvider()
     numbers = range(1, layer.bandCount() + 1)
     extra = {number: [(each.min(), each.max()) for each in provider.userNoDataValues(number)] for number in numbers}
     ignored = [n for n in numbers if provider.sourceHasNoDataValue(n) and not provider.useSourceNoDataValue(n)]
-    return Raster(_gdal_name(layer), layer.name(), wkt_of(layer.crs()), extra, frozenset(ignored), _value_styles(layer))
+    return Raster(
+        _gdal_name(layer), name_of(layer), wkt_of(layer.crs()), extra, frozenset(ignored), _value_styles(layer)
+    )
 
 
 def _gdal_name(layer: QgsRasterLayer) -> str:
-    """The layer's source without QGIS's own list of open options."""
-    name, _, options = layer.source().partition("|option:")
+    """The layer's source without QGIS's open options, and without the credentials, which QGIS has given to GDAL."""
+    name, _, options = without_secrets(layer.source()).partition("|option:")
     if any(option.partition("=")[0].upper() != "NUM_THREADS" for option in options.split("|option:") if option):
-        raise InputError(f"'{layer.name()}' was opened with the option {options}. Add it without, or export it first.")
+        raise InputError(
+            f"'{name_of(layer)}' was opened with the option {options}. Add it without, or export it first."
+        )
     return name
 
 
@@ -93,7 +161,7 @@ def features_of(
     feedback: Feedback,
 ) -> Features:
     """The features in `crs`, transformed as the project draws them. The first of `fields` is the class field."""
-    name = layer.name() if layer else source.sourceName()
+    name = name_of(layer) if layer else source.sourceName()
     positions = [source.fields().lookupField(field) for field in fields]
     if -1 in positions:
         raise missing_field(name, fields[positions.index(-1)], source)
@@ -109,7 +177,67 @@ def features_of(
         rows.append([plain_value(feature.attribute(position)) for position in positions])
     columns = {field: [row[index] for row in rows] for index, field in enumerate(fields)}
     styles = _class_styles(layer, fields[0]) if layer and fields else {}
-    return Features(name, wkt_of(crs), ids, geometries, columns, styles, [file_of(layer)] if layer else [])
+    files, key = ([file_of(layer)], primary_key(layer)) if layer else ([], "")
+    return Features(name, wkt_of(crs), ids, geometries, columns, styles, files, key)
+
+
+def primary_key(layer: QgsVectorLayer) -> str:
+    """The name of the field that identifies each feature, if one field does."""
+    positions = layer.primaryKeyAttributes()
+    return layer.fields().at(positions[0]).name() if len(positions) == 1 else ""
+
+
+def is_plain_table(layer: QgsVectorLayer) -> bool:
+    """Whether it has no geometries, or is delimited text with longitudes and latitudes but no CRS."""
+    options = dict(option.partition("=")[::2] for option in _source_parts(layer).get("openOptions") or ())
+    return not layer.isSpatial() or (not layer.crs().isValid() and is_longitude(options.get("xField", "")))
+
+
+class PlacedTable:
+    """A plain table with the geometries that its coordinate columns give. It stands in for a feature source."""
+
+    def __init__(
+        self,
+        source: QgsProcessingFeatureSource,
+        layer: QgsVectorLayer,
+        context: QgsProcessingContext,
+        feedback: Feedback,
+    ) -> None:
+        table = features_of(source, layer, source.fields().names(), QgsCoordinateReferenceSystem(), context, feedback)
+        placed = with_geometries(table, file_of(layer))
+        self._source, self._geometries = source, dict(zip(placed.ids, placed.geometries))
+        self._crs = QgsCoordinateReferenceSystem.fromWkt(placed.crs)
+        self._fields = QgsFields(source.fields())
+        for position, name in enumerate(placed.columns):
+            self._fields.rename(position, name)
+
+    def sourceName(self) -> str:
+        return self._source.sourceName()
+
+    def sourceCrs(self) -> QgsCoordinateReferenceSystem:
+        return self._crs
+
+    def fields(self) -> QgsFields:
+        return self._fields
+
+    def wkbType(self) -> object:
+        types = {geometry_of(wkb).wkbType() for wkb in self._geometries.values() if wkb}
+        types = types if len(types) == 1 else {QgsWkbTypes.multiType(each) for each in types}
+        return types.pop() if len(types) == 1 else QgsWkbTypes.Type.Unknown
+
+    def getFeatures(self, request: QgsFeatureRequest, flags: object) -> Iterator[QgsFeature]:
+        for feature in self._source.getFeatures(request, flags):
+            if feature.id() in self._geometries:
+                feature.setFields(self._fields, False)
+                feature.setGeometry(geometry_of(self._geometries[feature.id()]))
+                yield feature
+
+
+def geometry_of(wkb: bytes) -> QgsGeometry:
+    geometry = QgsGeometry()
+    if wkb:
+        geometry.fromWkb(wkb)
+    return geometry
 
 
 def missing_field(layer_name: str, field: str, source: QgsProcessingFeatureSource) -> InputError:

@@ -54,7 +54,20 @@ def rasters(name: str, title: str, help: str) -> Parameter:
 
 
 def vector(name: str, title: str, help: str, kind: object = ANY_GEOMETRY, optional: bool = False) -> Parameter:
-    return _helped(QgsProcessingParameterFeatureSource(name, title, [kind], optional=optional), help)
+    """Unless it needs polygons, the dialog also offers plain tables, since they may have coordinate columns."""
+    kinds = [kind, NO_GEOMETRY] if kind == ANY_GEOMETRY else [kind]
+    parameter = _helped(QgsProcessingParameterFeatureSource(name, title, kinds, optional=optional), help)
+    return _with_suggestions(parameter) if kind == ANY_GEOMETRY else parameter
+
+
+def needs_geometry(parameter: QgsProcessingParameterFeatureSource) -> bool:
+    return parameter.dataTypes() != [NO_GEOMETRY]
+
+
+def _with_suggestions(parameter: Parameter) -> Parameter:
+    """By name, so that only a dialog imports the module."""
+    parameter.setMetadata({"widget_wrapper": {"class": f"{__package__}.dialog_defaults.SuggestingWrapper"}})
+    return parameter
 
 
 def field(name: str, title: str, help: str, layer: str, optional: bool = False) -> Parameter:
@@ -127,7 +140,7 @@ def vector_output(name: str, title: str, help: str, kind: object = NO_GEOMETRY, 
 
 def model_output() -> Parameter:
     parameter = QgsProcessingParameterFileDestination("MODEL", tr("Model"), MODEL_FILES, None, True, False)
-    return _helped(parameter, tr("What was learnt, as one file that 'Apply model' runs on other images."))
+    return _helped(parameter, tr("The trained model, as one file that 'Apply model' can run on other images."))
 
 
 def report_output(help: str, by_default: bool = False) -> Parameter:
@@ -137,7 +150,8 @@ def report_output(help: str, by_default: bool = False) -> Parameter:
 
 
 def image() -> Parameter:
-    return raster("INPUT", tr("Image"), tr("A raster with one or more bands. 'Stack bands' joins one-band files."))
+    help = tr("A raster with one or more bands. 'Stack bands' joins one-band files.")
+    return _with_suggestions(raster("INPUT", tr("Image"), help))
 
 
 def bands() -> Parameter:
@@ -146,7 +160,7 @@ def bands() -> Parameter:
 
 def samples(optional: bool = False) -> list[Parameter]:
     """The image and its training areas. `optional` is for an algorithm that can learn from something else."""
-    areas = tr("Polygons, lines or points of known class, in any CRS.")
+    areas = tr("Polygons, lines or points of known class, in any CRS, or a table with coordinate columns.")
     classes = tr("The field with each feature's class: whole-number codes or names.")
     groups = tr(
         "Features with the same value are never split between training and testing. By default this is "

@@ -12,19 +12,21 @@ from qgis.core import (
     QgsApplication,
     QgsLayerTreeModel,
     QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingModelAlgorithm,
     QgsProcessingOutputLayerDefinition,
     QgsProject,
     QgsRasterLayer,
     QgsVectorLayer,
 )
-from qgis.gui import QgsLayerTreeView, QgsMapCanvas, QgsMessageBar
+from qgis.gui import QgsLayerTreeView, QgsMapCanvas, QgsMessageBar, QgsProcessingModelerParameterWidget
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QMainWindow, QTextEdit
 from support import oracles
-from support.files import read
+from support.files import box, read, write_vector
 from support.recipes import ALGORITHMS, Workbench, assert_same, contents, definition, outputs
-from support.scenes import NAMES
+from support.scenes import BOXES, NAMES
 
 EVERY = pytest.mark.parametrize("key", ALGORITHMS)
 
@@ -106,6 +108,57 @@ def test_the_dialogs_own_values_run(key, open_dialog, context, run, clean_bench,
         run(key, **inputs, **outputs(key, tmp_path / "script")),
     )
     assert_same(contents(found), contents(expected))
+
+
+def shown(dialog, *names):
+    values = [dialog.mainWidget().wrappers[name].parameterValue() for name in names]
+    return [layer.name() if (layer := QgsProject.instance().mapLayer(str(value))) else value for value in values]
+
+
+@pytest.mark.parametrize("key", ["maximumlikelihood", "signatures", "crossvalidate"])
+def test_the_defaults_after_a_run(key, open_dialog, desktop, run, scene):
+    QgsProject.instance().addMapLayers([QgsRasterLayer(scene.image, "scene"), QgsVectorLayer(scene.training, "sites")])
+    temporary = dict.fromkeys(["OUTPUT", "CONFIDENCE", "PROBABILITIES"], "TEMPORARY_OUTPUT")
+    run("maximumlikelihood", load=True, **scene.parameters, **temporary)
+    run("signatures", load=True, **scene.parameters, TABLE="TEMPORARY_OUTPUT")
+    for active in (None, *QgsProject.instance().mapLayers().values()):
+        desktop.activeLayer = lambda active=active: active
+        assert shown(open_dialog(key), "INPUT", "TRAINING", "CLASS_FIELD") == ["scene", "sites", "class"]
+
+
+def test_a_map_is_not_the_default_image_even_if_it_is_the_only_raster(open_dialog, run, scene):
+    run("maximumlikelihood", load=True, **scene.parameters, OUTPUT="TEMPORARY_OUTPUT")
+    assert shown(open_dialog("maximumlikelihood"), "INPUT") != ["Map"]
+    assert shown(open_dialog("majorityfilter"), "INPUT") == ["Map"]
+
+
+def test_the_class_field_follows_the_layer_and_keeps_the_users_choice(open_dialog, context, run, scene, tmp_path):
+    columns = {"id": range(9), "plot": list("abcdefghi"), "size": np.arange(9) / 2, "veg": np.repeat(NAMES, 3)}
+    plots = QgsVectorLayer(write_vector(tmp_path / "plots.gpkg", [box(*each) for each in BOXES], **columns), "plots")
+    classified = run("maximumlikelihood", **scene.parameters, OUTPUT=tmp_path / "map.tif")["OUTPUT"]
+    points = QgsVectorLayer(
+        run("samplingdesign", CLASSIFIED=classified, OUTPUT=tmp_path / "p.gpkg")["OUTPUT"], "points"
+    )
+    QgsProject.instance().addMapLayers([plots, points])
+    dialog = open_dialog("accuracy")
+    wrappers = dialog.mainWidget().wrappers
+    for layer, field in ((plots, "veg"), (points, "reference"), (plots, "veg")):
+        wrappers["REFERENCE"].setParameterValue(layer.id(), context)
+        assert shown(dialog, "REFERENCE_FIELD") == [field]
+    wrappers["REFERENCE_FIELD"].setParameterValue("id", context)
+    plots.selectAll()
+    wrappers["REFERENCE"].setParameterValue(QgsProcessingFeatureSourceDefinition(plots.id(), True), context)
+    QgsProject.instance().addMapLayer(QgsVectorLayer(scene.training, "added"))
+    assert shown(dialog, "REFERENCE_FIELD") == ["id"]
+
+
+def test_the_modellers_dialog_opens(open_dialog, context):
+    from processing.modeler.ModelerParametersDialog import ModelerParametersDialog
+
+    model = QgsProcessingModelAlgorithm()
+    dialog = ModelerParametersDialog(definition("maximumlikelihood").create(), model)
+    assert isinstance(dialog.widget.widget.wrappers["TRAINING"], QgsProcessingModelerParameterWidget)
+    sip.delete(dialog)
 
 
 def wait_until(condition):

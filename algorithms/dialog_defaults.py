@@ -1,0 +1,140 @@
+"""The layers and the class field that a dialog shows first. Only dialogs import this module.
+
+QGIS would offer the active layer, which is often the last map, and the first field, which is often fid.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from processing.gui import wrappers
+from qgis.core import (
+    QgsCategorizedSymbolRenderer,
+    QgsFeatureRequest,
+    QgsMapLayer,
+    QgsPalettedRasterRenderer,
+    QgsProcessingContext,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameters,
+    QgsProject,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
+from qgis.gui import QgsAbstractProcessingParameterWidgetWrapper
+
+from ..core import InputError
+from ..core.io.coordinate_columns import has_coordinates
+from ..core.io.gdal_calls import gdal_errors, open_raster
+from ..core.io.map_legend import LEGEND_KEY, SCORE_KEY
+from ..core.io.vectors import CARRIED_FIELDS, find_field
+from ..core.labels import clean_labels
+from .layers import plain_value, primary_key, raster_of
+
+CLASS_PARAMETERS = ("CLASS_FIELD", "REFERENCE_FIELD")
+CLASS_NAME = re.compile(r"class|label|reference|truth|cover|categor|^lulc|^code$|^type$", re.IGNORECASE)
+ID_NAME = re.compile(r"(ogc_)?[fog]?id_?\d*|objectid.*|uuid", re.IGNORECASE)
+SAMPLED_FEATURES = 200
+
+
+class SuggestingWrapper:
+    """Named in a layer parameter's metadata. It gives QGIS's own widget wrapper, with better defaults."""
+
+    def __new__(cls, parameter: QgsProcessingParameterDefinition, dialog: Any, row: int = 0, column: int = 0) -> Any:
+        metadata = dict(parameter.metadata())
+        parameter.setMetadata({})
+        try:
+            wrapper = wrappers.WidgetWrapperFactory.create_wrapper(parameter, dialog, row, column)
+        finally:
+            parameter.setMetadata(metadata)
+        # The modeller has another kind of widget, and a model must not depend on the open project.
+        if isinstance(wrapper, QgsAbstractProcessingParameterWidgetWrapper) and parameter.algorithm():
+            _suggest(parameter, wrapper)
+        return wrapper
+
+
+def _suggest(parameter: QgsProcessingParameterDefinition, wrapper: QgsAbstractProcessingParameterWidgetWrapper) -> None:
+    if not isinstance(parameter, QgsProcessingParameterFeatureSource):
+        image = _best_image(_project_layers(QgsRasterLayer))
+        parameter.setGuiDefaultValueOverride(image.id() if image is not None else " ")
+        return
+    layer = None
+    if not parameter.flags() & parameter.Flag.FlagOptional:
+        layer = max(_project_layers(QgsVectorLayer), key=_has_places, default=None)
+        parameter.setGuiDefaultValueOverride(None if layer is None else layer.id())
+    for field in parameter.algorithm().parameterDefinitions():
+        if field.name() in CLASS_PARAMETERS and field.parentLayerParameterName() == parameter.name():
+            _follow_layer(field, parameter, wrapper, layer)
+
+
+def _project_layers(kind: type) -> list[QgsMapLayer]:
+    """The active layer first, and then from the top of the layer panel."""
+    project = QgsProject.instance()
+    active = wrappers.iface.activeLayer() if wrappers.iface else None
+    layers = [active, *(node.layer() for node in project.layerTreeRoot().findLayers()), *project.mapLayers().values()]
+    return [layer for layer in dict.fromkeys(layers) if isinstance(layer, kind) and layer.isValid()]
+
+
+def _best_image(layers: list[QgsRasterLayer]) -> QgsRasterLayer | None:
+    several_bands_first = sorted(layers, key=lambda layer: layer.bandCount() == 1)
+    return next(filter(_is_image, several_bands_first), None)
+
+
+def _is_image(layer: QgsRasterLayer) -> bool:
+    """Not a map, a classifier's scores, or a layer without pixel values."""
+    if isinstance(layer.renderer(), QgsPalettedRasterRenderer) or not layer.bandCount():
+        return False
+    try:
+        with gdal_errors("", ""):
+            dataset = open_raster(raster_of(layer).path)
+            return not {LEGEND_KEY, SCORE_KEY} & set(dataset.GetRasterBand(1).GetMetadata())
+    except InputError:
+        return False
+
+
+def _has_places(layer: QgsVectorLayer) -> bool:
+    return layer.isSpatial() or has_coordinates(layer.fields().names())
+
+
+def _follow_layer(
+    field: QgsProcessingParameterDefinition,
+    parameter: QgsProcessingParameterDefinition,
+    wrapper: QgsAbstractProcessingParameterWidgetWrapper,
+    first: QgsVectorLayer | None,
+) -> None:
+    """The field's widget takes its default whenever the layer's widget changes, just after `changed` has run."""
+    shown = None if first is None else first.source()
+    field.setGuiDefaultValueOverride(None if first is None else _best_field(first))
+
+    def changed(sender: QgsAbstractProcessingParameterWidgetWrapper) -> None:
+        nonlocal shown
+        context, value = QgsProcessingContext(), sender.parameterValue()
+        context.setProject(QgsProject.instance())
+        layer = QgsProcessingParameters.parameterAsVectorLayer(parameter, getattr(value, "source", value), context)
+        # For the same layer, as when "Selected features only" is ticked, the user's choice stays.
+        is_new = layer is not None and layer.source() != shown
+        field.setGuiDefaultValueOverride(_best_field(layer) if is_new else None)
+        shown = None if layer is None else layer.source()
+
+    wrapper.widgetValueHasChanged.connect(changed)
+
+
+def _best_field(layer: QgsVectorLayer) -> str | None:
+    names = layer.fields().names()
+    unsuitable = {primary_key(layer), *(find_field(names, name) for name in CARRIED_FIELDS)}
+    request = QgsFeatureRequest().setFlags(QgsFeatureRequest.Flag.NoGeometry).setLimit(SAMPLED_FEATURES)
+    rows = [feature.attributes() for feature in layer.getFeatures(request)]
+    renderer = layer.renderer()
+    styled = renderer.classAttribute().strip('"') if isinstance(renderer, QgsCategorizedSymbolRenderer) else ""
+
+    def rank(name: str) -> tuple[bool, ...]:
+        try:
+            labels = clean_labels((plain_value(row[names.index(name)]) for row in rows), name)
+        except InputError:
+            return (False,)
+        given = [label for label in labels if label is not None]
+        count, is_named = len(set(given)), bool(CLASS_NAME.search(name))
+        return True, name == styled, is_named, count > 1, count < len(given), not ID_NAME.fullmatch(name)
+
+    return max((name for name in names if name not in unsuitable), key=rank, default=None)
