@@ -16,6 +16,18 @@ def two_sided_p(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 
 
+def skewed_quantile(z: float, skewness: np.ndarray) -> np.ndarray:
+    """The quantile of a standardised gamma distribution that matches the normal deviate `z` (Wilson and Hilferty)."""
+    step = z / 6 - skewness / 36
+    return 2 * step * (3 + 3 * skewness * step + (skewness * step) ** 2)
+
+
+def normal_score(value: np.ndarray, skewness: np.ndarray) -> np.ndarray:
+    """The inverse of `skewed_quantile`, in a form that also holds for a skewness of 0."""
+    root = np.cbrt(1 + skewness * value / 2)
+    return 3 * value / (root**2 + root + 1) + skewness / 6
+
+
 def student_quantile(freedom: int) -> float:
     """The 97.5% point of Student's t, within 0.2%, by its series in 1 / freedom. Reports must not need scipy."""
     if freedom < 3:

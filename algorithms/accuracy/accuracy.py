@@ -31,11 +31,11 @@ class AccuracyAlgorithm(Algorithm):
     )
     help = tr(
         "Compares a map with reference points or polygons that had no part in training. It gives the error matrix, "
-        "overall, producer's and user's accuracy with 95% intervals, F1, kappa, and quantity and allocation "
-        "disagreement. Classes are matched by code or by name.\n\n"
+        "overall, producer's and user's accuracy with 95% intervals, mean class accuracy, F1, kappa, and quantity and "
+        "allocation disagreement. Classes are matched by code or by name.\n\n"
         "Pixels of one polygon are not independent, so the intervals treat each polygon as a cluster.\n\n"
-        "Every sample has the same weight. For points drawn class by class, as 'Sampling design' draws them, "
-        "use 'Area estimate'."
+        "Points from 'Sampling design' are weighted by their design, so the figures describe the whole map. Other "
+        "samples have equal weights, unless you give their strata."
     )
 
     def parameters(self) -> list[Parameter]:
@@ -43,7 +43,7 @@ class AccuracyAlgorithm(Algorithm):
         return [
             common.classified(),
             *common.reference(),
-            *declare.advanced(common.cluster_field()),
+            *declare.advanced(common.cluster_field(), common.strata(), common.training()),
             common.matrix_output(),
             common.class_table_output(),
             declare.vector_output("ERRORS", tr("Errors"), errors, declare.ANY_GEOMETRY),
@@ -58,12 +58,6 @@ class AccuracyAlgorithm(Algorithm):
         common.check_reference(inputs)
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
-        source = inputs.source("REFERENCE")
-        if {"stratum", "map_class"} <= set(source.fields().names()):
-            feedback.warn(
-                "These points were drawn class by class, so plain figures give the rare classes too much weight. "
-                "'Area estimate' gives the map's accuracy from them."
-            )
         result = assess_accuracy(
             **common.reference_arguments(inputs, "GROUP_FIELD"),
             group_field=inputs.text("GROUP_FIELD") or None,
@@ -74,7 +68,7 @@ class AccuracyAlgorithm(Algorithm):
         common.hand_over(result, results)
         results.set(SAMPLES_LEFT_OUT=sum(result.left_out.values()))
         if results.wanted("ERRORS"):
-            _write_errors(result.error_table(), source, results)
+            _write_errors(result.error_table(), inputs.source("REFERENCE"), results)
 
 
 def _write_errors(errors: Table, source: QgsProcessingFeatureSource, results: Results) -> None:

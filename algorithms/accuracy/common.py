@@ -13,6 +13,7 @@ from qgis.core import (
 )
 
 from ...core.accuracy.figures import Assessment
+from ...core.workflows.reference_design import check_reference_field
 from .. import parameters as declare
 from ..inputs import Inputs
 from ..parameters import Parameter
@@ -59,8 +60,24 @@ def cluster_field() -> Parameter:
     return declare.field("GROUP_FIELD", tr("Group field"), help, "REFERENCE", optional=True)
 
 
+def strata() -> Parameter:
+    help = tr(
+        "The raster in whose classes the points were drawn. Points from 'Sampling design' carry their strata and do "
+        "not need it. Give it for a stratified sample from another tool or from an earlier release."
+    )
+    return declare.raster("STRATA", tr("Strata"), help, optional=True)
+
+
+def training() -> Parameter:
+    help = tr(
+        "The layer that trained the map, to count exactly the reference pixels that were also training pixels. "
+        "Without it, only features that are the same in both layers are recognised."
+    )
+    return declare.vector("TRAINING", tr("Training areas"), help, optional=True)
+
+
 def matrix_output(name: str = "TABLE") -> Parameter:
-    help = tr("The counts with totals, with the map in rows and the reference in columns.")
+    help = tr("The unweighted counts with totals, with the map in rows and the reference in columns.")
     return declare.vector_output(name, tr("Error matrix"), help)
 
 
@@ -80,7 +97,10 @@ def report_output() -> Parameter:
 
 def check_reference(inputs: Inputs) -> None:
     inputs.raster("CLASSIFIED")
+    inputs.optional_raster("STRATA")
     inputs.check_field("REFERENCE", "REFERENCE_FIELD")
+    source = inputs.source("REFERENCE")
+    check_reference_field(inputs.text("REFERENCE_FIELD"), source.fields().names(), source.sourceName())
 
 
 def reference_arguments(inputs: Inputs, *more_fields: str) -> dict[str, Any]:
@@ -88,6 +108,8 @@ def reference_arguments(inputs: Inputs, *more_fields: str) -> dict[str, Any]:
         "classified": inputs.raster("CLASSIFIED"),
         "reference": inputs.features("REFERENCE", ["REFERENCE_FIELD", *more_fields], on="CLASSIFIED"),
         "reference_field": inputs.text("REFERENCE_FIELD"),
+        "strata": inputs.optional_raster("STRATA"),
+        "training": inputs.optional_features("TRAINING", on="CLASSIFIED"),
     }
 
 

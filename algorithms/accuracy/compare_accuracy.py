@@ -24,7 +24,8 @@ class CompareAccuracyAlgorithm(Algorithm):
     help = tr(
         "Tests whether two maps really differ in accuracy on one reference sample. It gives McNemar's test, and "
         "paired bootstrap intervals for the differences in overall accuracy and kappa. Both treat each reference "
-        "polygon as a cluster.\n\n"
+        "polygon as a cluster. For points from 'Sampling design', the figures and the test are weighted by the design."
+        "\n\n"
         "A p-value below 0.05 says that chance is an unlikely cause of the difference. Only samples where both maps "
         "have data are used. The maps may have different grids and class codes."
     )
@@ -38,6 +39,8 @@ class CompareAccuracyAlgorithm(Algorithm):
             *common.reference(),
             *declare.advanced(
                 common.cluster_field(),
+                common.strata(),
+                common.training(),
                 declare.integer("RESAMPLES", tr("Resamples"), resamples, RESAMPLES, LEAST_RESAMPLES, MOST_RESAMPLES),
                 declare.seed(),
             ),
@@ -51,6 +54,8 @@ class CompareAccuracyAlgorithm(Algorithm):
                 "P_VALUE": tr("Two-sided p-value of McNemar's test"),
                 "CHI_SQUARE": tr("McNemar's chi-square"),
                 "ACCURACY_DIFFERENCE": tr("Overall accuracy, first map minus second"),
+                "MEAN_CLASS_ACCURACY": tr("Mean class accuracy of the first map"),
+                "OTHER_MEAN_CLASS_ACCURACY": tr("Mean class accuracy of the second map"),
                 "KAPPA_DIFFERENCE": tr("Kappa, first map minus second"),
                 "SAMPLES_USED": common.FIGURES["SAMPLES_USED"],
             }
@@ -75,6 +80,8 @@ class CompareAccuracyAlgorithm(Algorithm):
             P_VALUE=result.p_value,
             CHI_SQUARE=result.chi_square,
             ACCURACY_DIFFERENCE=result.accuracy_difference.value,
+            MEAN_CLASS_ACCURACY=result.first.matrix.mean_class_accuracy,
+            OTHER_MEAN_CLASS_ACCURACY=result.second.matrix.mean_class_accuracy,
             KAPPA_DIFFERENCE=result.kappa_difference.value,
             SAMPLES_USED=result.first.matrix.total,
         )

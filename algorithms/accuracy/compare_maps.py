@@ -32,6 +32,7 @@ class CompareMapsAlgorithm(Algorithm):
         return [
             common.classified(),
             declare.raster("REFERENCE", tr("Reference map"), tr("A classified raster that is taken to be true.")),
+            *declare.advanced(common.training()),
             common.matrix_output(),
             common.class_table_output(),
             common.error_map_output(),
@@ -49,6 +50,7 @@ class CompareMapsAlgorithm(Algorithm):
         result = compare_maps(
             inputs.raster("CLASSIFIED"),
             inputs.raster("REFERENCE"),
+            training=inputs.optional_features("TRAINING", on="CLASSIFIED"),
             error_map=results.optional_path("ERROR_MAP", map_style),
             report=results.optional_path("REPORT"),
             feedback=feedback,

@@ -27,7 +27,8 @@ class SamplingDesignAlgorithm(Algorithm):
     help = tr(
         "Works out how many reference points a map needs, shares them among its classes, and draws them at random.\n\n"
         "Fill in each point's empty field 'reference' with its true class, without looking at the map. "
-        "Then run 'Area estimate' on the same map and these points."
+        "Then run 'Area estimate' or 'Accuracy assessment'. The other fields hold the design, so keep them. The points "
+        "then also serve for a later version of the map, or for another map of the same area."
     )
 
     def parameters(self) -> list[Parameter]:
@@ -39,7 +40,7 @@ class SamplingDesignAlgorithm(Algorithm):
             "and equal favours the user's accuracy of rare classes. Every class gets at least two points."
         )
         rules = [tr("Minimum per class"), tr("Proportional"), tr("Equal")]
-        points = tr("In random order, with an empty field for the true class.")
+        points = tr("In random order, with an empty field for the true class, and fields that hold the design.")
         return [
             common.classified(),
             declare.real("TARGET_ERROR", tr("Target standard error"), target, TARGET_ERROR, 0, 1),

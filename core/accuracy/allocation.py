@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError, check_choice
 from ..table import Points, Table
-from .stratified import Strata
+from .design import Strata
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..distinct import grouped
-from ..distributions import student_quantile, two_sided_p
+from ..distributions import Z, student_quantile, two_sided_p
 from ..errors import InputError
 from ..feedback import Feedback, running
 from ..table import Table
+from .design import Design
 from .figures import Assessment
 from .intervals import Estimate, ratio
 from .matrix import ErrorMatrix, kappa_of
@@ -44,7 +45,7 @@ class Comparison:
     exact: bool  # whether the p-value is, or else comes from the chi-square
     accuracy_difference: Estimate
     kappa_difference: Estimate
-    resamples: int
+    resamples: int  # 0 for a stratified sample, whose intervals come from its design
 
     def table(self) -> Table:
         first, second = self.first, self.second
@@ -77,11 +78,23 @@ def compare(first: Assessment, second: Assessment, resamples: int, seed: int, fe
     one, other = first.tally, second.tally
     agreement = np.zeros((2, 2), np.int64)
     np.add.at(agreement, (1 - one.right, 1 - other.right), one.counts)
+    if first.design:
+        # Without this, the order of the two maps would decide on the finite-population correction.
+        design = replace(first.design, are_classes=False)
+        accuracy, deviate = design.difference(one.right.astype(np.int64) - other.right)
+        kappa = _weighted_kappa_difference(first, second, design)
+        return Comparison(first, second, agreement, deviate**2, two_sided_p(deviate), False, accuracy, kappa, 0)
     plain = first.overall.value - second.overall.value, first.kappa - second.kappa
     draws = _bootstrap(one, other, resamples, seed, feedback)
     units = one.cluster_count or first.matrix.total
     accuracy, kappa = (_percentile_interval(value, each, units) for value, each in zip(plain, draws))
     return Comparison(first, second, agreement, *mcnemar(one, other, feedback), accuracy, kappa, resamples)
+
+
+def _weighted_kappa_difference(first: Assessment, second: Assessment, design: Design) -> Estimate:
+    one, other = (each.matrix.kappa_influence()[each.tally.mapped, each.tally.reference] for each in (first, second))
+    value, error = first.kappa - second.kappa, math.sqrt(design.variance(one - other))
+    return Estimate(value, error, value - Z * error, value + Z * error)
 
 
 def check_resamples(resamples: int) -> None:

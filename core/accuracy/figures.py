@@ -14,6 +14,7 @@ from ..distinct import grouped
 from ..feedback import Feedback, running
 from ..legend import UNCLASSIFIED_NAME
 from ..table import Table
+from .design import Design
 from .intervals import Estimate, clustered_proportion, jackknife_variance, proportion, ratio
 from .matrix import ErrorMatrix
 from .tally import Tally, merged
@@ -28,28 +29,43 @@ CLASS_COLUMNS = (
 
 
 @dataclass(frozen=True)
+class Reuse:
+    """Reference samples that also trained the map."""
+
+    count: int = 0
+    total: int = 0
+    exact: bool = True  # samples counted under the training layer, or else features estimated from the map's digest
+
+
+@dataclass(frozen=True)
 class Assessment:
-    """`matrix` has the plain figures. The intervals and kappa's variance here allow for clusters."""
+    """The figures of `matrix`, with intervals and kappa's variance that allow for clusters or for a design."""
 
     tally: Tally
     left_out: Mapping[str, int] = field(default_factory=dict)  # by reason
     feature_ids: np.ndarray | None = None  # of each entry of the tally, if the reference is a layer
+    design: Design | None = None  # of a stratified sample, by which every figure is then weighted
+    reuse: Reuse = Reuse()
 
     @cached_property
     def matrix(self) -> ErrorMatrix:
-        return self.tally.matrix()
+        return self.design.matrix(self.tally) if self.design else self.tally.matrix()
+
+    @cached_property
+    def _weighted(self) -> tuple[Estimate, list[Estimate], list[Estimate]] | None:
+        return self.design.accuracies(self.tally) if self.design else None
 
     @cached_property
     def overall(self) -> Estimate:
-        return self._share_right(slice(None))
+        return self._weighted[0] if self._weighted else self._share_right(slice(None))
 
     @cached_property
     def producers(self) -> list[Estimate]:
-        return self._shares_right(self.tally.reference)
+        return self._weighted[1] if self._weighted else self._shares_right(self.tally.reference)
 
     @cached_property
     def users(self) -> list[Estimate]:
-        return self._shares_right(self.tally.mapped)
+        return self._weighted[2] if self._weighted else self._shares_right(self.tally.mapped)
 
     @property
     def kappa(self) -> float:
@@ -58,6 +74,8 @@ class Assessment:
     @cached_property
     def kappa_variance(self) -> float:
         tally = self.tally
+        if self.design:
+            return self.design.variance(self.matrix.kappa_influence()[tally.mapped, tally.reference])
         if tally.clusters is None:
             return self.matrix.kappa_variance
         influences = self.matrix.kappa_influence()[tally.mapped, tally.reference] * tally.counts
@@ -72,10 +90,8 @@ class Assessment:
         matrix = self.matrix
         counts = zip(matrix.names, matrix.reference_totals, matrix.mapped_totals, matrix.correct)
         rows = [
-            (*known, made.value, made.low, made.high, used.value, used.low, used.high, *(1 - errors), f1)
-            for known, made, used, errors, f1 in zip(
-                counts, self.producers, self.users, np.c_[matrix.producers_accuracy, matrix.users_accuracy], matrix.f1
-            )
+            (*known, made.value, *made[2:], used.value, *used[2:], 1 - made.value, 1 - used.value, f1)
+            for known, made, used, f1 in zip(counts, self.producers, self.users, matrix.f1)
         ]
         return Table(CLASS_COLUMNS, rows)
 

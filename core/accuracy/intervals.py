@@ -21,12 +21,6 @@ class Estimate(NamedTuple):
     low: float = math.nan
     high: float = math.nan
 
-    @classmethod
-    def normal(cls, value: float, variance: float, most: float = 1.0) -> Estimate:
-        """1.96 standard errors each way, kept between 0 and `most`."""
-        error = math.sqrt(variance)
-        return cls(float(value), error, *np.clip([value - Z * error, value + Z * error], 0, most).tolist())
-
     @property
     def margin(self) -> float:
         """The figure after ±."""

@@ -13,6 +13,9 @@ from ..labels import Label
 from ..legend import Legend
 from .matrix import ErrorMatrix
 
+# ArcGIS marks points that are not labelled yet with -1. The others are the usual codes for a missing value.
+NO_LABEL_CODES = frozenset({-1, -99, -999, -9999, -32768})
+
 
 def match_reference(
     legend: Legend, map_codes: Iterable[int], labels: Sequence[Label], feedback: Feedback
@@ -21,11 +24,8 @@ def match_reference(
     legend = legend.with_codes(map_codes)
     positions = [legend.find(label) for label in labels]
     strangers = sorted((label for label, position in zip(labels, positions) if position is None), key=str)
-    if len(strangers) == len(labels) and any(isinstance(label, str) for label in labels):
-        raise InputError(
-            f"No reference class ({listed(strangers)}) is a class of the map ({listed(legend.names)}). "
-            "Choose the reference field that holds the map's codes or names."
-        )
+    if len(strangers) == len(labels):
+        raise no_common_class_error(legend, strangers)
     if rests_on_our_numbers(legend, labels):
         feedback.warn(
             f"The map was trained on names, and the reference has codes. They are read as {_numbering(legend)}. "
@@ -37,25 +37,51 @@ def match_reference(
     return legend.with_classes({code: str(label) for label, code in added.items()}), codes
 
 
+def no_common_class_error(legend: Legend, labels: Sequence[Label]) -> InputError:
+    if any(isinstance(label, str) for label in labels):
+        return InputError(
+            f"No reference class ({listed(labels)}) is a class of the map ({listed(legend.names)}). "
+            "Choose the reference field that holds the map's codes or names."
+        )
+    return InputError(
+        f"The two sides number their classes in different ways, and have no code in common. The reference has "
+        f"{listed(labels)}, and the map has {_numbering(legend)}. Choose a reference that has the map's codes or "
+        "names, or renumber the map with 'Merge classes'."
+    )
+
+
 def rests_on_our_numbers(legend: Legend, labels: Sequence[Label]) -> bool:
     """Whether bare codes are matched to a legend whose codes were made up from names."""
     return legend.numbered and all(isinstance(label, int) for label in labels)
 
 
-def refuse_other_numbering(matrix: ErrorMatrix, legend: Legend) -> None:
-    """Stop if the classes agree far better when paired in another way than by code, which no bad map explains."""
+def refuse_other_numbering(matrix: ErrorMatrix, legend: Legend, made_up: bool) -> None:
+    """Stop if the classes agree far better when paired in another way than by code, which no bad map explains.
+
+    Codes that were not `made_up` from names are trusted, unless they look shifted, as 0, 1, 2 against 1, 2, 3.
+    """
+    if not (made_up or _look_shifted(matrix)):
+        return
     counts, paired = matrix.counts[: len(matrix.names)].copy(), 0
     agreeing = int(np.trace(counts))
     while counts.any():
         row, column = np.unravel_index(counts.argmax(), counts.shape)
         paired += int(counts[row, column])
         counts[row], counts[:, column] = 0, 0
-    if paired - agreeing > max(0.2 * matrix.total, 2 * matrix.total**0.5):
+    if paired - agreeing > max((0.2 if made_up else 0.5) * matrix.total, 2 * matrix.total**0.5):
         raise InputError(
             f"The two sides number their classes in different ways. Read as {_numbering(legend)}, "
             f"{agreeing / matrix.total:.0%} of the samples agree, but paired otherwise {paired / matrix.total:.0%} do. "
             "Use names on both sides, or train on the field of codes, or renumber the map with 'Merge classes'."
         )
+
+
+def _look_shifted(matrix: ErrorMatrix) -> bool:
+    """Each side has a class that the other lacks, and the classes that both have almost never agree."""
+    mapped, referenced = matrix.mapped_totals > 0, matrix.reference_totals > 0
+    shared = int(matrix.reference_totals[mapped].sum())
+    one_sided = (mapped & ~referenced).any() and (referenced & ~mapped).any()
+    return bool(one_sided and shared >= 10 and matrix.correct.sum() < 0.1 * shared)
 
 
 def raster_labels(legend: Legend, reference: Legend, codes: Sequence[int], feedback: Feedback) -> list[Label]:
@@ -88,4 +114,4 @@ def warn_of_one_sided(matrix: ErrorMatrix, feedback: Feedback) -> None:
 
 
 def _numbering(legend: Legend) -> str:
-    return listed(f"{code} = {name}" for code, name in zip(legend.codes, legend.names))
+    return listed(code if name == str(code) else f"{code} = {name}" for code, name in zip(legend.codes, legend.names))

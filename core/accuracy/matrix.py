@@ -22,11 +22,13 @@ if TYPE_CHECKING:
 class ErrorMatrix:
     """`counts` is (classes, classes), with one more row if the map left any sample unclassified.
 
-    An undefined figure is NaN.
+    For a stratified sample, `proportions` has the estimated share of the area in each cell. The accuracies,
+    disagreements and kappa then come from it, while the totals remain counts. An undefined figure is NaN.
     """
 
     counts: np.ndarray
     names: Sequence[str]
+    proportions: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -73,12 +75,22 @@ class ErrorMatrix:
         return self.counts.sum(axis=0)
 
     @property
+    def cells(self) -> np.ndarray:
+        """What the figures come from: the proportions if there are any, or else the counts."""
+        return self.counts if self.proportions is None else self.proportions
+
+    def _margins(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each class's diagonal cell, row total and column total."""
+        return np.diagonal(self.cells), self.cells.sum(axis=1)[: len(self.names)], self.cells.sum(axis=0)
+
+    @property
     def overall_accuracy(self) -> float:
-        return int(np.trace(self.counts)) / self.total if self.total else math.nan
+        return float(ratio(np.trace(self.cells), self.cells.sum()))
 
     @property
     def producers_accuracy(self) -> np.ndarray:
-        return ratio(self.correct, self.reference_totals)
+        correct, _, reference = self._margins()
+        return ratio(correct, reference)
 
     @property
     def mean_class_accuracy(self) -> float:
@@ -88,35 +100,44 @@ class ErrorMatrix:
 
     @property
     def users_accuracy(self) -> np.ndarray:
-        return ratio(self.correct, self.mapped_totals)
+        correct, mapped, _ = self._margins()
+        return ratio(correct, mapped)
 
     @property
     def f1(self) -> np.ndarray:
-        return ratio(2 * self.correct, self.mapped_totals + self.reference_totals)
+        correct, mapped, reference = self._margins()
+        return ratio(2 * correct, mapped + reference)
 
     @property
     def allocation_disagreement(self) -> float:
         """The share of errors that swapping samples between places would mend."""
-        swappable = np.minimum(self.mapped_totals, self.reference_totals) - self.correct
-        return float(ratio(swappable.sum(), self.total))
+        correct, mapped, reference = self._margins()
+        return float(ratio((np.minimum(mapped, reference) - correct).sum(), reference.sum()))
 
     @property
     def quantity_disagreement(self) -> float:
         """The share of errors that come from mapping too much or too little of a class."""
-        return float(ratio(np.maximum(self.reference_totals - self.mapped_totals, 0).sum(), self.total))
+        _, mapped, reference = self._margins()
+        return float(ratio(np.maximum(reference - mapped, 0).sum(), reference.sum()))
 
     @property
     def kappa(self) -> float:
-        return kappa_of(int(np.trace(self.counts)), self.mapped_totals.tolist(), self.reference_totals.tolist())
+        correct, mapped, reference = (each.tolist() for each in self._margins())
+        return kappa_of(sum(correct), mapped, reference)
 
     @property
     def kappa_variance(self) -> float:
-        """For independent samples, by the delta method. It equals Congalton and Green's four-term formula."""
+        """For independent samples, by the delta method. It equals Congalton and Green's four-term formula.
+
+        For a stratified sample it depends on the design, and only `Assessment.kappa_variance` gives it.
+        """
+        if self.proportions is not None:
+            return math.nan
         return float(ratio((self.counts * self.kappa_influence() ** 2).sum(), float(self.total) ** 2))
 
     def kappa_influence(self) -> np.ndarray:
         """For each cell, how far one more sample there moves kappa, times the number of samples."""
-        mapped, reference = ratio(self.mapped_totals, self.total), ratio(self.reference_totals, self.total)
+        _, mapped, reference = (ratio(each, self.cells.sum()) for each in self._margins())
         chance = float(mapped @ reference)
         chance_slopes = np.append(reference, 0)[: len(self.counts), None] + mapped - 2 * chance
         return ratio(np.eye(*self.counts.shape) - self.overall_accuracy - (1 - self.kappa) * chance_slopes, 1 - chance)

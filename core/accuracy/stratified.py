@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from ..errors import InputError, listed
 from ..feedback import Feedback, running
 from ..labels import clean_label
 from ..table import Table
-from .intervals import Estimate, ratio
+from .design import Design, Strata
+from .figures import Assessment
+from .intervals import Estimate
 from .matrix import ErrorMatrix
-from .tally import Tally, check_lengths, distinct_labels, merged
+from .tally import Tally, check_lengths, distinct_labels
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -23,59 +25,67 @@ if TYPE_CHECKING:
 AREA_COLUMNS = (
     *("class", "area_ha", "area_ci_ha", "area_se_ha", "mapped_ha", "share", "share_se"),
     *("users", "users_se", "users_ci", "producers", "prod_se", "prod_ci"),
+    *("area_low_ha", "area_high_ha", "users_low", "users_high", "prod_low", "prod_high"),
 )
-
-
-@dataclass(frozen=True)
-class Strata:
-    names: Sequence[str]
-    pixels: np.ndarray
-    hectares: np.ndarray
-
-    @property
-    def weights(self) -> np.ndarray:
-        return self.hectares / self.hectares.sum()
+MAX_UNSAMPLED = 0.1  # of a class's estimated area, the part that may be mapped in strata without a point
 
 
 @dataclass(frozen=True)
 class AreaEstimate:
-    """Weighted figures, a value a class of `plain.names`. `plain` has the counts, which estimate nothing."""
+    """Weighted figures, with a value for each class of `plain.names`. `plain` has the unweighted counts."""
 
-    plain: ErrorMatrix
-    proportions: np.ndarray  # the error matrix as shares of the whole area
-    overall: Estimate
-    users: Sequence[Estimate]
-    producers: Sequence[Estimate]
+    assessment: Assessment
+    design: Design
+    hectares: Sequence[Estimate]
     shares: Sequence[Estimate]
-    strata: Strata
-    samples: np.ndarray  # in each stratum
-    strata_are_classes: bool
     mapped_hectares: np.ndarray  # NaN where it is not known
-    left_out: Mapping[str, int] = field(default_factory=dict)
 
     @property
-    def hectares(self) -> list[Estimate]:
-        return [Estimate(*(float(part * self.strata.hectares.sum()) for part in share)) for share in self.shares]
+    def plain(self) -> ErrorMatrix:
+        return replace(self.assessment.matrix, proportions=None)
+
+    @property
+    def proportions(self) -> np.ndarray:
+        """The error matrix as shares of the whole area."""
+        return self.assessment.matrix.cells
+
+    @property
+    def overall(self) -> Estimate:
+        return self.assessment.overall
+
+    @property
+    def users(self) -> list[Estimate]:
+        return self.assessment.users
+
+    @property
+    def producers(self) -> list[Estimate]:
+        return self.assessment.producers
+
+    @property
+    def left_out(self) -> Mapping[str, int]:
+        return self.assessment.left_out
+
+    @property
+    def strata(self) -> Strata:
+        return self.design.strata
+
+    @property
+    def samples(self) -> np.ndarray:
+        """The points in each stratum."""
+        return self.design.samples
 
     @property
     def uncovered_hectares(self) -> float:
-        """Of the strata that have no sample."""
-        return float(self.strata.hectares[self.samples == 0].sum())
+        """Of the strata that have no point."""
+        return self.design.uncovered_hectares
 
     def table(self) -> Table:
         figures = zip(self.plain.names, self.hectares, self.mapped_hectares, self.shares, self.users, self.producers)
         rows = [
             (
-                name,
-                area.value,
-                area.margin,
-                area.error,
-                mapped,
-                *share[:2],
-                *used[:2],
-                used.margin,
-                *made[:2],
-                made.margin,
+                *(name, area.value, area.margin, area.error, mapped, *share[:2]),
+                *(*used[:2], used.margin, *made[:2], made.margin),
+                *(*area[2:], *used[2:], *made[2:]),
             )
             for name, area, mapped, share, used, made in figures
         ]
@@ -103,78 +113,24 @@ def estimate_from_labels(
             raise InputError(f"There is no size for the strata {listed(unknown)}. Give each its number of pixels.")
         if not (np.isfinite(sizes * pixel_hectares) & (sizes > 0) & (pixel_hectares > 0)).all():
             raise InputError("A stratum's size or the pixel's area is not above 0. Leave empty strata out.")
-        design = Strata([str(key) for key in keys], sizes, sizes * pixel_hectares)
-        known = dict(zip(design.names, design.hectares)) if strata is None else {}
-        areas = np.array([known.get(name, 0.0 if known else math.nan) for name in tally.names])
-        of_entry = np.array([keys.index(label) for label in labels])[inverse]
-        return estimate(tally, of_entry, design, strata is None, areas, feedback)
+        known = Strata([str(key) for key in keys], sizes, sizes * pixel_hectares)
+        by_name = dict(zip(known.names, known.hectares)) if strata is None else {}
+        areas = np.array([by_name.get(name, 0.0 if by_name else math.nan) for name in tally.names])
+        design = Design(known, np.array([keys.index(label) for label in labels])[inverse], tally.counts, strata is None)
+        design.warn_of_thin_strata(feedback)
+        return estimate(Assessment(tally, design=design), areas, feedback)
 
 
-def estimate(
-    tally: Tally, of_entry: np.ndarray, strata: Strata, are_classes: bool, mapped_ha: np.ndarray, feedback: Feedback
-) -> AreaEstimate:
-    """`of_entry` is the stratum of each entry of the tally."""
-    (of_entry, mapped, reference), counts = merged([of_entry, tally.mapped, tally.reference], tally.counts)
-    design = _Design(strata, of_entry, counts, corrected=not are_classes)
-    _warn_of_thin_strata(strata, design.samples, feedback)
-    plain, classes = tally.matrix(), len(tally.names)
-    right, as_mapped, as_true = np.zeros((3, classes + 1, len(strata.names)))  # samples, by class and stratum
-    np.add.at(right, (mapped, of_entry), counts * (mapped == reference))
-    np.add.at(as_mapped, (mapped, of_entry), counts)
-    np.add.at(as_true, (reference, of_entry), counts)
-    proportions = np.full(plain.counts.shape, 0.0 if design.samples.all() else math.nan)
-    np.add.at(proportions, (mapped, reference), counts * ratio(strata.weights, design.samples)[of_entry])
-    return AreaEstimate(
-        plain,
-        proportions,
-        design.ratio(right.sum(axis=0), design.samples),
-        [design.ratio(right[each], as_mapped[each], one_stratum=are_classes) for each in range(classes)],
-        [design.ratio(right[each], as_true[each]) for each in range(classes)],
-        [design.ratio(as_true[each], design.samples) for each in range(classes)],
-        strata,
-        design.samples,
-        are_classes,
-        mapped_ha,
-    )
-
-
-class _Design:
-    """Every figure is a ratio of two stratified means. Only Stehman's variances have the finite-population term."""
-
-    def __init__(self, strata: Strata, of_entry: np.ndarray, counts: np.ndarray, corrected: bool) -> None:
-        self._weights = strata.weights
-        self.samples = np.bincount(of_entry, counts, len(strata.names)).astype(np.int64)
-        unseen = np.maximum(1 - self.samples / strata.pixels, 0) if corrected else 1
-        is_one_known_pixel = (strata.pixels == 1) & (self.samples == 1)
-        self._spread = np.where(is_one_known_pixel, 0, ratio(unseen, self.samples - 1))
-
-    def ratio(self, hits: np.ndarray, among: np.ndarray, one_stratum: bool = False) -> Estimate:
-        """The share of the area of `among` that is `hits`, each given as samples in every stratum.
-
-        With `one_stratum`, gaps in the others do no harm.
-        """
-        tops, bottoms = ratio(hits, self.samples), ratio(among, self.samples)
-        used = among > 0 if one_stratum else slice(None)
-        whole = (self._weights * bottoms)[used].sum()
-        value = float(ratio((self._weights * tops)[used].sum(), whole))
-        mean = tops - value * bottoms  # of a residual that is 1 - value for a hit, -value for a miss, and otherwise 0
-        squares = (
-            hits * (1 - value - mean) ** 2 + (among - hits) * (value + mean) ** 2 + (self.samples - among) * mean**2
-        )
-        variance = (self._weights**2 * ratio(squares, self.samples) * self._spread)[used].sum()
-        return Estimate.normal(value, float(ratio(variance, whole**2)))
-
-
-def _warn_of_thin_strata(strata: Strata, samples: np.ndarray, feedback: Feedback) -> None:
-    names, empty, lone = np.array(strata.names, object), samples == 0, (samples == 1) & (strata.pixels != 1)
-    if empty.any():
-        feedback.warn(
-            f"No sample lies in the strata {listed(names[empty])}, so {strata.hectares[empty].sum():,.2f} ha "
-            f"({strata.weights[empty].sum():.2%} of the area) are not covered, and the areas, overall accuracy and "
-            "producer's accuracies are undefined. Label at least two points in every stratum."
-        )
-    if lone.any():
-        feedback.warn(
-            f"The strata {listed(names[lone])} have one sample each, so their variance is undefined, and so are "
-            "the intervals that depend on it. Label at least two points in every stratum."
-        )
+def estimate(assessment: Assessment, mapped_hectares: np.ndarray, feedback: Feedback) -> AreaEstimate:
+    """From an assessment that has a design."""
+    names, design = assessment.tally.names, cast(Design, assessment.design)
+    points = design.by_class(assessment.tally.reference, len(names))
+    hectares, shares = design.hectares(points), design.shares(points, design.samples - points)
+    # A stratum that is a small part of the map can be most of a rare class.
+    seen = assessment.matrix.cells.sum(axis=1)[: len(names)] * design.covered_hectares
+    unsampled = np.minimum(mapped_hectares - seen, design.uncovered_hectares)
+    for position, area in enumerate(hectares):
+        if unsampled[position] > max(area.error, MAX_UNSAMPLED * area.value, 0):
+            feedback.warn(f"The area of '{names[position]}' is undefined, because much of it has no point.")
+            hectares[position] = shares[position] = Estimate(math.nan)
+    return AreaEstimate(assessment, design, hectares, shares, mapped_hectares)

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..feedback import Feedback
 from ..labels import Label, check_labels, clean_label
 from ..legend import Legend
-from .matching import match_reference
+from .matching import match_reference, no_common_class_error
 from .matrix import ErrorMatrix
 
 if TYPE_CHECKING:
@@ -48,6 +48,9 @@ class Tally:
             legend, codes = match_reference(own, (), labels, feedback)  # type: ignore[arg-type]
             positions = legend.positions(np.array(codes)).tolist()
         else:
+            # A few samples of one class can all be wrong, but not those of several classes on both sides.
+            if min(len(own), len(labels)) > 1 and all(own.find(label) is None for label in labels):
+                raise no_common_class_error(own, labels)  # type: ignore[arg-type]
             legend = Legend.of([*map_labels, *labels])
             positions = [legend.find(label) for label in labels]
         rows = np.array([len(legend) if label is None else legend.find(label) for label in map_labels])

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..accuracy.figures import Assessment
+from ..accuracy.design import Design
+from ..accuracy.figures import Assessment, Reuse
 from ..accuracy.intervals import Estimate
 from ..accuracy.matrix import ErrorMatrix
 from ..feedback import Feedback
@@ -25,33 +26,52 @@ BAR_COLOURS = ("#6fa3d0", "#efb062")  # light enough for the whiskers to show
 
 
 def accuracy_report(result: Assessment, map_name: str, reference: str, every_pixel: bool, feedback: Feedback) -> Report:
-    clusters = result.tally.cluster_count
-    figures = [*headline(result), ("Pixels" if every_pixel else "Samples", shown(result.matrix.total))]
+    clusters, matrix, design = result.tally.cluster_count, result.matrix, result.design
+    figures = [*headline(result), ("Pixels" if every_pixel else "Samples", shown(matrix.total))]
     figures += [("Polygons or groups", shown(clusters))] if clusters else []
-    design = methods.EVERY_PIXEL if every_pixel else methods.UNWEIGHTED
+    sampling = methods.weighting(design) if design else methods.EVERY_PIXEL if every_pixel else methods.UNWEIGHTED
+    sources = [methods.CONGALTON_AND_GREEN, *(methods.design_sources(design) if design else ())]
     parts = [
         Figures(figures),
-        Text(describe_use(result.matrix.total, result.left_out)),
+        Text(describe_use(matrix.total, result.left_out)),
         Heading("Error matrix"),
-        matrix_view(result.matrix),
+        matrix_view(matrix),
         Heading("Each class"),
         *class_parts(result),
         Heading("The worst confusions"),
-        confusions(result.matrix),
+        confusions(matrix),
         Heading("Agreement and disagreement"),
         agreement_table(result),
-        *methods.section([design, methods.FIGURES, *methods.uncertainty(result)], [methods.CONGALTON_AND_GREEN]),
+        *(sample_parts(result, design) if design else ()),
+        *methods.section([sampling, methods.FIGURES, *methods.uncertainty(result)], sources),
     ]
     return Report("Accuracy assessment", f"Map: {map_name}. Reference: {reference}.", parts, feedback)
 
 
+def accuracy_label(result: Assessment, label: str = "Overall accuracy") -> str:
+    """Says whether the figure is weighted, and whether it was measured on training samples."""
+    label, reuse = f"{label}, weighted" if result.design else label, result.reuse
+    if not reuse.count:
+        return label
+    return f"{label}, {'' if reuse.count >= reuse.total else 'partly '}on training samples"
+
+
 def headline(result: Assessment, label: str = "Overall accuracy") -> list[tuple[str, str]]:
     return [
-        (label, shown(result.overall.value, ".2%")),
+        (accuracy_label(result, label), shown(result.overall.value, ".2%")),
         ("95% interval", interval(result.overall, ".2%")),
         ("Mean class accuracy", shown(result.matrix.mean_class_accuracy, ".2%")),
         ("Kappa", shown(result.kappa, ".4f")),
     ]
+
+
+def summary(result: Assessment) -> str:
+    """For the log."""
+    total = result.matrix.total
+    return (
+        f"{accuracy_label(result)}: {with_interval(result.overall)}, from {total:,} sample{'s' * (total != 1)}. "
+        f"Mean class accuracy: {shown(result.matrix.mean_class_accuracy, '.2%')}."
+    )
 
 
 def interval(estimate: Estimate, spec: str = ".1%") -> str:
@@ -59,13 +79,50 @@ def interval(estimate: Estimate, spec: str = ".1%") -> str:
     return UNDEFINED if math.isnan(estimate.low) else f"{estimate.low:{spec}}\xa0to\xa0{estimate.high:{spec}}"
 
 
-def with_interval(estimate: Estimate) -> str:
-    return f"{shown(estimate.value, '.2%')} (95% interval {interval(estimate, '.2%')})".replace("\xa0", " ")
+def with_interval(estimate: Estimate, spec: str = ".2%") -> str:
+    if math.isnan(estimate.value):
+        return UNDEFINED
+    return f"{estimate.value:{spec}} (95% interval {interval(estimate, spec)})".replace("\xa0", " ")
 
 
 def describe_use(used: int, left_out: Mapping[str, int]) -> str:
     reasons = "; ".join(f"{reason}: {count:,}" for reason, count in left_out.items())
     return f"Samples used: {used:,}. " + (f"Left out were {reasons}." if reasons else "None was left out.")
+
+
+def describe_reuse(reuse: Reuse, reference: str, map_name: str) -> str:
+    if reuse.exact and reuse.count == 1:
+        return f"1 sample of '{reference}' was also a training pixel of '{map_name}'."
+    if reuse.exact:
+        return f"{reuse.count:,} samples of '{reference}' were also training pixels of '{map_name}'."
+    if reuse.count >= reuse.total:
+        return f"All features of '{reference}' were also training samples of '{map_name}'."
+    verb = "were" if reuse.count > 1 else "was"
+    return (
+        f"About {reuse.count:,} of the {reuse.total:,} features of '{reference}' {verb} also among the training "
+        f"samples of '{map_name}'. Give the training layer (TRAINING) for an exact count."
+    )
+
+
+def hectare_format(total: float) -> str:
+    """About five figures of the whole area."""
+    return f",.{max(4 - math.floor(math.log10(total)), 0)}f"
+
+
+def sample_parts(result: Assessment, design: Design) -> list[Part]:
+    """The counts and the strata behind weighted figures."""
+    strata, plain = design.strata, result.tally.matrix()
+    rows = list(zip(strata.names, strata.pixels, strata.hectares, strata.weights, design.samples))
+    formats = ["", "", hectare_format(strata.hectares.sum()), ".4f"]
+    return [
+        Heading("Plain counts: the sample"),
+        Text(
+            f"The map is right at {plain.overall_accuracy:.2%} of the points. This figure and the counts below give "
+            "each point the same weight, whatever the size of its stratum, so they are not the map's accuracy."
+        ),
+        matrix_view(plain),
+        TableView(Table(["Stratum", "Pixels", "Area, ha", "Weight", "Points"], rows), "", formats),
+    ]
 
 
 def shaded_matrix(matrix: ErrorMatrix) -> Matrix:
@@ -87,7 +144,20 @@ def shades_of(cells: np.ndarray) -> np.ndarray:
 def matrix_view(matrix: ErrorMatrix) -> Part:
     if len(matrix.names) > MOST_DRAWN:
         return Text(f"A matrix of {len(matrix.names):,} classes is too large for a page, and is left out.")
-    return shaded_matrix(matrix)
+    return shaded_matrix(matrix) if matrix.proportions is None else _weighted_matrix(matrix)
+
+
+def _weighted_matrix(matrix: ErrorMatrix) -> Part:
+    if np.isnan(matrix.cells).any():
+        return Text("The weighted error matrix is undefined, because part of the map has no point.")
+    percents = 100 * np.vstack([matrix.cells, matrix.cells.sum(axis=0)])
+    rows = [
+        [name, *(cell or "0" for cell in cells), sum(cells)]
+        for name, cells in zip([*matrix.row_names, "Total"], percents.tolist())
+    ]
+    caption = "The weighted error matrix, in per cent of the whole area. The map is in rows, the reference in columns."
+    table = Table(["Map", *matrix.names, "Total"], rows)
+    return Matrix(table, shades_of(matrix.cells), "Map", "Reference", caption, ".2f")
 
 
 def class_parts(result: Assessment, renamed: Mapping[str, str] | None = None) -> list[Part]:
@@ -106,12 +176,9 @@ def class_parts(result: Assessment, renamed: Mapping[str, str] | None = None) ->
         "User's accuracy is the share of a class on the map that is really that class."
     )
     formats = ["", "", ".2%", "", ".2%", ".2%", "", ".2%", ".3f"]
-    return [TableView(table, caption, formats), *accuracy_bars(names, result.producers, result.users)]
-
-
-def accuracy_bars(names: Sequence[str], producers: Sequence[Estimate], users: Sequence[Estimate]) -> list[Chart]:
-    series = {"Producer's accuracy": producers, "User's accuracy": users}
-    return interval_bars(names, series, "Accuracy, %", "Each class's accuracies, with 95% intervals.")
+    series = {"Producer's accuracy": result.producers, "User's accuracy": result.users}
+    bars = interval_bars(names, series, "Accuracy, %", "Each class's accuracies, with 95% intervals.")
+    return [TableView(table, caption, formats), *bars]
 
 
 def interval_bars(
@@ -150,14 +217,20 @@ def fate(matrix: ErrorMatrix, row: int) -> str:
 
 
 def confusions(matrix: ErrorMatrix) -> Part:
-    errors, sentences = matrix.total - int(matrix.correct.sum()), []
-    for row, column in worst_cells(matrix.counts):
-        count, total = matrix.counts[row, column], matrix.reference_totals[column]
-        sentences.append(
-            f"{count:,} of the {total:,} samples of '{matrix.names[column]}' ({count / total:.1%}) "
-            f"{'was' if count == 1 else 'were'} {fate(matrix, row)}. That is {count / errors:.1%} of all errors."
-        )
-    return Bullets(sentences) if sentences else Text("Every sample was mapped rightly.")
+    cells, sentences = matrix.cells, []
+    if np.isnan(cells).any():
+        return Text("They are undefined, because part of the map has no point.")
+    for row, column in worst_cells(cells):
+        cell, total, name = cells[row, column], cells[:, column].sum(), matrix.names[column]
+        if matrix.proportions is None:
+            subject = (
+                f"{cell:,} of the {total:,} samples of '{name}' ({cell / total:.1%}) {'was' if cell == 1 else 'were'}"
+            )
+        else:
+            subject = f"An estimated {cell / total:.1%} of the area of '{name}' was"
+        share = cell / (cells.sum() - np.trace(cells))
+        sentences.append(f"{subject} {fate(matrix, row)}. That is {share:.1%} of all errors.")
+    return Bullets(sentences) if sentences else Text("Every sample was mapped correctly.")
 
 
 def agreement_table(result: Assessment) -> TableView:

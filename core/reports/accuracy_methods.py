@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from ..accuracy.design import Design
 from ..accuracy.figures import Assessment
 from .document import Bullets, Heading, Part, Text
 
@@ -23,7 +26,23 @@ STEHMAN = (
 UNWEIGHTED = (
     "Each reference point, and each pixel under a reference polygon or line, was compared with the map and counted "
     "once. The figures are not weighted by area, so they describe the whole map only if the samples were drawn at "
-    "random from all of it. A sample stratified by class needs the weighted figures of 'Area estimate'."
+    "random from all of it. For a stratified sample from another tool, give the raster of its strata."
+)
+WEIGHTED = (
+    "The points are a stratified random sample, whose strata are {}. Each point was weighted by the area of its "
+    "stratum divided by the number of usable points in that stratum. The estimators and their variances are those of "
+    "{}."
+)
+DOMAIN = "Some points lie off the map, so the figures are domain estimates for the area that the map covers."
+COLLAPSED = (
+    "A stratum with only one point has no variance of its own. It was collapsed with the stratum nearest in area, for "
+    "the variance only."
+)
+WEIGHTED_INTERVALS = (
+    "The 95% intervals extend Clopper and Pearson's to a stratified sample: each limit allows for one more point in "
+    "the stratum where it would change the figure most. Unlike the estimate ± 1.96 standard errors, they also hold "
+    "for a rare class that no point found in a large stratum. They cover sampling error, and not mistakes in the "
+    "reference labels."
 )
 EVERY_PIXEL = (
     "Every pixel with a class in both rasters was compared, on the map's grid. This is a census, so the figures have "
@@ -31,9 +50,9 @@ EVERY_PIXEL = (
     "independent samples. Neighbouring pixels are alike, so they are too narrow to carry over to any other area."
 )
 FIGURES = (
-    "Unclassified samples count as errors. Omission and commission are one minus producer's and user's accuracy, and "
-    "F1 is the harmonic mean of those accuracies. The overall error is divided into Pontius and Millones's quantity "
-    "and allocation disagreement."
+    "Unclassified samples count as errors. Mean class accuracy is the mean of the producer's accuracies. Omission and "
+    "commission are one minus producer's and user's accuracy, and F1 is the harmonic mean of those accuracies. The "
+    "overall error is divided into Pontius and Millones's quantity and allocation disagreement."
 )
 INDEPENDENT = (
     "Intervals are 95% Wilson score intervals. Kappa's variance is the large-sample one of Congalton and Green, "
@@ -51,7 +70,19 @@ GROUND_AREAS = (
 )
 
 
+def weighting(design: Design) -> str:
+    authors = "Olofsson et al. (2014)" if design.are_classes else "Stehman (2014), with finite-population correction"
+    extras = [DOMAIN] * bool(np.any(design.off_map)) + [COLLAPSED] * bool(design.collapsed)
+    return " ".join([WEIGHTED.format(design.source, authors), *extras])
+
+
+def design_sources(design: Design) -> list[str]:
+    return [OLOFSSON] if design.are_classes else [STEHMAN, OLOFSSON]
+
+
 def uncertainty(result: Assessment) -> list[str]:
+    if result.design:
+        return [WEIGHTED_INTERVALS]
     clusters = result.tally.cluster_count
     return [INDEPENDENT if clusters is None else CLUSTERED.format(clusters)]
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ..accuracy.comparison import Comparison
 from ..feedback import Feedback
 from ..table import Table
 from . import accuracy_methods as methods
-from .accuracy import describe_use, interval, interval_bars, matrix_view
+from .accuracy import accuracy_label, describe_use, interval, interval_bars, matrix_view
 from .document import Figures, Heading, Part, Report, TableView, Text, shown
 
 LEVEL = 0.05
@@ -25,6 +26,11 @@ BOOTSTRAP = (
     "widened by Student's t for their number. The Z test for two kappas was not used, because it needs a separate "
     "sample for each map. The figures are not weighted by area."
 )
+WEIGHTED_TEST = (
+    "Both maps were read at the same points, where both have data. The test is a weighted form of McNemar's: it "
+    "compares the estimated areas where only one of the maps is right, and agrees with the interval of their "
+    "difference. The interval for kappa is the difference ± 1.96 standard errors, by linearisation."
+)
 
 
 def shown_p(p_value: float) -> str:
@@ -32,9 +38,12 @@ def shown_p(p_value: float) -> str:
 
 
 def verdict(result: Comparison, names: Sequence[str]) -> str:
+    if math.isnan(result.p_value):
+        return "The maps cannot be compared, because a stratum has too few points."
     accuracies = [result.first.overall.value, result.second.overall.value]
     (low, worse), (high, better) = sorted(zip(accuracies, names))
-    test = f"McNemar's test, p {'' if result.p_value < SMALLEST_P else '= '}{shown_p(result.p_value)}"
+    kind = "weighted McNemar test" if result.first.design else "McNemar's test"
+    test = f"{kind}, p {'' if result.p_value < SMALLEST_P else '= '}{shown_p(result.p_value)}"
     if result.p_value < LEVEL:
         return f"'{better}' ({high:.2%}) is more accurate than '{worse}' ({low:.2%}) on this sample ({test})."
     return f"This sample cannot tell '{better}' ({high:.2%}) from '{worse}' ({low:.2%}) at the 5% level ({test})."
@@ -43,11 +52,12 @@ def verdict(result: Comparison, names: Sequence[str]) -> str:
 def comparison_report(result: Comparison, names: Sequence[str], reference: str, feedback: Feedback) -> Report:
     first, second = result.first, result.second
     figures = [
-        ("First map", shown(first.overall.value, ".2%")),
-        ("Second map", shown(second.overall.value, ".2%")),
+        (accuracy_label(first, "First map"), shown(first.overall.value, ".2%")),
+        (accuracy_label(second, "Second map"), shown(second.overall.value, ".2%")),
         ("McNemar's chi-square", shown(result.chi_square, ",.3f")),
         ("p-value", shown_p(result.p_value)),
     ]
+    sources = methods.design_sources(first.design) if first.design else [methods.CONGALTON_AND_GREEN]
     parts = [
         Figures(figures),
         Text(verdict(result, names)),
@@ -59,7 +69,7 @@ def comparison_report(result: Comparison, names: Sequence[str], reference: str, 
         matrix_view(first.matrix),
         Heading(f"Error matrix of {names[1]}"),
         matrix_view(second.matrix),
-        *methods.section(_method(result), [methods.CONGALTON_AND_GREEN]),
+        *methods.section(_method(result), sources),
     ]
     subtitle = f"First map: {names[0]}. Second map: {names[1]}. Reference: {reference}."
     return Report("Comparison of two maps' accuracy", subtitle, parts, feedback)
@@ -72,6 +82,8 @@ def _differences(result: Comparison) -> list[Part]:
             result.table().rows, (result.accuracy_difference, result.kappa_difference), (".2%", ".4f")
         )
     ]
+    means = result.first.matrix.mean_class_accuracy, result.second.matrix.mean_class_accuracy
+    rows.insert(1, ("Mean class accuracy", *(shown(each, ".2%") for each in (*means, means[0] - means[1])), ""))
     outcomes = [[name, *counts] for name, counts in zip(("First map right", "First map wrong"), result.agreement)]
     return [
         TableView(Table(["Measure", "First", "Second", "First minus second", "95% interval"], rows)),
@@ -88,6 +100,8 @@ def _class_bars(result: Comparison) -> Sequence[Part]:
 
 
 def _method(result: Comparison) -> list[str]:
+    if result.first.design:
+        return [methods.weighting(result.first.design), WEIGHTED_TEST, methods.WEIGHTED_INTERVALS]
     clusters = result.first.tally.cluster_count
     unit, test = ("sample", BY_SAMPLE) if clusters is None else ("cluster", BY_CLUSTER.format(clusters))
     return [

@@ -11,14 +11,15 @@ from ..feedback import Feedback, running
 from ..io.ground import Ground
 from ..io.image import PathLike, RasterLike
 from ..io.map_legend import ClassMap, open_map
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.tables import write_csv
 from ..io.vectors import FeaturesLike, as_features
-from ..reports.accuracy import accuracy_report, with_interval
+from ..reports.accuracy import accuracy_report, summary
 from ..reports.comparison import comparison_report, verdict
 from .error_maps import write_error_layer, write_raster_verdicts, write_sample_verdicts
 from .reference import ReferenceSamples, on_grid_of
 from .reference_raster import read_reference_raster
+from .reporting import write_report
 
 FEW_CLUSTERS = 10
 
@@ -29,6 +30,8 @@ def assess_accuracy(
     reference_field: str,
     *,
     group_field: str | None = None,
+    strata: RasterLike | None = None,
+    training: FeaturesLike | None = None,
     table: PathLike | None = None,
     class_table: PathLike | None = None,
     errors: PathLike | None = None,
@@ -40,15 +43,19 @@ def assess_accuracy(
 
     `table` is the error matrix and `class_table` each class's figures, as CSV. `errors` is a layer of the
     features where the map is wrong, and `error_map` a raster of right and wrong.
+
+    Points from `design_sample` are weighted by their design, and other points by `strata` if that is given.
+    `training` is the layer that trained the map, for an exact count of the samples that lie on it.
     """
     with running(feedback) as feedback:
-        class_map, features = open_map(classified, feedback), as_features(reference, feedback)
-        with staged([*class_map.image.files, *features.files]) as staging:
+        class_map = open_map(classified, feedback)
+        samples = ReferenceSamples([class_map], reference, reference_field, feedback, strata, training)
+        features = samples.features
+        with staged(samples.files) as staging:
             drafts = [staging.optional(path) for path in (table, class_table, report)]
             errors_draft, map_draft = staging.optional(errors), staging.optional(error_map)
             read_at = 0.6 if map_draft else 0.95
-            samples = ReferenceSamples([class_map], features, reference_field, feedback.part(0, 0.4))
-            samples.read(feedback.part(0.4, read_at))
+            samples.read(feedback.part(0, read_at))
             result = samples.assessment(0, group_field, feedback)
             _warn_of_few_clusters(result, features.name, feedback)
             if errors_draft:
@@ -62,21 +69,23 @@ def compare_maps(
     classified: RasterLike,
     reference: RasterLike,
     *,
+    training: FeaturesLike | None = None,
     table: PathLike | None = None,
     class_table: PathLike | None = None,
     error_map: PathLike | None = None,
     report: PathLike | None = None,
     feedback: Feedback | None = None,
 ) -> Assessment:
-    """Compare a map with a reference raster, at every pixel of the map. The outputs are as in `assess_accuracy`."""
+    """Compare a map with a reference raster, at every pixel of the map. The options are as in `assess_accuracy`."""
     with running(feedback) as feedback:
         class_map = open_map(classified, feedback)
         truth = on_grid_of(open_map(reference, feedback), class_map, feedback)
         images, names = (class_map.image, truth.image), (class_map.image.name, truth.image.name)
-        with staged([*class_map.image.files, *truth.image.files]) as staging:
+        layer = None if training is None else as_features(training, feedback)
+        with staged([*class_map.image.files, *truth.image.files, *(layer.files if layer else ())]) as staging:
             drafts = [staging.optional(path) for path in (table, class_table, report)]
             map_draft, read_at = staging.optional(error_map), 0.3 if error_map else 0.95
-            result, matched, codes = read_reference_raster(class_map, truth, feedback.part(0, read_at))
+            result, matched, codes = read_reference_raster(class_map, truth, layer, feedback.part(0, read_at))
             if map_draft:
                 write_raster_verdicts(map_draft, images, matched, codes, feedback.part(read_at, 0.95))
             return _concluded(result, names, drafts, feedback, every_pixel=True)
@@ -89,6 +98,8 @@ def compare_accuracy(
     reference_field: str,
     *,
     group_field: str | None = None,
+    strata: RasterLike | None = None,
+    training: FeaturesLike | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
     table: PathLike | None = None,
@@ -98,23 +109,25 @@ def compare_accuracy(
     """Test whether two maps differ in accuracy, on the reference samples where both have data."""
     check_resamples(resamples)
     with running(feedback) as feedback:
-        maps, features = [open_map(each, feedback) for each in (classified, other)], as_features(reference, feedback)
+        maps = [open_map(each, feedback) for each in (classified, other)]
         names = _told_apart(maps)
-        with staged([*maps[0].image.files, *maps[1].image.files, *features.files]) as staging:
+        order = (1, 0) if _is_finer(maps[1], maps[0]) else (0, 1)
+        base, second = (maps[which] for which in order)
+        pair = [base, on_grid_of(second, base, feedback)]
+        samples = ReferenceSamples(pair, reference, reference_field, feedback, strata, training)
+        layer_name = samples.features.name
+        with staged(samples.files) as staging:
             table_draft, report_draft = staging.optional(table), staging.optional(report)
-            order = (1, 0) if _is_finer(maps[1], maps[0]) else (0, 1)
-            base, second = (maps[which] for which in order)
-            pair = [base, on_grid_of(second, base, feedback)]
-            samples = ReferenceSamples(pair, features, reference_field, feedback.part(0, 0.3))
-            samples.read(feedback.part(0.3, 0.6))
+            samples.read(feedback.part(0, 0.6))
             one, another = (samples.assessment(which, group_field, feedback) for which in order)
-            _warn_of_few_clusters(one, features.name, feedback)
+            _warn_of_few_clusters(one, layer_name, feedback)
             result = compare(one, another, resamples, seed, feedback.part(0.6, 1))
+            for name, each in zip(names, (one, another)):
+                feedback.info(f"'{name}': {summary(each)}")
             feedback.info(verdict(result, names))
             if table_draft:
                 write_csv(table_draft, result.table())
-            if report_draft:
-                write_text(report_draft, comparison_report(result, names, features.name, feedback).html())
+            write_report(report_draft, lambda: comparison_report(result, names, layer_name, feedback), feedback)
             feedback.progress(1)
             return result
 
@@ -137,7 +150,7 @@ def _warn_of_few_clusters(result: Assessment, name: str, feedback: Feedback) -> 
     if clusters is not None and clusters < FEW_CLUSTERS:
         feedback.warn(
             f"The samples of '{name}' come from only {clusters} of its polygons or groups, so intervals are wide or "
-            "undefined, and tests are weak. More areas help, and larger ones do not."
+            "undefined, and tests are weak. Add more areas, rather than larger ones."
         )
 
 
@@ -149,12 +162,11 @@ def _concluded(
     every_pixel: bool = False,
 ) -> Assessment:
     table, class_table, report = drafts
-    feedback.info(f"Overall accuracy is {with_interval(result.overall)} on {result.matrix.total:,} samples.")
+    feedback.info(summary(result))
     if table:
         write_csv(table, result.matrix.table())
     if class_table:
         write_csv(class_table, result.class_table())
-    if report:
-        write_text(report, accuracy_report(result, *names, every_pixel, feedback).html())
+    write_report(report, lambda: accuracy_report(result, *names, every_pixel, feedback), feedback)
     feedback.progress(1)
     return result

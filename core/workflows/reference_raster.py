@@ -3,38 +3,50 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..accuracy.figures import Assessment
-from ..accuracy.matching import raster_labels, rests_on_our_numbers, warn_of_one_sided
+from ..accuracy.figures import Assessment, Reuse
+from ..accuracy.matching import NO_LABEL_CODES, raster_labels, rests_on_our_numbers, warn_of_one_sided
 from ..errors import InputError
 from ..feedback import Feedback
 from ..io.class_counts import Codes, count_classes
 from ..io.map_legend import ClassMap
 from ..io.sampling import describe_left_out
+from ..io.vectors import Features
 from ..labels import Label
 from ..legend import Legend
-from .reference import Matched
+from .reference import Matched, sampler_of, warn_of_reuse
 
 
 def read_reference_raster(
-    class_map: ClassMap, truth: ClassMap, feedback: Feedback
+    class_map: ClassMap, truth: ClassMap, training: Features | None, feedback: Feedback
 ) -> tuple[Assessment, Matched, list[int]]:
     """The assessment, how the classes were matched, and the reference's code for each matched label."""
     pixels, _ = count_classes([class_map.image, truth.image], feedback)
-    (mapped, reference, counts), left_out = _usable(pixels, truth, (class_map.image.name, truth.image.name), feedback)
+    names = class_map.image.name, truth.image.name
+    in_map = {*class_map.legend.codes, *(code for code, _ in pixels if code is not None)}
+    (mapped, reference, counts), left_out = _usable(pixels, truth, NO_LABEL_CODES - in_map, names, feedback)
     codes, positions = np.unique(reference, return_inverse=True)
     labels = raster_labels(class_map.legend, truth.legend, codes.tolist(), feedback)
     named = replace(class_map, legend=_with_names_from(truth.legend, class_map.legend, labels))
-    matched = Matched.of(named, mapped.tolist(), labels, feedback)
+    matched = Matched.of(named, list(in_map), labels, feedback)
     if rests_on_our_numbers(truth.legend, labels):
         matched = replace(matched, numbering=truth.legend)
-    result = Assessment(matched.tally(mapped, positions, counts).trimmed(), left_out)
+    reused = _count_under(training, class_map, truth, codes, feedback.part(1, 1)) if training else 0
+    reuse = Reuse(reused, int(counts.sum()))
+    result = Assessment(matched.tally(mapped, positions, counts).trimmed(), left_out, reuse=reuse)
     warn_of_one_sided(result.matrix, feedback)
+    warn_of_reuse(reuse, names[1], names[0], feedback)
     return result, matched, codes.tolist()
+
+
+def _count_under(layer: Features, class_map: ClassMap, truth: ClassMap, codes: np.ndarray, feedback: Feedback) -> int:
+    """The pixels under a layer where the map has data and the reference has one of `codes`."""
+    sampler = sampler_of([class_map.image, truth.image], layer, [True] * len(layer.ids), feedback, repeat_points=False)
+    return sum(int(np.isin(batch.values[1], codes).sum()) for batch in sampler.batches(feedback))
 
 
 def _with_names_from(reference: Legend, legend: Legend, labels: Sequence[Label]) -> Legend:
@@ -46,7 +58,7 @@ def _with_names_from(reference: Legend, legend: Legend, labels: Sequence[Label])
 
 
 def _usable(
-    pixels: Counter[Codes], truth: ClassMap, names: Sequence[str], feedback: Feedback
+    pixels: Counter[Codes], truth: ClassMap, unlabelled: Collection[int], names: Sequence[str], feedback: Feedback
 ) -> tuple[np.ndarray, Counter[str]]:
     """Rows of the map's code, the reference's code and their count, and the pixels left out by reason."""
     left_out: Counter[str] = Counter()
@@ -58,6 +70,8 @@ def _usable(
             left_out["pixels outside the reference or on its nodata"] += count
         elif reference == truth.unclassified:
             left_out["pixels unclassified in the reference"] += count
+        elif reference in unlabelled:
+            left_out[f"pixels of {reference} in the reference, which is read as 'not labelled'"] += count
         else:
             usable.append((mapped, reference, count))
     if not usable:

@@ -17,8 +17,8 @@ from ..accuracy.allocation import (
     expected_error,
     sample_size,
 )
+from ..accuracy.design import Strata
 from ..accuracy.drawing import DIGITS, Spacing, first_digits, lots
-from ..accuracy.stratified import Strata
 from ..errors import InputError, LimitError, check_choice, listed
 from ..feedback import Feedback, running
 from ..io.block import Block
@@ -27,11 +27,13 @@ from ..io.engine import map_blocks
 from ..io.ground import Ground
 from ..io.image import Image, PathLike, RasterLike
 from ..io.map_legend import ClassMap, open_map
-from ..io.staging import staged, write_text
+from ..io.staging import staged
 from ..io.tables import write_csv, write_points
 from ..reports.areas import design_report
-from ..table import Points, Table
-from .areas import ground_of, strata_of
+from ..table import Points
+from .reference import ground_of, strata_of, summed
+from .reference_design import design_table
+from .reporting import write_report
 
 EXPECTED_ACCURACY, TARGET_ERROR = 0.8, 0.01
 MAX_POINTS = 200_000
@@ -71,7 +73,9 @@ def design_sample(
         with staged(image.files) as staging:
             points_draft, table_draft, report_draft = (staging.optional(path) for path in (output, table, report))
             ground = ground_of(image, "", feedback)
-            codes, strata = strata_of(class_map, *count_classes([image], feedback.part(0, 0.35), ground))
+            pixels, hectares = (summed(each, 0) for each in count_classes([image], feedback.part(0, 0.35), ground))
+            codes = sorted(pixels)
+            strata = strata_of(class_map, codes, pixels, hectares)
             if not codes:
                 raise InputError(f"'{image.name}' is nodata everywhere. Check its nodata value.")
             expected = _expected(class_map, codes, expected_accuracy, class_accuracies or {})
@@ -81,16 +85,15 @@ def design_sample(
             )
             chosen = _choose(candidates, strata, wanted, ground, spacing, feedback.part(0.9, 1))
             drawn = np.bincount(chosen[0], minlength=len(codes))
-            points = _points(chosen, image, codes, strata.names, seed)
+            points = _points(chosen, image, codes, strata, seed)
             error = expected_error(strata.hectares, expected, drawn)
             design = SampleDesign(points, codes, strata, expected, drawn, error, spacing, seed)
-            _tell(design, wanted, None if size else target_error, feedback)
+            _log_summary(design, wanted, None if size else target_error, feedback)
             if points_draft:
                 write_points(points_draft, points, feedback)
             if table_draft:
                 write_csv(table_draft, design.table())
-            if report_draft:
-                write_text(report_draft, design_report(design, image.name, feedback).html())
+            write_report(report_draft, lambda: design_report(design, image.name, feedback), feedback)
             feedback.progress(1)
             return design
 
@@ -164,16 +167,14 @@ def _choose(
     return np.concatenate(chosen, axis=1)
 
 
-def _points(chosen: np.ndarray, image: Image, codes: Sequence[int], names: Sequence[str], seed: int) -> Points:
+def _points(chosen: np.ndarray, image: Image, codes: Sequence[int], strata: Strata, seed: int) -> Points:
     """Shuffled, so that the order tells whoever labels them nothing of the class."""
-    strata, rows, columns = chosen[:, np.random.default_rng(seed).permutation(chosen.shape[1])]
-    cells = [(number, None, codes[each], names[each]) for number, each in enumerate(strata.tolist(), 1)]
-    table = Table(["sample", "reference", "stratum", "map_class"], cells, {"reference": str})
+    of_point, rows, columns = chosen[:, np.random.default_rng(seed).permutation(chosen.shape[1])]
     xs, ys = image.grid.centres(columns, rows)
-    return Points(table, xs, ys, image.grid.crs)
+    return Points(design_table(of_point, codes, strata, image.grid, seed), xs, ys, image.grid.crs)
 
 
-def _tell(design: SampleDesign, wanted: np.ndarray, target: float | None, feedback: Feedback) -> None:
+def _log_summary(design: SampleDesign, wanted: np.ndarray, target: float | None, feedback: Feedback) -> None:
     short = [
         f"{name}: {got} of {want}" for name, got, want in zip(design.strata.names, design.samples, wanted) if got < want
     ]

@@ -148,12 +148,13 @@ def test_feet_are_not_taken_for_metres(tmp_path):
     assert estimate_areas(classified, reference, "class").hectares[0].value == pytest.approx(2 * 0.3048**2, rel=5e-4)
 
 
-def test_a_stratum_with_one_sample_has_no_variance(tmp_path, log):
+def test_a_stratum_with_one_sample_is_collapsed_for_the_variance_only(tmp_path, log):
     arguments = line_of_samples(tmp_path, [1, 1, 1, 2, 2, 2], [1, 1, 2, 2])
     result = estimate_areas(*arguments, report=tmp_path / "r.html", feedback=log)
-    assert (result.overall.value, result.users[0].error) == pytest.approx((5 / 6, 1 / 3))
-    assert np.isnan([result.overall.error, result.users[1].error, result.hectares[0].margin]).all()
-    assert "strata '2' have one sample" in log.text
+    assert (result.overall.value, result.users[0].error, result.users[1].error) == pytest.approx((5 / 6, 1 / 3, 0.5))
+    assert np.isfinite([result.overall, *result.hectares, *result.users, *result.producers]).all()
+    assert "for the variance only: '2' with '1'" in log.text
+    assert "collapsed with the stratum nearest in area" in (tmp_path / "r.html").read_text()
 
 
 def test_a_stratum_with_none_leaves_the_totals_undefined(run, tmp_path):

@@ -82,9 +82,9 @@ def test_rejected_pixels_are_errors(tmp_path, log):
     assert read(tmp_path / "wrong.tif").tolist() == [[1, 0, 0]]
 
 
-def test_training_pixels_are_kept_and_counted(named_map, tmp_path, log):
+def test_training_pixels_are_kept_and_counted(scene, named_map, tmp_path, log):
     reference = write_vector(tmp_path / "r.gpkg", [box(3, 4, 8, 10), box(40, 15, 5, 5)], **{"class": NAMES[:2]})
-    assert assess_accuracy(named_map, reference, "class", feedback=log).matrix.total == 105
+    assert assess_accuracy(named_map, reference, "class", training=scene.training, feedback=log).matrix.total == 105
     assert "48 samples of 'r.gpkg' were also training pixels" in log.text
 
 
@@ -203,4 +203,4 @@ def test_a_perfect_map_has_an_empty_layer_of_errors(run, tmp_path):
     outputs = {"ERRORS": tmp_path / "e.gpkg", "REPORT": tmp_path / "r.html"}
     got = run("accuracy", CLASSIFIED=classified, REFERENCE=reference, REFERENCE_FIELD="class", **outputs)
     assert (got["KAPPA"], got["KAPPA_Z"], read_rows(outputs["ERRORS"])) == (1, None, [])
-    assert "Every sample was mapped rightly" in outputs["REPORT"].read_text()
+    assert "Every sample was mapped correctly" in outputs["REPORT"].read_text()

@@ -58,10 +58,13 @@ def test_any_storage_gives_the_pixels_own_counts(tmp_path_factory, first, second
         codes.append(random.choice(pool, shape))
         gaps.append(codes[-1] == pool[0])
         write_raster(folder / f"{number}.tif", codes[-1].astype(kind), nodata=float(pool[0]))
-    result = compare_maps(
-        folder / "0.tif", folder / "1.tif", error_map=folder / "e.tif", feedback=core.Feedback(on_warning=str)
-    )
-    used = ~(gaps[0] | gaps[1])
+    files, quiet, in_map = (folder / "0.tif", folder / "1.tif"), core.Feedback(on_warning=str), set(codes[0][~gaps[0]])
+    used = ~(gaps[0] | gaps[1] | np.isin(codes[1], list({-1, -32768} - in_map)))
+    if in_map.isdisjoint(codes[1][used]):
+        with pytest.raises(core.InputError, match="no code in common" if used.any() else "No pixel has a class"):
+            compare_maps(*files, feedback=quiet)
+        return
+    result = compare_maps(*files, error_map=folder / "e.tif", feedback=quiet)
     assert cells_of(result.matrix) == Counter(zip(*(each[used].astype(str) for each in codes)))
     assert sum(result.left_out.values()) == np.count_nonzero(~used)
     assert np.array_equal(read(folder / "e.tif"), np.where(used, codes[0] != codes[1], 255))

@@ -61,8 +61,8 @@ def test_labelled_points_go_straight_into_the_area_estimate(run, classified, tmp
     labelled = {"CLASSIFIED": classified, "REFERENCE": points, "REFERENCE_FIELD": "reference"}
     assert run("areaestimate", **labelled, TABLE=tmp_path / "areas.gpkg")["OVERALL_ACCURACY"] == pytest.approx(1)
     assert [row["area_ha"] for row in read_rows(tmp_path / "areas.gpkg")] == pytest.approx([20, 15, 320, 645])
-    run("accuracy", **labelled)
-    assert "'Area estimate' gives the map's accuracy" in run.log.text
+    assert run("accuracy", **labelled)["OVERALL_ACCURACY"] == pytest.approx(1)
+    assert "weighted by their sampling design" in run.log.text
 
 
 def test_the_draw_depends_on_the_seed_and_not_the_storage(tmp_path):

@@ -86,13 +86,11 @@ def test_unfit_arrays_are_refused(function, array, message):
         function(array)
 
 
-def test_majority_keeps_names_colours_and_training_places(scene, tmp_path):
+def test_majority_keeps_names_colours_and_the_training_digest(scene, tmp_path):
     samples = core.classify(*scene.arguments, tmp_path / "map.tif", bands=[1]).samples
     core.majority_filter(tmp_path / "map.tif", tmp_path / "o.tif", minimum_size=5)
     assert read_legend(tmp_path / "o.tif") == read_legend(tmp_path / "map.tif")
-    seen = open_map(tmp_path / "o.tif", core.Feedback()).was_training(*np.indices((60, 90)))
-    assert np.array_equal(np.argwhere(seen), np.column_stack([samples.rows, samples.columns]))
-    assert b"TRAINING" not in (tmp_path / "o.tif").read_bytes()
+    assert open_map(tmp_path / "o.tif", core.Feedback()).training_digest == samples.digest != ""
 
 
 def test_the_sieve_spares_long_lines_nodata_and_unclassified_pixels(tmp_path):

@@ -70,7 +70,7 @@ def test_a_foreign_map_keeps_its_nodata_apart(tmp_path, dtype, nodata):
     assert legend.names == ("0", "snow", "70000")
 
 
-def test_unclassified_pixels_and_training_places_survive(scene, tmp_path, log):
+def test_unclassified_pixels_and_the_training_digest_survive(scene, tmp_path, log):
     before, after = tmp_path / "before.tif", tmp_path / "after.tif"
     core.classify(*scene.arguments, before, core.MaximumLikelihood(reject=0.1))
     core.merge_classes(before, after, {"crop": 0, "forest": 0})
@@ -78,8 +78,7 @@ def test_unclassified_pixels_and_training_places_survive(scene, tmp_path, log):
     assert (read(before) == 0).any()
     assert np.array_equal(read(after), np.array([new.unclassified, 0, 0, 3])[read(before)])
     assert new.unclassified not in (0, 3, nodata_of(after))
-    assert len(new.training_places)
-    assert np.array_equal(old.training_places, new.training_places)
+    assert new.training_digest == old.training_digest != ""
 
 
 def test_no_merges_make_a_copy_with_a_warning(tmp_path, log):
