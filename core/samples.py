@@ -46,6 +46,7 @@ class Samples:
     leakage: str = ""  # why validation within these samples would overestimate accuracy, and the remedy
     source_polygon_size: float = 0.0  # for points taken from polygons, the median pixels per polygon there
     missing: Mapping[int, str] = field(default_factory=dict)  # by code, why a class has no pixel, and the remedy
+    uncleaned: Samples | None = None  # of cleaned samples: their polygons with all pixels, as they were labelled
 
     @classmethod
     def from_arrays(
@@ -79,13 +80,16 @@ class Samples:
         if not isinstance(selection, np.ndarray) or selection.dtype == bool:
             selection = np.arange(len(self))[selection]
         taken: dict[str, Any] = {name: rows_at(getattr(self, name), selection, feedback) for name in PER_PIXEL}
-        return replace(self, **taken)
+        return replace(self, uncleaned=None, **taken)
 
     def cleaned_to(self, kept: Samples) -> Samples:
         """`kept` is what cleaning left of these samples. It remembers their polygons, and that it was cleaned."""
         if len(kept) == len(self) and np.array_equal(kept.codes, self.codes):
             return kept
-        return replace(kept, leakage=self.leakage or CLEANED, source_polygon_size=self.median_polygon_size())
+        before = self.uncleaned or self
+        return replace(
+            kept, leakage=self.leakage or CLEANED, source_polygon_size=self.median_polygon_size(), uncleaned=before
+        )
 
     def check_validation(self) -> None:
         """Refuse to score a classifier on these samples, if the result would be too high."""
@@ -99,7 +103,8 @@ class Samples:
     def with_bands(self, positions: ArrayLike) -> Samples:
         """Some of the bands, by position from 0."""
         chosen = np.asarray(positions)
-        return replace(self, values=self.values[:, chosen], band_names=tuple(self.band_names[i] for i in chosen))
+        names = tuple(self.band_names[i] for i in chosen)
+        return replace(self, values=self.values[:, chosen], band_names=names, uncleaned=None)
 
     def present(self) -> Samples:
         """The same pixels, with a legend of just the classes that they have."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..digest import site_keys
-from ..footprints import POINT, Footprints
+from ..footprints import POINT, Footprints, as_runs
 from ..grid import Grid
 from .crs import spatial_reference, transform_points
 from .gdal_calls import gdal_errors
@@ -19,9 +21,12 @@ SOURCE_ID = "src_id"  # the id of the feature that gave the pixel
 SOURCE_KEY = "src_key"  # the key of its polygon, line or point, for digests
 SOURCE_SIZE = "src_size"  # the median number of pixels per polygon in the source layer
 SOURCE_CLEANING = "src_clean"  # the step that removed or relabelled pixels of the source layer
+SOURCE_GAPS = "src_gaps"  # pixels that cleaning took from the point's polygon: see `gaps_text`
 RELABELLED_FROM = "was"  # only refined points have it
 PURIFIED, REFINED = "purified", "refined"
 
+GAPS_PER_POINT = 10  # so that the text fits in a Shapefile
+GAP = re.compile(r" (-?[0-9]{1,7}),(-?[0-9]{1,7}),([1-9][0-9]{0,5})")
 ROW = 2**32  # the step between rows, when a row and a column are packed in one number
 CELL_DEGREES = 2.0**-18  # about 0.4 m, which is far more than reprojecting a layer moves it
 CELL_OFFSET = 0.381966  # keeps round coordinates away from the edges of cells
@@ -80,6 +85,30 @@ def _patches(footprints: Footprints, sources: np.ndarray) -> tuple[bool, bool]:
 
 def _places(runs: np.ndarray) -> np.ndarray:
     return runs["row"].astype(np.int64) * ROW + runs["start"]
+
+
+def gaps_text(runs: Iterable[Sequence[int]], grid: Grid) -> str:
+    """The pixel size, then the row, first column and length of each run. Rows and columns count from the point."""
+    return _pixel_size(grid) + "".join(f" {row},{column},{length}" for row, column, length in runs)
+
+
+def gap_runs(features: Features, footprints: Footprints, grid: Grid) -> np.ndarray:
+    """The pixels that cleaning removed, as runs of the points that remember them. None fit a grid of another size."""
+    field, prefix = features.find_field(SOURCE_GAPS), f"{_pixel_size(grid)} "
+    points = footprints.runs[footprints.dimensions[footprints.runs["part"]] == POINT]
+    column = features.column(field) if field else None
+    texts = [str(column[at]) for at in footprints.features[points["part"]].tolist()] if column else []
+    found = [
+        (at, *map(int, run)) for at, text in enumerate(texts) if text.startswith(prefix) for run in GAP.findall(text)
+    ]
+    owners, rows, starts, lengths = np.array(found, np.int64).reshape(-1, 4).T
+    rows, starts = rows + points["row"][owners], starts + points["start"][owners]
+    runs = as_runs(points["part"][owners], rows, starts.clip(min=0), (starts + lengths).clip(max=grid.width))
+    return runs[(rows >= 0) & (rows < grid.height) & (runs["start"] < runs["stop"])]
+
+
+def _pixel_size(grid: Grid) -> str:
+    return f"{math.sqrt(grid.pixel_area):.4g}"
 
 
 def carried_numbers(features: Features, name: str) -> np.ndarray:

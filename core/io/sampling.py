@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -131,6 +132,13 @@ class Sampler:
         keys, sites = self._keys_and_sites
         share = matching_share(keys[sites], digest)
         return max(1, round(share * (len(keys) - self.footprints.parts_outside()))) if share else 0
+
+    def with_runs(self, runs: np.ndarray) -> Sampler:
+        """The same parts on other pixels, with counts of its own."""
+        moved = copy.copy(self)
+        moved.footprints = replace(self.footprints, runs=runs)
+        moved.left_out, moved.has_data, moved.gaps = Counter(), self.has_data.copy(), self.gaps.copy()
+        return moved
 
     def part_groups(self, group_field: str | None = None, point_blocks: bool = True) -> np.ndarray:
         """Each part's group: its value of the group field, or else itself, or for a point its spatial block."""

@@ -10,7 +10,7 @@ from ..features.separability import GOOD, MEASURES, POOR, Separability
 from ..feedback import Feedback
 from ..table import Table
 from .charts import ACCENT, Chart, class_axis, short
-from .document import Bullets, Figures, Heading, Matrix, Part, Report, TableView, Text
+from .document import Bullets, Figures, Heading, Matrix, Part, Report, TableView, Text, shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,29 +23,32 @@ FORMATS = ("", "", ".4g", ".2f", ".3f", ".3f", ".4g", ".3f", ".2%", ".2%")
 def separability_summary(found: Separability) -> str:
     pairs, distances = found.pairs(), found.jeffries_matusita
     overlapping = np.count_nonzero(np.triu(distances < GOOD, 1))
-    return (
+    text = (
         f"The hardest pair is {_named(found, pairs[0])}, with a Jeffries-Matusita distance of "
         f"{distances[pairs[0]]:.3f} out of 2. Pairs under {GOOD}: {overlapping:,} of {len(pairs):,}."
     )
+    if found.leakage:
+        text += f" The distances describe only these samples, and no error is given. {found.leakage}"
+    return text
 
 
 def separability_report(found: Separability, image_name: str, feedback: Feedback) -> Report:
     pairs = found.pairs()
     figures = [
         ("Least Jeffries-Matusita", f"{found.jeffries_matusita[pairs[0]]:.3f}"),
-        ("Error between that pair", f"{found.error_estimate[pairs[0]]:.2%}"),
+        ("Error between that pair", shown(found.error_estimate[pairs[0]], ".2%")),
         ("Classes", str(len(found.legend))),
         ("Bands", str(len(found.band_names))),
     ]
+    advice: list[Part] = [] if found.leakage else [Heading("What to do"), Bullets(_advice(found, pairs))]
     parts: list[Part] = [
         Figures(figures),
         Text(separability_summary(found)),
-        Heading("What to do"),
-        Bullets(_advice(found, pairs)),
+        *advice,
         Heading("Jeffries-Matusita distances"),
         _matrix(found, pairs),
         Heading("Pairs, the hardest first"),
-        _error_chart(found, pairs[:CHARTED_PAIRS]),
+        *([] if found.leakage else [_error_chart(found, pairs[:CHARTED_PAIRS])]),
         _pair_table(found, pairs),
         Text(
             "Every figure takes each class as one Gaussian, and describes the training areas and not the map. "
@@ -79,7 +82,7 @@ def _advice(found: Separability, pairs: list[tuple[int, int]]) -> list[str]:
     culprit = int(found.error_estimate.sum(axis=0).argmax())
     if sum(culprit in pair for pair in weak) > 1:
         advice.append(
-            f"Start with '{found.legend.names[culprit]}', which is confused the most. If it has several looks, "
+            f"Start with '{found.legend.names[culprit]}', which is confused the most. If it has spectral subclasses, "
             "train each as its own class, and join them on the map with 'Merge classes'."
         )
     return advice

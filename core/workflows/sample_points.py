@@ -12,16 +12,27 @@ import numpy as np
 from ..distinct import grouped, stretch_starts
 from ..feedback import Feedback
 from ..grid import Grid
-from ..io.provenance import ROW, SOURCE_CLEANING, SOURCE_ID, SOURCE_KEY, SOURCE_SIZE, carried_numbers
+from ..io.provenance import (
+    GAPS_PER_POINT,
+    ROW,
+    SOURCE_CLEANING,
+    SOURCE_GAPS,
+    SOURCE_ID,
+    SOURCE_KEY,
+    SOURCE_SIZE,
+    carried_numbers,
+    gaps_text,
+)
 from ..io.vectors import SOURCE_FEATURE
 from ..labels import Label, clean_labels
 from ..legend import Legend
+from ..parallel import slices
 from ..samples import Samples
 from ..table import Points, Table
 from .training import TrainingData
 
 Choices = tuple[Sequence[object], np.ndarray]  # a column: its different values, and each pixel's position in those
-CARRIED_TYPES = {SOURCE_ID: int, SOURCE_KEY: int, SOURCE_SIZE: float, SOURCE_CLEANING: str}
+CARRIED_TYPES = {SOURCE_ID: int, SOURCE_KEY: int, SOURCE_SIZE: float, SOURCE_CLEANING: str, SOURCE_GAPS: str}
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,7 @@ class Origin:
         cells, same = self._cells(), np.zeros(len(samples), np.int8)
         ids, keys = self.sites.columns(samples) if self.sites else [([None], same)] * 2
         carried = [ids, keys, ([float(self.polygon_size)], same), ([self.cleaning or None], same)]
+        carried.append(_gaps(samples, samples.uncleaned, self.grid) if samples.uncleaned else ([None], same))
         columns = [(cells, samples.indices()), (self.sources.tolist(), samples.groups), *more.values(), *carried]
         starts = stretch_starts(*(positions for _, positions in columns))
         heads = zip(*([values[at] for at in positions[starts].tolist()] for values, positions in columns))
@@ -106,6 +118,30 @@ class Origin:
 
 def _places(samples: Samples) -> np.ndarray:
     return samples.rows * ROW + samples.columns
+
+
+def _gaps(kept: Samples, before: Samples, grid: Grid) -> Choices:
+    """Each polygon's lost pixels, shared among its first kept points. Both sets are in raster order."""
+    found = np.searchsorted(_places(kept), _places(before)).clip(max=len(kept) - 1)
+    lost = before.take((_places(kept)[found] != _places(before)) | (kept.codes[found] != before.codes))
+    holders = _by_polygon(kept)
+    texts: list[object] = [None]
+    positions = np.zeros(len(kept), np.int64)
+    for polygon, pixels in _by_polygon(lost).items() if len(lost) else ():
+        starts = stretch_starts(_places(lost.take(pixels)) - np.arange(len(pixels)))
+        runs = np.column_stack(
+            [lost.rows[pixels[starts]], lost.columns[pixels[starts]], np.diff(starts, append=len(pixels))]
+        )
+        for holder, some in zip(holders.get(polygon, ()), slices(len(runs), GAPS_PER_POINT)):
+            positions[holder] = len(texts)
+            texts.append(gaps_text((runs[some] - [kept.rows[holder], kept.columns[holder], 0]).tolist(), grid))
+    return texts, positions
+
+
+def _by_polygon(samples: Samples) -> dict[tuple[int, ...], np.ndarray]:
+    order, starts, _ = samples.polygons()
+    names = zip(*(each[order[starts]].tolist() for each in (samples.feature_ids, samples.groups, samples.codes)))
+    return dict(zip(names, np.split(order, starts[1:])))
 
 
 def _sources(data: TrainingData, samples: Samples, owners: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from ..errors import InputError, listed
 from ..feedback import Feedback, running
 from ..io.feature_parts import Parts, list_parts, with_parts
 from ..io.image import PathLike
+from ..io.provenance import SOURCE_ID, SOURCE_SIZE, carried_numbers
 from ..io.staging import staged
 from ..io.tables import write_layer
 from ..io.vectors import Features, FeaturesLike, as_features
@@ -55,7 +56,8 @@ def split_samples(
             labels, parts = _labelled_parts(features, class_field, feedback.part(0, 0.6))
             classes = np.array(labels, object)[parts.features]
             groups = _groups(parts, classes, features.groups(group_field)[parts.features], feedback)
-            held = hold_out(classes, groups, share, seed, feedback=feedback)
+            firsts, units = _units(features, parts, classes, groups)
+            held = hold_out(classes[firsts], groups[firsts], share, seed, feedback=feedback)[units]
             if not held.any():
                 raise InputError(
                     f"No class of '{features.name}' has two polygons or groups, so nothing can be held back. "
@@ -104,6 +106,15 @@ def _groups(parts: Parts, classes: np.ndarray, given: np.ndarray, feedback: Feed
             "accuracy on the validation layer will be optimistic. Add points further away."
         )
     return groups
+
+
+def _units(features: Features, parts: Parts, classes: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the share counts: the first part of each unit, and each part's unit. The points of a polygon are one."""
+    ids, sizes = (carried_numbers(features, name)[parts.features] for name in (SOURCE_ID, SOURCE_SIZE))
+    polygons = zip(groups.tolist(), ids.tolist(), classes.tolist(), (parts.is_point & (sizes > 0)).tolist())
+    first_of: dict[object, int] = {}
+    firsts = [first_of.setdefault(key, at) if key[-1] else at for at, key in enumerate(polygons)]
+    return np.unique(firsts, return_inverse=True)
 
 
 def _sides(features: Features, parts: Parts, held: np.ndarray) -> tuple[Features, Features]:

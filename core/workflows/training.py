@@ -13,6 +13,7 @@ from ..io.image import Image, RasterLike
 from ..io.map_legend import ClassMap, open_map
 from ..io.opening import open_image
 from ..io.probe import no_data_error
+from ..io.provenance import ROW, gap_runs
 from ..io.sampling import CONFLICT, NODATA, Sampler, describe_left_out
 from ..io.vectors import Features, FeaturesLike, as_features
 from ..io.zero_fill import zeros_are_data
@@ -70,6 +71,8 @@ class TrainingData:
         if not len(parts) and not sampler.left_out[CONFLICT]:
             raise no_data_error(self.image, sampler.has_data, f"under all of '{self.features.name}'")
         self._log(samples, sampler, feedback)
+        if sampler.provenance.cleaning:
+            samples = replace(samples, uncleaned=self._uncleaned(samples, sampler, parts, feedback.part(1, 1)))
         return samples, sampler, parts
 
     def _read(self, feedback: Feedback) -> tuple[Samples, Sampler, np.ndarray]:
@@ -96,9 +99,29 @@ class TrainingData:
         missing = {code: self._why_missing(name, sampler.gaps[codes == code]) for code, name in absent}
         return replace(samples, missing=missing), sampler, parts
 
+    def _uncleaned(self, samples: Samples, sampler: Sampler, parts: np.ndarray, feedback: Feedback) -> Samples | None:
+        """Cleaned points, with the pixels that their polygons lost read again from the image."""
+        runs = gap_runs(self.features, sampler.footprints, self.image.grid)
+        gaps = sampler.with_runs(runs[np.isin(runs["part"], parts)])
+        if not 0 < gaps.footprints.pixel_count() <= self._maximum_pixels - len(samples):
+            return None
+        owners, rows, columns, values = _read_in_raster_order(gaps, len(self.image.bands), feedback)
+        pixel_of_part = np.zeros(len(sampler.part_labels), np.int64)
+        pixel_of_part[parts] = np.arange(len(parts))
+        # A relabelled pixel is both a gap and a point. The gap comes first, since it has the original class.
+        rows, columns = np.concatenate([rows, samples.rows]), np.concatenate([columns, samples.columns])
+        order = np.unique(rows * ROW + columns, return_index=True)[1]
+        before = samples.take(np.concatenate([pixel_of_part[owners], np.arange(len(samples))])[order])
+        return replace(
+            before, values=np.vstack([values, samples.values])[order], rows=rows[order], columns=columns[order]
+        )
+
+    @property
+    def _maximum_pixels(self) -> int:
+        return MAX_TRAINING_VALUES // (len(self.image.bands) + 5)
+
     def _sampler(self, feedback: Feedback) -> Sampler:
-        bands = len(self.image.bands)
-        most = MAX_TRAINING_VALUES // (bands + 5)
+        bands, most = len(self.image.bands), self._maximum_pixels
         sampler = Sampler([self.image], self.features, self.class_field, feedback, most_pixels=most)
         if sampler.footprints.pixel_count() > most:
             raise LimitError(

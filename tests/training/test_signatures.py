@@ -90,7 +90,7 @@ def test_the_worst_faults_come_first(scene, log, tmp_path):
     labels = [*np.repeat(NAMES, 3), "crop", "road", "snow"]
     training = write_vector(tmp_path / "t.gpkg", [box(*each) for each in boxes], kind=labels)
     first, second, third, *_ = training_advice(class_signatures(scene.image, training, "kind", feedback=log))
-    assert first.startswith("Draw 'snow' again")
+    assert first.startswith("Class 'snow' has no usable pixel")
     assert second.startswith("Draw more of 'road' (3)")
     assert third.startswith("Relabel or delete feature 10 ('crop' that looks like 'water')")
     assert f"1. {first}" in log.infos
