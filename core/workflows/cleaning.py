@@ -22,7 +22,7 @@ from ..samples import band_ranges, rows_at
 from ..table import Points
 from ..training.purification import REASONS, Purification, PurifySettings, purify
 from ..training.refinement import Refinement, RefineSettings, refine
-from .models import model_of, write_model
+from .models import model_of, with_spectra, write_model
 from .reporting import write_report
 from .sample_points import Origin
 from .training import TrainingData
@@ -126,10 +126,9 @@ def refine_training(
             feedback.info(refinement_summary(result))
             if (result.labels != samples.indices()).any():
                 origin = replace(origin, cleaning=REFINED)
-            learnt = model_of(
-                result.classifier,
-                data.image,
-                *band_ranges(rows_at(samples.values, np.flatnonzero(result.keep), feedback)),
+            ranges = band_ranges(rows_at(samples.values, np.flatnonzero(result.keep), feedback))
+            learnt = with_spectra(
+                model_of(result.classifier, data.image, *ranges, samples), data.image, samples, feedback
             )
             layer = RefinedLayer(result, learnt, origin)
             _write_layers(layer, kept_draft, removed_draft, feedback)

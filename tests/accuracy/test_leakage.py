@@ -46,7 +46,7 @@ def test_the_same_samples_are_refused_and_others_are_validated(noise, tmp_path, 
     derive(name, noise, bands)
     core.split_samples(noise.training, "code", tmp_path / "part.gpkg", tmp_path / "rest.gpkg")
     for layer in (noise.training, tmp_path / "part.gpkg", tmp_path / "rest.gpkg"):
-        with pytest.raises(core.InputError, match="make or choose the bands.*BAND_STEP"):
+        with pytest.raises(core.InputError, match=r"make or choose the bands.*BAND_STEP"):
             accuracy(bands, layer, "code")
     assert abs(accuracy(bands, noise.reference, "code") - CHANCE) < MARGIN
     assert abs(accuracy(*noise.arguments, steps=[STEPS[name]]) - CHANCE) < MARGIN

@@ -44,7 +44,7 @@ def test_purified_points_remember_their_polygons(noisy, tmp_path, suffix):
     assert np.array_equal(again.feature_ids, result.kept.feature_ids)
     if suffix != "0.2.0":
         assert (again.median_polygon_size(), again.digest) == (48, result.samples.digest)
-    with pytest.raises(core.InputError, match="were purified.*original training layer.*CLEANING"):
+    with pytest.raises(core.InputError, match=r"were purified.*original training layer.*CLEANING"):
         core.cross_validate(noisy.image, path, "class", feedback=core.Feedback(on_warning=print))
 
 
