@@ -133,12 +133,13 @@ class Sampler:
         share = matching_share(keys[sites], digest)
         return max(1, round(share * (len(keys) - self.footprints.parts_outside()))) if share else 0
 
-    def with_runs(self, runs: np.ndarray) -> Sampler:
-        """The same parts on other pixels, with counts of its own."""
-        moved = copy.copy(self)
-        moved.footprints = replace(self.footprints, runs=runs)
-        moved.left_out, moved.has_data, moved.gaps = Counter(), self.has_data.copy(), self.gaps.copy()
-        return moved
+    def again(self, image: Image, runs: np.ndarray | None = None) -> Sampler:
+        """For another pass with counts of its own, on an image of the same grid and bands, or on other pixels."""
+        other = copy.copy(self)
+        other._images, other.has_data, other.gaps = [image], np.zeros_like(self.has_data), np.zeros_like(self.gaps)
+        other.left_out = Counter({reason: self.left_out[reason] for reason in (NO_CLASS, NO_GEOMETRY, OUTSIDE)})
+        other.footprints = self.footprints if runs is None else replace(self.footprints, runs=runs)
+        return other
 
     def part_groups(self, group_field: str | None = None, point_blocks: bool = True) -> np.ndarray:
         """Each part's group: its value of the group field, or else itself, or for a point its spatial block."""

@@ -58,12 +58,14 @@ class TrainingData:
 
     def read(self, feedback: Feedback) -> tuple[Samples, Sampler, np.ndarray]:
         """The samples, the layer as it lies on the image, and the part of it that gave each pixel."""
-        samples, sampler, parts = self._read(feedback)
+        sampler = self._sampler(feedback.part(0, 0.4))
+        samples, parts = self._read(sampler, feedback.part(0.4, 1))
         if self.image.zero_fill and self.image.fill_groups and sampler.left_out[NODATA]:
-            plain = replace(self, image=replace(self.image, zero_fill=False))
-            with_zeros = plain._read(feedback.quiet().part(1, 1))
+            plain = replace(self.image, zero_fill=False)
+            second = sampler.again(plain)
+            with_zeros = self._read(second, feedback.part(1, 1))
             if zeros_are_data(samples, with_zeros[0]):
-                self.image, (samples, sampler, parts) = plain.image, with_zeros
+                self.image, sampler, (samples, parts) = plain, second, with_zeros
                 feedback.info(
                     f"Training pixels are 0 in all bands, so zeros in '{self.image.name}' were taken for data and "
                     "not for fill."
@@ -75,10 +77,9 @@ class TrainingData:
             samples = replace(samples, uncleaned=self._uncleaned(samples, sampler, parts, feedback.part(1, 1)))
         return samples, sampler, parts
 
-    def _read(self, feedback: Feedback) -> tuple[Samples, Sampler, np.ndarray]:
-        sampler = self._sampler(feedback.part(0, 0.4))
+    def _read(self, sampler: Sampler, feedback: Feedback) -> tuple[Samples, np.ndarray]:
         groups, provenance = sampler.part_groups(self.group_field), sampler.provenance
-        parts, rows, columns, values = _read_in_raster_order(sampler, len(self.image.bands), feedback.part(0.4, 1))
+        parts, rows, columns, values = _read_in_raster_order(sampler, len(self.image.bands), feedback)
         legend = Legend.of(sampler.labels, self.features.styles)
         codes = np.array([legend.codes[legend.position(label, self.class_field)] for label in sampler.labels])
         samples = Samples(
@@ -97,12 +98,12 @@ class TrainingData:
         )
         absent = [(code, name) for code, name, count in zip(legend.codes, legend.names, samples.counts()) if not count]
         missing = {code: self._why_missing(name, sampler.gaps[codes == code]) for code, name in absent}
-        return replace(samples, missing=missing), sampler, parts
+        return replace(samples, missing=missing), parts
 
     def _uncleaned(self, samples: Samples, sampler: Sampler, parts: np.ndarray, feedback: Feedback) -> Samples | None:
         """Cleaned points, with the pixels that their polygons lost read again from the image."""
         runs = gap_runs(self.features, sampler.footprints, self.image.grid)
-        gaps = sampler.with_runs(runs[np.isin(runs["part"], parts)])
+        gaps = sampler.again(self.image, runs[np.isin(runs["part"], parts)])
         if not 0 < gaps.footprints.pixel_count() <= self._maximum_pixels - len(samples):
             return None
         owners, rows, columns, values = _read_in_raster_order(gaps, len(self.image.bands), feedback)

@@ -31,7 +31,7 @@ MAX_BATCHED_TRIALS = 2_000_000
 MAX_OTHER_TRIALS = 5_000
 MAX_TRIAL_WORK = 2 * 10**12  # bands tried, over all subsets, x pixels x classes
 MAX_COVARIANCE_VALUES = 250_000_000  # (folds + 2) x classes x bands x bands: 2 GB
-QUICK_WORK = 2 * 10**9  # a larger search is validated in 2 folds, which together cost about as much as the search
+QUICK_WORK = 10**8  # a larger search is validated in 2 folds, which together cost about as much as the search
 LISTED_BY_ERROR, LISTED_BY_DISTANCE = 1_000, 20  # subsets of each size in the table
 USE_SEQUENTIAL = "Use 'Sequential search' (sequentialsearch), or fewer BANDS or another COUNT."
 
