@@ -22,8 +22,7 @@ from qgis.PyQt.QtGui import QIcon
 from ..core.errors import ThematicaError
 from ..core.feedback import Feedback, running
 from .inputs import Inputs
-from .layers import reopen_rasters
-from .results import Results, destination_of
+from .results import Results
 from .translation import tr
 
 PLUGIN = Path(__file__).absolute().parent.parent
@@ -125,12 +124,6 @@ class Algorithm(QgsProcessingAlgorithm):
 
     def validateInputCrs(self, parameters: dict[str, Any], context: QgsProcessingContext) -> bool:
         """Layers may be in any CRS, so QGIS has nothing to warn of."""
-        return True
-
-    def prepareAlgorithm(self, parameters: dict[str, Any], context: QgsProcessingContext, host: object) -> bool:
-        """A loaded layer writes its statistics when it closes, which would be beside the file that replaced it."""
-        outputs = (parameters.get(each.name()) for each in self.destinationParameterDefinitions())
-        reopen_rasters([destination_of(value, context) for value in outputs], context)
         return True
 
     def processAlgorithm(

@@ -8,6 +8,11 @@ from qgis.PyQt.QtGui import QIcon
 from ..core.discovery import import_modules
 from .base import ICONS, PLUGIN, Algorithm
 
+RASTER_FORMATS = (
+    *(("GTiff", "tif"), ("VRT", "vrt"), ("HFA", "img"), ("ENVI", "dat")),
+    *(("JP2OpenJPEG", "jp2"), ("PNG", "png"), ("netCDF", "nc")),
+)
+
 
 def algorithm_types() -> list[type[Algorithm]]:
     """Every algorithm class in this package that declares its own id."""
@@ -33,7 +38,14 @@ class ThematicaProvider(QgsProcessingProvider):
         return "tif"
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
-        return ["tif", "vrt", "img", "dat", "jp2", "png", "nc"]
+        return [extension for _, extension in RASTER_FORMATS]
+
+    # QGIS 4 calls these two in place of those above.
+    def defaultRasterFileFormat(self) -> str:
+        return "GTiff"
+
+    def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
+        return list(RASTER_FORMATS)
 
     def loadAlgorithms(self) -> None:
         for algorithm in algorithm_types():

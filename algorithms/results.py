@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +13,27 @@ from qgis.core import (
     QgsFeature,
     QgsFeatureSink,
     QgsFields,
-    QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingOutputLayerDefinition,
+    QgsProcessingUtils,
     QgsWkbTypes,
 )
 
 from ..core import OutputError
 from ..core.feedback import cancellable
+from ..core.io.containers import Location, source_of
 from ..core.io.staging import WRITE_REMEDY, check_outputs, staged, transaction
+from ..core.io.tables import write_points
 from ..core.table import Points, Table
 from .inputs import Inputs
+from .loaded_layers import LayerOutput, check_not_edited, commit_and_refresh
 from .parameters import NO_GEOMETRY
-from .sinks import SPREADSHEETS, check_sink, feature_count, for_spreadsheets, is_file, is_temporary, table_file
-from .styling import csv_style, style_on_load
-from .tables import features_for, fields_for, point_features
+from .sinks import check_sink, is_temporary, sink_file
+from .styling import Style, style_for_file, style_on_load
+from .tables import features_for, fields_for, point_features, write_features
 
-Style = Callable[[QgsMapLayer], None]
 Shape = tuple[Any, QgsCoordinateReferenceSystem]  # with the type of geometry
 DESTINATION_READERS = {"rasterDestination": "parameterAsOutputLayer", "fileDestination": "parameterAsFileOutput"}
 
@@ -51,34 +52,57 @@ class Results:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self.values: dict[str, Any] = {}
         self._paths: dict[str, str] = {}
-        sinks = []
-        for parameter in algorithm.destinationParameterDefinitions():
-            name, reader = parameter.name(), DESTINATION_READERS.get(parameter.type())
-            if self._destination(name) and reader:
-                self._paths[name] = getattr(algorithm, reader)(parameters, name, context)
-            elif self._destination(name):
-                sinks.append(name)
-                check_sink(self._destination(name), parameter.dataType() == NO_GEOMETRY, inputs.vector_layers())
-        lasting = [self._destination(name) for name in sinks if not is_temporary(self._destination(name))]
-        if len(set(lasting)) < len(lasting):
-            raise OutputError(f"Two outputs are both '{max(lasting, key=lasting.count)}'. Give each its own name.")
-        self._inputs = inputs.files()
-        files = [*self._paths.values(), *(str(file) for file in map(self._sink_file, sinks) if file)]
-        check_outputs(files, self._inputs)
-        self._files = {realpath(file) for file in files}
+        self._layers: dict[str, LayerOutput] = {}  # the rasters and sinks that go to files
         self._in_place: list[Callable[[], None]] = []
-        self._in_new_files: list[Callable[[], None]] = []
+        lasting: list[str] = []
+        for parameter in algorithm.destinationParameterDefinitions():
+            name, kind = parameter.name(), parameter.type()
+            destination = self._destination(name)
+            if destination and kind in DESTINATION_READERS:
+                self._paths[name] = getattr(algorithm, DESTINATION_READERS[kind])(parameters, name, context)
+            elif destination and not is_temporary(destination):
+                if destination in lasting:
+                    raise OutputError(f"Two outputs are both '{destination}'. Give each its own name.")
+                lasting.append(destination)
+                check_sink(destination, parameter.dataType() == NO_GEOMETRY, inputs.vector_layers())
+                if file := self._sink_file(name):
+                    self._paths[name] = file
+            if name in self._paths and kind != "fileDestination":
+                self._layers[name] = LayerOutput(Location.of(self._paths[name]), kind == "rasterDestination")
+        self._inputs = inputs.files()
+        check_outputs(self._paths.values(), self._inputs)
+        check_not_edited(context, list(self._layers.values()))
 
     @contextmanager
     def together(self) -> Iterator[None]:
         """The files appear together or not at all. What cannot be undone is written after the last chance to cancel."""
-        with transaction(self._inputs):
+        with transaction(self._inputs, self._commit):
             yield
             self._feedback.check()
             for write in self._in_place:
                 write()
-        for write in self._in_new_files:
-            write()
+
+    def _commit(self, commit: Callable[[], None]) -> None:
+        written = {name: output for name, output in self._layers.items() if name in self.values}
+        refreshed = commit_and_refresh(self._context, list(written.values()), commit)
+        for name, output in written.items():
+            self.values[name] = source_of(output.target, output.is_raster) or self._paths[name]
+            self._load_on_completion(name, output, is_loaded=output.target in refreshed)
+
+    def _load_on_completion(self, name: str, output: LayerOutput, is_loaded: bool) -> None:
+        """Only now is it known which layer of a container to load."""
+        pending, value = self._context.layersToLoadOnCompletion(), self._parameters[name]
+        if output.is_raster:
+            pending.pop(self._paths[name], None)
+        if isinstance(value, QgsProcessingOutputLayerDefinition) and value.destinationProject and not is_loaded:
+            title = value.destinationName or self._algorithm.parameterDefinition(name).description()
+            hint = QgsProcessingUtils.LayerHint.Raster if output.is_raster else QgsProcessingUtils.LayerHint.Vector
+            pending[self.values[name]] = QgsProcessingContext.LayerDetails(title, value.destinationProject, name, hint)
+            # Above the other results, in the versions of QGIS that sort them.
+            pending[self.values[name]].layerSortKey = int(name == "OUTPUT" and output.is_raster)
+        self._context.setLayersToLoadOnCompletion(pending)
+        if output.style:
+            style_on_load(self._context, self.values[name], output.style)
 
     def _destination(self, name: str) -> str:
         return destination_of(self._parameters.get(name), self._context)
@@ -94,11 +118,8 @@ class Results:
         if name not in self._paths:
             raise OutputError(f"{name} has no destination. Give a file name.")
         self.values[name] = self._paths[name]
-        if style:
-            style_on_load(self._context, self._paths[name], style)
-        if name == "OUTPUT" and self._context.willLoadLayerOnCompletion(self._paths[name]):
-            # Above the other results, in the versions of QGIS that sort them.
-            self._context.layerToLoadOnCompletionDetails(self._paths[name]).layerSortKey = 1
+        if name in self._layers:
+            self._layers[name] = self._layers[name]._replace(style=style)
         return self._paths[name]
 
     def optional_path(self, name: str, style: Style | None = None) -> str | None:
@@ -112,7 +133,8 @@ class Results:
     def points(self, name: str, points: Points, style: Style | None = None) -> None:
         if self.wanted(name):
             fields, crs = fields_for(points.table), QgsCoordinateReferenceSystem.fromWkt(points.crs)
-            self.layer(name, fields, point_features(points, fields), QgsWkbTypes.Type.Point, crs, style)
+            write = partial(write_points, points=points, feedback=self._feedback)
+            self.layer(name, fields, point_features(points, fields), QgsWkbTypes.Type.Point, crs, style, write)
 
     def layer(
         self,
@@ -122,83 +144,43 @@ class Results:
         geometry_type: object = QgsWkbTypes.Type.NoGeometry,
         crs: QgsCoordinateReferenceSystem | None = None,
         style: Style | None = None,
+        write: Callable[[Path], None] | None = None,
     ) -> None:
-        """Write a sink. `features` may not be read until the end of the run."""
+        """Write a sink. `features` may not be read until the end of the run. `write` is a faster way to a file."""
         if not self.wanted(name):
             return
         shape = geometry_type, crs or QgsCoordinateReferenceSystem()
-        file, destination = self._sink_file(name), self._destination(name)
-        if file:
-            self._write_file(name, file, fields, shape, cancellable(features, self._feedback, 1), style)
-        elif is_temporary(destination):
-            self._write_in_place(name, fields, shape, cancellable(features, self._feedback, 1), style)
+        if name in self._paths:
+            write = write or partial(write_features, fields, features, *shape, self._feedback)
+            with staged(()) as staging:
+                write(staging.draft(self.path(name, style_for_file(self._paths[name], geometry_type, style))))
+        elif is_temporary(self._destination(name)):
+            self._fill(name, fields, shape, cancellable(features, self._feedback, 1), style)
         else:
-            queue = self._in_new_files if realpath(table_file(destination)) in self._files else self._in_place
-            queue.append(partial(self._write_in_place, name, fields, shape, features, style))
+            self._in_place.append(partial(self._fill, name, fields, shape, features, style))
 
-    def _write_in_place(
-        self, name: str, fields: QgsFields, shape: Shape, features: Iterable[QgsFeature], style: Style | None
-    ) -> None:
-        self.values[name] = self._fill(self._parameters, name, fields, shape, features)
-        if style:
-            style_on_load(self._context, self.values[name], style)
-
-    def _write_file(
-        self,
-        name: str,
-        file: Path,
-        fields: QgsFields,
-        shape: Shape,
-        features: Iterable[QgsFeature],
-        style: Style | None,
-    ) -> None:
-        if file.suffix.lower() in SPREADSHEETS:
-            is_csv = file.suffix.lower() == ".csv"
-            fields, features = for_spreadsheets(fields, features, shape[0], is_csv)
-            shape, style = (QgsWkbTypes.Type.NoGeometry, QgsCoordinateReferenceSystem()), csv_style if is_csv else None
-        with staged(()) as staging:
-            self._fill({name: str(staging.draft(file))}, name, fields, shape, features)
-        final = {name: self._redirected(name, file)}
-        self.values[name] = self._algorithm.parameterAsOutputLayer(final, name, self._context)
-        if style:
-            style_on_load(self._context, self.values[name], style)
-
-    def _sink_file(self, name: str) -> Path | None:
-        """None for a memory layer, a database, or a layer added to an existing file."""
-        destination, value = self._destination(name), self._parameters.get(name)
-        in_place = isinstance(value, QgsProcessingOutputLayerDefinition) and value.useRemapping()
-        if in_place or not is_file(destination):
+    def _sink_file(self, name: str) -> str | None:
+        """None for a database server, or for features that are appended to a layer."""
+        value = self._parameters.get(name)
+        if isinstance(value, QgsProcessingOutputLayerDefinition) and value.useRemapping():
             return None
-        default = self._algorithm.parameterDefinition(name).defaultFileExtension()
-        return Path(destination if Path(destination).suffix else f"{destination}.{default}")
-
-    def _redirected(self, name: str, file: Path) -> QgsProcessingOutputLayerDefinition:
-        """The user's wish to load the result, for the file's final name."""
-        value = self._parameters[name]
-        loads = isinstance(value, QgsProcessingOutputLayerDefinition)
-        definition = QgsProcessingOutputLayerDefinition(str(file), value.destinationProject if loads else None)
-        definition.destinationName = value.destinationName if loads else ""
-        return definition
+        return sink_file(self._destination(name), self._algorithm.parameterDefinition(name).defaultFileExtension())
 
     def _fill(
-        self, parameters: dict[str, Any], name: str, fields: QgsFields, shape: Shape, features: Iterable[QgsFeature]
-    ) -> str:
+        self, name: str, fields: QgsFields, shape: Shape, features: Iterable[QgsFeature], style: Style | None
+    ) -> None:
         failure = f"Cannot write '{self._destination(name)}'"
-        flags = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
+        arguments = self._parameters, name, self._context, fields, *shape, QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
         try:
-            sink, identifier = self._algorithm.parameterAsSink(parameters, name, self._context, fields, *shape, flags)
+            sink, self.values[name] = self._algorithm.parameterAsSink(*arguments)
         except QgsProcessingException as cause:
             raise OutputError(f"{failure}: {cause}. {WRITE_REMEDY}") from cause
-        count = 0
         for feature in features:
-            count += 1
             if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
                 raise OutputError(f"{failure}: {sink.lastError()}. {WRITE_REMEDY}")
         sink.flushBuffer()
-        del sink  # closes the file
-        if parameters is not self._parameters and feature_count(Path(parameters[name])) != count:
-            raise OutputError(f"{failure}: the file is incomplete. {WRITE_REMEDY}")
-        return identifier
+        if style:
+            style_on_load(self._context, self.values[name], style)
 
 
 def destination_of(value: Any, context: QgsProcessingContext) -> str:

@@ -1,20 +1,15 @@
-"""What a sink's destination means, and the care that some formats need."""
+"""What a sink's destination means."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from qgis.core import QgsDataSourceUri, QgsFeature, QgsField, QgsFields, QgsVectorLayer, QgsWkbTypes
+from qgis.core import QgsDataSourceUri, QgsVectorLayer
 
 from ..core import OutputError
-from ..core.table import spreadsheet_safe
+from ..core.io.layer_names import DATABASES, WORKBOOKS
 from .layers import is_stored_at
-from .styling import CSV_HEADER
-from .tables import FIELD_TYPES
-
-SPREADSHEETS = (".csv", ".xlsx", ".ods")
-NO_EMPTY_LAYER = (".ods", ".geojsonl", ".geojsons")  # without a feature, these hold no layer at all
 
 
 def is_temporary(destination: str) -> bool:
@@ -27,9 +22,14 @@ def is_file(destination: str) -> bool:
     return not is_temporary(destination) and not (colon and len(provider) > 1 and provider.isalnum())
 
 
-def table_file(destination: str) -> str:
-    """The file, such as a GeoPackage, to which a table is to be added. Empty for other destinations."""
-    return QgsDataSourceUri(destination.removeprefix("ogr:")).database() if destination.startswith("ogr:") else ""
+def sink_file(destination: str, default_extension: str) -> str | None:
+    """The file, or the layer in a file, as core names it. None if QGIS itself must write to the destination."""
+    if is_file(destination):
+        return destination if Path(destination).suffix else f"{destination}.{default_extension}"
+    uri = QgsDataSourceUri(destination.removeprefix("ogr:"))
+    if destination.startswith("ogr:") and uri.table() and uri.database().lower().endswith((*DATABASES, *WORKBOOKS)):
+        return f"{uri.database()}|layername={uri.table()}"
+    return None
 
 
 def check_sink(destination: str, is_table: bool, inputs: Sequence[QgsVectorLayer]) -> None:
@@ -42,37 +42,3 @@ def check_sink(destination: str, is_table: bool, inputs: Sequence[QgsVectorLayer
         uri = QgsDataSourceUri(destination.removeprefix("ogr:"))
         if any(is_stored_at(layer, uri.database(), uri.table()) for layer in inputs):
             raise OutputError(f"The output '{uri.table()}' is also an input, and would be destroyed. Rename it.")
-
-
-def for_spreadsheets(
-    fields: QgsFields, features: Iterable[QgsFeature], geometry_type: object, is_csv: bool
-) -> tuple[QgsFields, Iterable[QgsFeature]]:
-    """Geometry becomes columns, or it would be lost. In CSV, text must not run as a formula."""
-    is_point = QgsWkbTypes.flatType(geometry_type) == QgsWkbTypes.Type.Point
-    places = (
-        {} if geometry_type == QgsWkbTypes.Type.NoGeometry else {"x": float, "y": float} if is_point else {"WKT": str}
-    )
-    guard = spreadsheet_safe if is_csv else lambda cell: cell
-
-    def flattened(feature: QgsFeature) -> QgsFeature:
-        geometry = feature.geometry()
-        place: list[object] = [None] * len(places)
-        if places and not geometry.isEmpty():
-            place = [geometry.asPoint().x(), geometry.asPoint().y()] if is_point else [geometry.asWkt()]
-        row = QgsFeature(columns)
-        row.setAttributes([*map(guard, feature.attributes()), *place])
-        return row
-
-    columns = QgsFields(fields)
-    for position, field in enumerate(fields):
-        clashes = field.name().casefold() in map(str.casefold, places)
-        columns.rename(position, guard(field.name()) + "_" * clashes)
-    for name, kind in places.items():
-        columns.append(QgsField(name, FIELD_TYPES[kind]))
-    return columns, map(flattened, features)
-
-
-def feature_count(path: Path) -> int | None:
-    """QGIS does not report a failure while it closes a file, so the file is read back. None if it is unreadable."""
-    layer = QgsVectorLayer(str(path) + CSV_HEADER * (path.suffix.lower() == ".csv"), "", "ogr")
-    return layer.featureCount() if layer.isValid() else 0 if path.suffix.lower() in NO_EMPTY_LAYER else None

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import chain, count
+from pathlib import Path
 
 from qgis.core import (
+    Qgis,
     QgsCategorizedSymbolRenderer,
     QgsColorRampShader,
     QgsGradientColorRamp,
     QgsGradientStop,
     QgsMapLayer,
+    QgsMessageLog,
     QgsPalettedRasterRenderer,
     QgsProcessingContext,
     QgsProcessingFeedback,
@@ -20,28 +23,43 @@ from qgis.core import (
     QgsSingleBandPseudoColorRenderer,
     QgsSymbol,
     QgsVectorLayer,
+    QgsWkbTypes,
 )
 from qgis.PyQt import sip
 from qgis.PyQt.QtGui import QColor
 
 from ..core.io.map_legend import read_legend
+from ..core.io.styles import style_fits, style_text
+from .layers import file_of
+from .translation import tr
 
-CSV_HEADER = "|option:HEADERS=YES"
+Style = Callable[[QgsMapLayer], None]
 
 
 class _Styler(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, style: Callable[[QgsMapLayer], None]) -> None:
+    def __init__(self, style: Style) -> None:
         super().__init__()
         self._style = style
 
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
-        self._style(layer)
+        apply_style(layer, self._style, feedback)
         layer.triggerRepaint()
         if layer.project():
             _number_if_taken(layer)
             _unfold_legend(layer)
+
+
+def apply_style(layer: QgsMapLayer, style: Style, feedback: QgsProcessingFeedback | None = None) -> None:
+    """The output is complete by now, and an exception would leave the dialog running for ever."""
+    try:
+        style(layer)
+    except Exception as error:
+        message = tr("'{}' was written, but could not be styled: {}").format(layer.name(), error)
+        QgsMessageLog.logMessage(message, "Thematica", Qgis.MessageLevel.Warning)
+        if feedback:
+            feedback.pushWarning(message)
 
 
 def _number_if_taken(layer: QgsMapLayer) -> None:
@@ -62,7 +80,7 @@ def _unfold_legend(layer: QgsMapLayer) -> None:
 _stylers: set[_Styler] = set()
 
 
-def style_on_load(context: QgsProcessingContext, destination: str, style: Callable[[QgsMapLayer], None]) -> None:
+def style_on_load(context: QgsProcessingContext, destination: str, style: Style) -> None:
     _stylers.difference_update([styler for styler in list(_stylers) if sip.isdeleted(styler)])
     if context.willLoadLayerOnCompletion(destination):
         styler = _Styler(style)
@@ -71,14 +89,15 @@ def style_on_load(context: QgsProcessingContext, destination: str, style: Callab
 
 
 def map_style(layer: QgsRasterLayer) -> None:
-    """A legend of just the classes that the file names."""
+    """A legend of only the classes that the file names, in the user's colours if a saved style has those classes."""
     legend, unclassified = read_legend(layer.source())
-    classes = [
-        QgsPalettedRasterRenderer.Class(code, QColor(colour), name)
-        for code, name, colour in legend.entries(unclassified)
-    ]
-    if classes:
+    entries, saved = legend.entries(unclassified), Path(file_of(layer)).with_suffix(".qml")
+    if entries:
+        classes = [QgsPalettedRasterRenderer.Class(code, QColor(colour), name) for code, name, colour in entries]
         layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, classes))
+        text = saved.read_text("utf-8", "replace") if saved.is_file() else ""
+        if style_fits(text, style_text(saved, entries), is_raster=True):
+            layer.loadNamedStyle(str(saved))
 
 
 def confidence_style(layer: QgsRasterLayer) -> None:
@@ -91,9 +110,19 @@ def confidence_style(layer: QgsRasterLayer) -> None:
     layer.setRenderer(renderer)
 
 
-def csv_style(layer: QgsVectorLayer) -> None:
-    """GDAL takes a header with class codes in it for a row, unless it is told."""
-    layer.setDataSource(layer.source() + CSV_HEADER, layer.name(), layer.providerType())
+def style_for_file(path: str, geometry_type: object, style: Style | None) -> Style:
+    """A CSV file needs open options: GDAL takes a header of class codes for a row, and x and y for plain fields."""
+    is_points = QgsWkbTypes.flatType(geometry_type) == QgsWkbTypes.Type.Point
+    options = ["HEADERS=YES", *(("X_POSSIBLE_NAMES=x", "Y_POSSIBLE_NAMES=y") if is_points else ())]
+
+    def styled(layer: QgsVectorLayer) -> None:
+        missing = "".join(f"|option:{option}" for option in options if option not in layer.source())
+        if path.lower().endswith(".csv") and layer.providerType() == "ogr" and missing:
+            layer.setDataSource(layer.source() + missing, layer.name(), "ogr")
+        if style and layer.isSpatial():
+            style(layer)
+
+    return styled
 
 
 def categorised(field: str, entries: Sequence[tuple[object, str, str]]) -> Callable[[QgsVectorLayer], None]:

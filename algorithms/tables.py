@@ -1,18 +1,35 @@
-"""Core's tables as QGIS fields and features."""
+"""Core's tables as QGIS fields and features, and the reverse."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Any
 
-from qgis.core import Qgis, QgsFeature, QgsField, QgsFields, QgsGeometry, QgsPoint
-from qgis.PyQt.QtCore import QMetaType, QVariant
+from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature, QgsField, QgsFields, QgsGeometry, QgsPoint
+from qgis.PyQt.QtCore import QByteArray, QMetaType, QVariant
 
+from ..core.feedback import Feedback, cancellable
+from ..core.io.layer_names import DATABASES
+from ..core.io.tables import write_layer
 from ..core.table import Points, Table
+from .layers import plain_value, wkt_of
 
 if Qgis.QGIS_VERSION_INT >= 33800:  # the older form prints a deprecation warning from here on
     FIELD_TYPES = {int: QMetaType.Type.LongLong, float: QMetaType.Type.Double, str: QMetaType.Type.QString}
 else:
     FIELD_TYPES = {int: QVariant.LongLong, float: QVariant.Double, str: QVariant.String}
+PYTHON_TYPES = {
+    **dict.fromkeys((QMetaType.Type.Int, QMetaType.Type.UInt, QMetaType.Type.LongLong, QMetaType.Type.ULongLong), int),
+    QMetaType.Type.Bool: bool,
+    QMetaType.Type.Double: float,
+    QMetaType.Type.QDate: date,
+    QMetaType.Type.QTime: time,
+    QMetaType.Type.QDateTime: datetime,
+    QMetaType.Type.QByteArray: bytes,
+}
 
 
 def fields_for(table: Table) -> QgsFields:
@@ -33,3 +50,30 @@ def point_features(points: Points, fields: QgsFields) -> Iterator[QgsFeature]:
     for feature, x, y in zip(features_for(points.table, fields), points.xs, points.ys):
         feature.setGeometry(QgsGeometry(QgsPoint(float(x), float(y))))
         yield feature
+
+
+def write_features(
+    fields: QgsFields,
+    features: Iterable[QgsFeature],
+    geometry_type: Any,
+    crs: QgsCoordinateReferenceSystem,
+    feedback: Feedback,
+    draft: Path,
+) -> None:
+    """Through core, so that a file is the same whether a script or an algorithm wrote it."""
+    old_key = fields.lookupField("fid") if draft.suffix.lower() in DATABASES else -1  # a database makes its own
+    kept = {position: field for position, field in enumerate(fields) if position != old_key}
+    rows, geometries = [], []
+    for feature in cancellable(features, feedback, 1):
+        values = feature.attributes()
+        rows.append([_cell(values[position]) for position in kept])
+        geometries.append(bytes(feature.geometry().asWkb()))
+    types = {field.name(): PYTHON_TYPES.get(field.type(), str) for field in kept.values()}
+    kind = int(getattr(geometry_type, "value", geometry_type))  # a Python enumeration from QGIS 3.30
+    write_layer(draft, Table(list(types), rows, types), geometries, wkt_of(crs), feedback, kind)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, (list, dict)):
+        return json.dumps(value, ensure_ascii=False, default=plain_value)
+    return bytes(value) if isinstance(value, QByteArray) else plain_value(value)

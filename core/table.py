@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,15 +18,17 @@ class Table:
 
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
-    types: Mapping[str, type] = field(default_factory=dict)  # int, float or str, for a column that may be empty
+    types: Mapping[str, type] = field(
+        default_factory=dict
+    )  # for a column that may be empty, or is not a number or text
 
     def column(self, name: str) -> list[Any]:
         position = list(self.columns).index(name)
         return [row[position] for row in self.rows]
 
-    def fields(self) -> list[tuple[str, type]]:
-        """Each column's name and type for a layer. Names are distinct in any letter case, and none is fid."""
-        fields, taken = [], {"fid"}
+    def fields(self, reserved: Iterable[str] = ("fid",)) -> list[tuple[str, type]]:
+        """Each column's name and type for a layer. Names are distinct in any letter case, and none is reserved."""
+        fields, taken = [], set(reserved)
         for position, name in enumerate(self.columns):
             kind = self.types.get(name) or _type_of({type(row[position]) for row in self.rows} - {type(None)})
             while name.casefold() in taken:
@@ -36,8 +38,8 @@ class Table:
         return fields
 
     def plain_rows(self) -> Iterator[list[Any]]:
-        """Rows of Python's own int, float and str, with None for what is undefined."""
-        kinds = [kind for _, kind in self.fields()]
+        """Rows of Python's own types, with None for what is undefined. Dates and times are ISO 8601 text."""
+        kinds = [kind if kind in (int, float, bytes) else int if kind is bool else str for _, kind in self.fields()]
         for row in self.rows:
             yield [None if is_undefined(cell) else kind(cell) for cell, kind in zip(row, kinds)]
 

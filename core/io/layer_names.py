@@ -7,6 +7,8 @@ from pathlib import Path
 
 DATABASES = (".gpkg", ".sqlite", ".db")
 WORKBOOKS = (".xlsx", ".ods")
+# The description of an output that was added beside other layers. The path of the file then means this layer.
+OUTPUT_MARK = "Thematica output"
 MAX_SHEET_NAME = 31  # Excel's limit
 
 

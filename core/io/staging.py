@@ -3,110 +3,118 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 
 from ..errors import OutputError, listed
-from .drafts import SCRATCH, Draft
+from . import containers
+from .containers import Location
+from .drafts import EARLIER, WRITE_REMEDY, Draft, remove_abandoned, scratch_file, write_errors, write_text
 from .image import PathLike
+from .sidecars import Sidecars, is_same_file
 
-WRITE_REMEDY = "Check that the folder can be written to, that the disk has room, and that no program has the file open."
-# GDAL and QGIS would take these for the new file's own statistics, overviews, mask, table or index.
-SIDECARS = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".vat.dbf", ".vat.cpg", "-wal", "-shm")
-SHAPEFILE_SIDECARS = (".prj", ".qpj", ".cpg", ".qix", ".sbn", ".sbx")
-NOT_LAYERS = (".html", ".htm", ".npz", ".qml", ".qmd", ".qgz", ".qgs", ".hdr", ".tfw", ".pdf")
+__all__ = [
+    *("Staging", "check_outputs", "staged", "transaction"),
+    *("WRITE_REMEDY", "scratch_file", "write_errors", "write_text"),
+]
+
+Move = tuple[Path, Path]
 
 
 class Staging:
-    """Each output is written in a hidden folder beside its final place, and all are moved in once all are whole."""
+    """Each output is written in a temporary folder beside its final place, and all are moved in once all are whole.
+
+    An input or output may be one layer of a file, as in "project.gpkg|layername=training".
+    """
 
     def __init__(self, inputs: Iterable[PathLike]) -> None:
-        self._inputs = [Path(path) for path in inputs]
-        self._drafts: dict[Path, Draft] = {}
+        self._inputs = [Location.of(path) for path in inputs]
+        self._drafts: dict[Location, Draft] = {}
 
     def draft(self, final: PathLike) -> Path:
         """Where to write `final`. Ask before the work starts, so that a bad path is refused at once."""
-        target = Path(os.path.realpath(final))
-        self._refuse_clash(target)
-        if target.is_dir():
-            raise OutputError(f"'{final}' is a folder. Give the name of a file.")
-        with write_errors(target):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if target.exists() and not os.access(target, os.W_OK):
-                raise PermissionError(0, "the file is read-only")
-            self._drafts[target] = Draft(target)
-        return self._drafts[target].path
+        folder = Location.of(final).file.parent
+        if all(target.file.parent != folder for target in self._drafts):
+            remove_abandoned(folder)
+        return self._reserve(final)
 
     def optional(self, final: PathLike | None) -> Path | None:
         return self.draft(final) if final else None
 
-    def _refuse_clash(self, target: Path) -> None:
-        if target in self._drafts:
+    def _reserve(self, final: PathLike) -> Path:
+        target = Location.of(final)
+        if any(target.is_same(other) for other in self._drafts):
             raise OutputError(f"Two outputs are both '{target}'. Give each its own name.")
-        if target.exists() and any(path.exists() and target.samefile(path) for path in self._inputs):
+        with write_errors(target.file):
+            if target.file.is_dir():
+                raise OutputError(f"'{final}' is a folder. Give the name of a file.")
+            self._refuse_input(target)
+            if target.file.exists() and not os.access(target.file, os.W_OK):
+                raise PermissionError(0, "the file is read-only")
+            containers.check_target(target)
+            target.file.parent.mkdir(parents=True, exist_ok=True)
+            self._drafts[target] = Draft(target.file)
+        return self._drafts[target].path
+
+    def _refuse_input(self, target: Location) -> None:
+        if any(is_same_file(target.file, each.file) and containers.overlap(target, each) for each in self._inputs):
             raise OutputError(f"The output '{target}' is also an input, and would be destroyed. Choose another name.")
 
     def _commit(self) -> None:
-        moves = [move for target, draft in self._drafts.items() for move in self._moves(draft, target)]
-        for path, uses in Counter(destination for _, destination in moves).items():
-            if uses > 1:
-                raise OutputError(f"Two outputs both need '{path}'. Give each its own name.")
-        done: list[tuple[Path, Path]] = []
+        """Moves can be undone, so they come first. Layers are then added to databases in SQL transactions."""
+        moves: list[Move] = []
+        additions: list[tuple[Location, Path]] = []
+        for target, draft in self._drafts.items():
+            self._refuse_input(target)  # a transaction may have gained inputs since the draft was made
+            planned = {final: source for source, final in moves}
+            with write_errors(target.file):
+                arriving = containers.new_file(target, draft.path, planned.get(target.file))
+                moves += self._moves(target, draft, arriving, planned)
+            if arriving != draft.path:
+                additions.append((target, draft.path))
+        done: list[Move] = []
         try:
             for source, destination in moves:
                 with write_errors(destination):
                     os.replace(source, destination)
                 done.append((source, destination))
+            containers.add_layers(additions)
         except BaseException:
             self._undo(done)
             raise
 
-    def _undo(self, done: list[tuple[Path, Path]]) -> None:
+    def _moves(self, target: Location, draft: Draft, arriving: Path | None, planned: dict[Path, Path]) -> list[Move]:
+        """Old sidecars out, the file itself in, new sidecars in: no moment pairs a file with another's sidecars."""
+        file = target.file
+        containers.merge_statistics(target, draft.path)
+        changes = Sidecars(draft.path, [each.file for each in self._drafts], planned).changes()
+        for path in (*changes.stale, *changes.new):
+            self._refuse_input(Location(path))
+        draft.earlier(file).parent.mkdir()
+        moves = [*changes.backups, *((path, draft.earlier(path)) for path in changes.stale)]
+        if arriving and file.exists() and not _linked(file, draft.earlier(file)):
+            moves.append((file, draft.earlier(file)))
+        moves += [(arriving, file)] if arriving else []
+        return [*moves, *((path, final) for final, path in changes.new.items())]
+
+    def _undo(self, done: list[Move]) -> None:
         try:
             for source, destination in reversed(done):
                 os.replace(destination, source)
             for target, draft in self._drafts.items():
-                if not target.exists() and draft.earlier(target).exists():
-                    os.replace(draft.earlier(target), target)
+                if not target.file.exists() and draft.earlier(target.file).exists():
+                    os.replace(draft.earlier(target.file), target.file)
         except OSError as cause:
             for draft in self._drafts.values():
                 draft.holds_earlier = True
-            folders = listed(str(draft.earlier(target).parent) for target, draft in self._drafts.items())
+            folders = listed(str(draft.path.with_name(EARLIER)) for draft in self._drafts.values())
             raise OutputError(f"Cannot put the earlier files back: {cause.strerror}. Look in {folders}.") from cause
-
-    def _moves(self, draft: Draft, target: Path) -> list[tuple[Path, Path]]:
-        """Old sidecars out, the file itself in, new sidecars in: no moment pairs a file with another's sidecars."""
-        new = {target.with_name(path.name): path for path in draft.sidecars()}
-        old = {*new, *(target.with_name(target.name + suffix) for suffix in SIDECARS)}
-        old |= {target.with_suffix(suffix) for suffix in SHAPEFILE_SIDECARS if target.suffix.lower() == ".shp"}
-        style = target.with_suffix(".qml")
-        if _owns_style(target, {*target.parent.iterdir(), *self._drafts} - old - {target}):
-            old.add(style)
-        else:
-            old.discard(style)
-            new.pop(style, None)
-        for path in new:
-            self._refuse_clash(path)
-        with write_errors(target):
-            draft.earlier(target).parent.mkdir()
-        moves = [(path, draft.earlier(path)) for path in sorted(old) if path.exists()]
-        if target.exists() and not _linked(target, draft.earlier(target)):
-            moves.append((target, draft.earlier(target)))
-        return [*moves, (draft.path, target), *((path, final) for final, path in new.items())]
 
     def _discard(self) -> None:
         for draft in self._drafts.values():
             draft.discard()
-
-
-def scratch_file(draft: Path, name: str) -> Path:
-    """A place for a step on the way to a draft. It is never committed."""
-    with write_errors(draft):
-        draft.with_name(SCRATCH).mkdir(exist_ok=True)
-    return draft.with_name(SCRATCH) / name
 
 
 def _linked(path: Path, link: Path) -> bool:
@@ -118,24 +126,8 @@ def _linked(path: Path, link: Path) -> bool:
     return True
 
 
-def style_mark(layer: Path) -> str:
-    return f"Written by Thematica for the {layer.suffix.lower()} file"
-
-
-def _owns_style(target: Path, other_files: Iterable[Path]) -> bool:
-    """QGIS gives name.qml to every layer called name.*, so another layer's style must be left alone."""
-    style = target.with_suffix(".qml")
-    if target.suffix.lower() in NOT_LAYERS:
-        return False
-    if style.is_file() and style_mark(target).encode() in style.read_bytes():
-        return True
-    unstyled = NOT_LAYERS if style.exists() else (*NOT_LAYERS, ".csv")  # a table takes no harm from a map's style
-    if target.suffix.lower() == ".csv" and not target.exists():  # it brings no style, and replaces no styled layer
-        return False
-    return all(path.suffix.lower() in unstyled for path in other_files if path.with_suffix(".qml") == style)
-
-
 _transaction: ContextVar[Staging | None] = ContextVar("transaction", default=None)  # each thread has its own
+Committer = Callable[[Callable[[], None]], None]
 
 
 @contextmanager
@@ -146,15 +138,18 @@ def staged(inputs: Iterable[PathLike]) -> Iterator[Staging]:
     """
     outer = _transaction.get()
     if outer:
-        outer._inputs += map(Path, inputs)
+        outer._inputs += map(Location.of, inputs)
     with nullcontext(outer) if outer else _committing(Staging(inputs)) as staging:
         yield staging
 
 
 @contextmanager
-def transaction(inputs: Iterable[PathLike]) -> Iterator[None]:
-    """The outputs of every `staged` block in this thread appear together at the end. Until then, none can be read."""
-    with _committing(Staging(inputs)) as staging:
+def transaction(inputs: Iterable[PathLike], committer: Committer | None = None) -> Iterator[None]:
+    """The outputs of every `staged` block in this thread appear together at the end. Until then, none can be read.
+
+    `committer` is given the commit to call, so that a host can close its own handles to the files first.
+    """
+    with _committing(Staging(inputs), committer) as staging:
         token = _transaction.set(staging)
         try:
             yield
@@ -163,10 +158,13 @@ def transaction(inputs: Iterable[PathLike]) -> Iterator[None]:
 
 
 @contextmanager
-def _committing(staging: Staging) -> Iterator[Staging]:
+def _committing(staging: Staging, committer: Committer | None = None) -> Iterator[Staging]:
     try:
         yield staging
-        staging._commit()
+        if committer:
+            committer(staging._commit)
+        else:
+            staging._commit()
     finally:
         staging._discard()
 
@@ -176,19 +174,6 @@ def check_outputs(outputs: Iterable[PathLike], inputs: Iterable[PathLike]) -> No
     staging = Staging(inputs)
     try:
         for output in outputs:
-            staging.draft(output)
+            staging._reserve(output)
     finally:
         staging._discard()
-
-
-@contextmanager
-def write_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as cause:
-        raise OutputError(f"Cannot write '{path.name}': {cause.strerror or cause}. {WRITE_REMEDY}") from cause
-
-
-def write_text(draft: Path, text: str) -> None:
-    with write_errors(draft):
-        draft.write_bytes(text.encode())

@@ -28,6 +28,11 @@ def style_classes(style: str) -> dict[str, str]:
     return {each.get("value", ""): each.get("label", "").casefold() for each in _elements(style, "paletteEntry")}
 
 
+def style_is_for_raster(style: str) -> bool | None:
+    """None if the style has no symbols of either kind."""
+    return True if _elements(style, "rasterrenderer") else False if _elements(style, "renderer-v2") else None
+
+
 def style_fits(style: str, new_style: str, is_raster: bool) -> bool:
     """A map's style must name exactly its classes. Another style fits only if it does not depend on the values."""
     if is_raster:

@@ -16,13 +16,15 @@ from ..feedback import Feedback
 from ..grid import Grid, Window
 from ..legend import MapCoding
 from .band_metadata import attach_info
+from .drafts import WRITE_REMEDY, close_dataset, closing_dataset, scratch_file, write_text
 from .engine import map_blocks
 from .gdal_calls import gdal_errors, open_raster
 from .image import Image
 from .layout import Layout
 from .map_legend import DIGEST_KEY, attach_legend
-from .staging import WRITE_REMEDY, scratch_file, write_text
+from .sidecars import Sidecars
 from .styles import style_text
+from .xml import element, to_text
 
 TIFF_SUFFIXES = (".tif", ".tiff", "")
 FORMAT_OPTIONS = {
@@ -82,6 +84,8 @@ def write_results(
 ) -> None:
     """Windows that `results` skips are nodata."""
     for output in outputs:
+        if output.coding:
+            write_text(output.draft.with_suffix(".qml"), style_text(output.draft, output.coding.entries()))
         if not _is_tiff(output.draft):
             _try_format(output, grid, feedback.part(0, 0))
     with ExitStack() as stack:
@@ -92,8 +96,6 @@ def write_results(
     for output in outputs:
         if not _is_tiff(output.draft):
             _convert(output, feedback.part(0.8, 1))
-        if output.coding:
-            write_text(output.draft.with_suffix(".qml"), style_text(output.draft, output.coding.entries()))
 
 
 def _is_tiff(path: Path) -> bool:
@@ -118,10 +120,12 @@ class _TiffWriter:
             self._dataset = gdal.GetDriverByName("GTiff").Create(
                 str(_tiff_path(output.draft)), grid.width, grid.height, len(output.band_names), data_type, options
             )
-            self._dataset.SetGeoTransform(grid.transform)
-            self._dataset.SetProjection(grid.crs)
-            for position in range(len(output.band_names)):
-                _describe(self._dataset.GetRasterBand(position + 1), output, position)
+            with ExitStack() as on_failure:
+                on_failure.callback(close_dataset, self._dataset)
+                self._dataset.SetGeoTransform(grid.transform)
+                self._dataset.SetProjection(grid.crs)
+                _describe_bands(self._dataset, output)
+                on_failure.pop_all()
 
     def write(self, window: Window, array: np.ndarray) -> None:
         with gdal_errors(self._failure, WRITE_REMEDY, OutputError):
@@ -135,7 +139,12 @@ class _TiffWriter:
             try:
                 self._dataset.FlushCache()
             finally:
-                self._dataset = None
+                close_dataset(self._dataset)
+
+
+def _describe_bands(dataset: gdal.Dataset, output: RasterOutput) -> None:
+    for position in range(len(output.band_names)):
+        _describe(dataset.GetRasterBand(position + 1), output, position)
 
 
 def _describe(band: gdal.Band, output: RasterOutput, position: int) -> None:
@@ -164,8 +173,10 @@ def _try_format(output: RasterOutput, grid: Grid, feedback: Feedback) -> None:
     with closing(_TiffWriter(output, grid.cut(window), (32, 32))) as writer:
         writer.write(window, output.coding.values()[(values * 2).astype(int)] if output.coding else values * 100)
     _convert(output, feedback, verify=True)
-    for path in filter(Path.is_file, output.draft.parent.iterdir()):
-        path.unlink()
+    Sidecars(output.draft).changes()  # refuses a sidecar that another dataset owns
+    for path in output.draft.parent.iterdir():
+        if path.is_file() and path.suffix != ".qml":
+            path.unlink()
 
 
 def _convert(output: RasterOutput, feedback: Feedback, verify: bool = False) -> None:
@@ -174,15 +185,32 @@ def _convert(output: RasterOutput, feedback: Feedback, verify: bool = False) -> 
     def report(fraction: float, *_: object) -> bool:
         return feedback.try_progress(fraction)
 
+    options = FORMAT_OPTIONS.get(suffix, "")
+    if suffix == ".bil" and Sidecars(output.draft).header_is_taken():
+        options = "-of ENVI -co INTERLEAVE=BIL"  # the same pixels, with a header that can take another name
     try:
         with gdal_errors(f"Cannot write '{output.draft.name}'", f"Use .tif. {WRITE_REMEDY}", OutputError):
-            gdal.Translate(str(output.draft), str(source), options=FORMAT_OPTIONS.get(suffix, ""), callback=report)
+            with closing_dataset(open_raster(str(source))) as dataset:
+                close_dataset(gdal.Translate(str(output.draft), dataset, options=options, callback=report))
+                if suffix == ".gpkg":
+                    _keep_band_metadata(dataset, output.draft)
             if verify and _contents(source) != _contents(output.draft):
                 raise RuntimeError("this format cannot hold the result exactly")
     finally:
         feedback.check()
 
 
+def _keep_band_metadata(dataset: gdal.Dataset, draft: Path) -> None:
+    """A GeoPackage has no place for band names or categories, and before GDAL 3.7 none for a band's metadata."""
+    bands = []
+    for number in range(1, dataset.RasterCount + 1):
+        band = dataset.GetRasterBand(number)
+        items = element("Metadata", *(element("MDI", value, key=key) for key, value in band.GetMetadata().items()))
+        names = element("CategoryNames", *(element("Category", name) for name in band.GetCategoryNames() or ()))
+        bands.append(element("PAMRasterBand", element("Description", band.GetDescription()), items, names, band=number))
+    write_text(Path(f"{draft}.aux.xml"), to_text(element("PAMDataset", *bands)))
+
+
 def _contents(path: Path) -> tuple[bytes, str]:
-    dataset = open_raster(str(path))
-    return dataset.ReadAsArray().astype(np.float64).tobytes(), str(dataset.GetRasterBand(1).GetNoDataValue())
+    with closing_dataset(open_raster(str(path))) as dataset:
+        return dataset.ReadAsArray().astype(np.float64).tobytes(), str(dataset.GetRasterBand(1).GetNoDataValue())

@@ -5,6 +5,7 @@ import pytest
 from osgeo import gdal, ogr
 from qgis.core import QgsProcessingException, QgsProject
 from support.files import point, read, read_rows, write_raster, write_vector
+from support.locks import windows_locks  # noqa: F401
 from support.recipes import Workbench
 
 

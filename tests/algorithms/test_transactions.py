@@ -8,6 +8,7 @@ import pytest
 from qgis.core import QgsProcessingContext, QgsProcessingException, QgsProject, QgsVectorLayer
 from support.disk import Disk
 from support.files import read_rows, snapshot
+from support.locks import windows_locks  # noqa: F401
 from support.qgis_host import Log
 from support.recipes import Workbench, definition, outputs
 
@@ -69,7 +70,7 @@ def test_cancelling_leaves_the_tables_of_a_geopackage(run, bench, tmp_path, monk
 
 
 def test_a_table_that_cannot_be_written_in_place_leaves_the_files(run, bench, tmp_path):
-    files = {"OUTPUT": tmp_path / "t.gpkg", "VALIDATION": table_in(tmp_path / "absent" / "v.gpkg", "v")}
+    files = {"OUTPUT": tmp_path / "t.gpkg", "VALIDATION": table_in(tmp_path / "absent" / "v.gdb", "v")}
     with pytest.raises(QgsProcessingException, match="Cannot write"):
         run("splitsamples", **bench.inputs("splitsamples"), **files)
     assert not snapshot(tmp_path)
@@ -107,12 +108,6 @@ def test_a_table_and_its_namesake_map_leave_each_others_style(run, bench, scene,
     core.classify(*scene.arguments, tmp_path / "m.tif")
     assert (tmp_path / "t.qml").read_text() == "made by hand"
     assert "forest" in (tmp_path / "m.qml").read_text()
-
-
-def test_two_outputs_cannot_share_a_sidecar(scene, tmp_path):
-    with pytest.raises(core.OutputError, match=r"both need .*a\.hdr"):
-        core.classify(*scene.arguments, tmp_path / "out" / "a.dat", confidence=tmp_path / "out" / "a.bsq")
-    assert not snapshot(tmp_path / "out")
 
 
 def test_two_runs_at_once_in_one_qgis(run, bench, tmp_path, monkeypatch):

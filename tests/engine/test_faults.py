@@ -15,6 +15,7 @@ import pytest
 from support import oracles
 from support.feedback import Recorder
 from support.files import read
+from support.locks import windows_locks  # noqa: F401
 from support.scenes import ROOT, small_training
 
 from thematica import core

@@ -9,6 +9,7 @@ from support import oracles
 from support.disk import Disk
 from support.feedback import Recorder
 from support.files import read, snapshot, write_raster
+from support.locks import windows_locks  # noqa: F401
 from support.scenes import NAMES, small_pixels, small_training
 
 from thematica import core
@@ -72,14 +73,6 @@ def test_an_output_never_replaces_an_input(scene, tmp_path):
         core.apply_model(scene.image, model, tmp_path / "map.tif", report=model)
     with pytest.raises(core.OutputError, match="Two outputs"):
         core.classify(*scene.arguments, tmp_path / "map.tif", confidence=tmp_path / "map.tif")
-    assert snapshot(tmp_path) == before
-
-
-def test_a_sidecar_never_replaces_an_inputs(scene, tmp_path):
-    gdal.Translate(str(tmp_path / "scene.bil"), scene.image, format="ENVI")
-    before = snapshot(tmp_path)
-    with pytest.raises(core.OutputError, match=r"scene\.hdr.*also an input"):
-        core.classify(tmp_path / "scene.bil", scene.training, "class", tmp_path / "scene.dat")
     assert snapshot(tmp_path) == before
 
 

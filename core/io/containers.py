@@ -1,0 +1,361 @@
+"""Files that hold several layers. An output replaces only its own layer of such a file."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from osgeo import gdal, ogr
+
+from ..errors import OutputError, listed
+from .drafts import WRITE_REMEDY, close_dataset, closing_dataset, scratch_file, write_text
+from .gdal_calls import gdal_errors, ignored_gdal_errors
+from .image import PathLike
+from .layer_names import DATABASES, OUTPUT_MARK, WORKBOOKS, output_names, own_layer
+from .styles import style_fits
+from .workbooks import copy_with_sheet
+from .xml import Node, element, to_text
+
+SQLITE_DRIVERS = ["GPKG", "SQLite"]
+# GDAL cannot replace one layer of these.
+VECTOR_COLLECTIONS = (".kml", ".kmz", ".gml", ".gpx")
+ARRAY_COLLECTIONS = (".nc", ".nc4", ".h5", ".hdf5")
+# The tables that describe a GeoPackage's rasters, parents first, and the column of each that names the raster.
+RASTER_TABLES = {
+    "gpkg_contents": "table_name",
+    "gpkg_tile_matrix_set": "table_name",
+    "gpkg_tile_matrix": "table_name",
+    "gpkg_2d_gridded_coverage_ancillary": "tile_matrix_set_name",
+    "gpkg_2d_gridded_tile_ancillary": "tpudt_name",
+    "gpkg_extensions": "table_name",
+    "gpkg_metadata_reference": "table_name",
+}
+TILE_COLUMNS = (
+    "id INTEGER PRIMARY KEY AUTOINCREMENT, zoom_level INTEGER NOT NULL, tile_column INTEGER NOT NULL, "
+    "tile_row INTEGER NOT NULL, tile_data BLOB NOT NULL, UNIQUE (zoom_level, tile_column, tile_row)"
+)
+
+
+class Location(NamedTuple):
+    """A file, or one layer of it."""
+
+    file: Path
+    layer: str = ""
+
+    @classmethod
+    def of(cls, path: PathLike) -> Location:
+        file, _, layer = os.fspath(path).partition("|layername=")
+        return cls(Path(os.path.realpath(file)), layer)
+
+    def __str__(self) -> str:
+        return f"{self.file}|layername={self.layer}" if self.layer else str(self.file)
+
+    def is_same(self, other: Location) -> bool:
+        names = {(each.layer or each.file.stem).casefold() for each in (self, other)}
+        return self.file == other.file and len(names) == 1
+
+
+class Layers(NamedTuple):
+    vectors: Sequence[str] = ()  # tables included
+    rasters: Sequence[str] = ()
+
+    def name_for(self, target: Location, is_raster: bool) -> str:
+        """The layer that an output writes. A raster never replaces a vector layer, nor the reverse."""
+        same, other = (self.rasters, self.vectors) if is_raster else (self.vectors, self.rasters)
+        names = [target.layer] if target.layer else [own_layer(target.file, same), *output_names(target.file)]
+        for name in filter(None, names):
+            if name.casefold() not in map(str.casefold, other):
+                return name
+        raise OutputError(f"'{target.file.name}' has another kind of layer called '{names[-1]}'. Choose another name.")
+
+
+def is_database(file: Path) -> bool:
+    with ignored_gdal_errors():
+        return file.is_file() and gdal.IdentifyDriverEx(str(file), gdal.OF_VECTOR, SQLITE_DRIVERS) is not None
+    return False
+
+
+def layers_in(file: Path) -> Layers:
+    """Of a database or workbook. Any other file has none."""
+    if is_database(file):
+        with _database_errors(file):
+            return _layers(_open_database(file))
+    return Layers(_vector_layers(file) if file.suffix.lower() in WORKBOOKS else ())
+
+
+def source_of(target: Location, is_raster: bool) -> str:
+    """The name by which QGIS opens a written output. Empty if the path of the file is enough."""
+    layers = layers_in(target.file)
+    if len(layers.rasters if is_raster else [*layers.vectors, *layers.rasters]) < 2 and not target.layer:
+        return ""
+    name = layers.name_for(target, is_raster)
+    return f"GPKG:{target.file}:{name}" if is_raster else str(Location(target.file, name))
+
+
+def overlap(target: Location, source: Location) -> bool:
+    """Whether writing `target` would change what `source`, in the same file, reads."""
+    layers = layers_in(target.file)
+    names = [*layers.vectors, *layers.rasters]
+    if not names or not (target.layer or (source.layer and len(names) > 1)):
+        return True
+    read = [source.layer] if source.layer else [own_layer(source.file, each) or each[0] for each in layers if each]
+    written = [target.layer] if target.layer else output_names(target.file)
+    return not set(map(str.casefold, read)).isdisjoint(map(str.casefold, written))
+
+
+def check_target(target: Location) -> None:
+    """Refuse a file whose other layers could not be kept."""
+    file, suffix = target.file, target.file.suffix.lower()
+    if target.layer and suffix not in (*DATABASES, *WORKBOOKS):
+        raise OutputError(f"A layer cannot be added to '{file.name}'. Use a GeoPackage, or give only a file name.")
+    others: Sequence[str] = ()
+    if suffix in VECTOR_COLLECTIONS:
+        names = _vector_layers(file, keep_empty=False)
+        others = names if len(names) > 1 else ()
+    elif suffix in ARRAY_COLLECTIONS:
+        others = [name for name in _variables(file) if not re.fullmatch(r"Band\d+", name)]
+    else:
+        layers_in(file)  # fails for a damaged or locked database
+    if others:
+        raise OutputError(
+            f"'{file.name}' holds {listed(others)}, and this format cannot keep them when an output is added. "
+            "Choose another file name."
+        )
+
+
+def _vector_layers(file: Path, keep_empty: bool = True) -> list[str]:
+    with ignored_gdal_errors():
+        dataset = gdal.OpenEx(str(file), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
+        return [layer.GetName() for layer in _each_layer(dataset) if keep_empty or layer.GetFeatureCount()]
+    return []
+
+
+def _each_layer(dataset: gdal.Dataset) -> list[ogr.Layer]:
+    return [dataset.GetLayer(position) for position in range(dataset.GetLayerCount())]
+
+
+def _variables(file: Path) -> list[str]:
+    """The groups and data variables of a NetCDF or HDF5 file, without its coordinates."""
+    with ignored_gdal_errors():
+        dataset = gdal.OpenEx(str(file), gdal.OF_MULTIDIM_RASTER | gdal.OF_VERBOSE_ERROR)
+        root = dataset.GetRootGroup()
+        axes = {each.GetName() for each in root.GetDimensions()}
+        arrays = [name for name in root.GetMDArrayNames() or () if root.OpenMDArray(name).GetDimensionCount()]
+        return [*(root.GetGroupNames() or ()), *(name for name in arrays if name not in axes)]
+    return []
+
+
+def new_file(target: Location, draft: Path, planned: Path | None) -> Path | None:
+    """The file to move into place: the draft, a workbook with the draft as one sheet, or an empty database.
+
+    None if the output joins an existing database, or the file `planned` for an earlier output of the run.
+    """
+    if is_database(target.file):
+        return None
+    current, result = planned or target.file, planned or scratch_file(draft, f"new{draft.suffix}")
+    sheets = layers_in(current)
+    if draft.suffix.lower() in WORKBOOKS and (target.layer or sheets.vectors):
+        name = sheets.name_for(target, is_raster=False)
+        copy_with_sheet(current if sheets.vectors else None, draft, name, result)
+        if not {*sheets.vectors, name} <= set(layers_in(result).vectors):
+            raise OutputError(f"Cannot add a sheet to '{target.file.name}'. Choose another file name.")
+    elif not target.layer:
+        result = draft
+    elif not planned:
+        with _database_errors(draft):
+            _open_database(draft).GetDriver().Create(str(result), 0, 0, 0, gdal.GDT_Unknown)
+    return None if planned else result
+
+
+def merge_statistics(target: Location, draft: Path) -> None:
+    """A GeoPackage's rasters share one .aux.xml file. Add the other rasters' entries to the draft's."""
+    if not (is_database(draft) and layers_in(draft).rasters):
+        return
+    layers, sidecar = layers_in(target.file), Path(f"{draft}.aux.xml")
+    name, new, old = layers.name_for(target, True), _pam_entries(sidecar), _pam_entries(Path(f"{target.file}.aux.xml"))
+    named = {each[2][2][1]: each for each in old if each[1] == "Subdataset"}
+    unnamed = [each for each in old if each[1] != "Subdataset"]
+    if len(layers.rasters) == 1 and unnamed:  # from now on, GDAL looks for them under the raster's name
+        named[layers.rasters[0]] = element("Subdataset", element("PAMDataset", *unnamed), name=layers.rasters[0])
+    named.pop(name, None)
+    own = [element("Subdataset", element("PAMDataset", *new), name=name)] if new else []
+    entries = [*(() if set(layers.rasters) - {name} else new), *own, *named.values()]
+    if entries:
+        write_text(sidecar, to_text(element("PAMDataset", *entries)))
+
+
+def _pam_entries(sidecar: Path) -> list[Node]:
+    with ignored_gdal_errors():
+        root = gdal.ParseXMLString(sidecar.read_text("utf-8", "replace")) if sidecar.exists() else []
+        return root[2:] if root[1:2] == ["PAMDataset"] else []
+    return []
+
+
+def add_layers(additions: Sequence[tuple[Location, Path]]) -> None:
+    """Copy each draft into its database. Other programs may have that open, so the file itself is never replaced."""
+    additions = [(target, draft) for target, draft in additions if target.file.suffix.lower() not in WORKBOOKS]
+    with ExitStack() as stack:
+        files = dict.fromkeys(target.file for target, _ in additions)
+        databases = {file: stack.enter_context(_sql_transaction(file)) for file in files}
+        for target, draft in additions:
+            with _database_errors(target.file):
+                _add_layer(databases[target.file], target, draft)
+
+
+@contextmanager
+def _sql_transaction(file: Path) -> Iterator[gdal.Dataset]:
+    with _database_errors(file):
+        database = _open_database(file)
+        _sql(database, "PRAGMA secure_delete = ON")  # a replaced layer may have held field sites
+        database.StartTransaction()
+    try:
+        yield database
+        with _database_errors(file):
+            if database.CommitTransaction():
+                raise RuntimeError("the changes could not be saved")
+    except BaseException:
+        with ignored_gdal_errors():
+            database.RollbackTransaction()
+        raise
+    finally:
+        with ignored_gdal_errors():
+            close_dataset(database)
+
+
+def _add_layer(database: gdal.Dataset, target: Location, draft: Path) -> None:
+    written = layers_in(draft)
+    if not any(written) or (written.rasters and database.GetDriver().ShortName != "GPKG"):
+        raise OutputError(f"This output cannot be added to the database '{target.file.name}'. Choose another name.")
+    layers = _layers(database)
+    name = layers.name_for(target, bool(written.rasters))
+    is_ambiguous = set(layers.rasters if written.rasters else layers.vectors) - {name} and not target.layer
+    with closing_dataset(_open_database(draft)) as source:
+        if written.rasters:
+            _copy_raster(database, name, source, written.rasters[0])
+        else:
+            _copy_vector(database, name, source.GetLayer(0))
+            _unset_default_styles(database, name)
+        if is_ambiguous and database.GetDriver().ShortName == "GPKG":
+            _sql(database, f"UPDATE gpkg_contents SET description = '{OUTPUT_MARK}' WHERE table_name = {_text(name)}")
+
+
+def _copy_vector(database: gdal.Dataset, name: str, source: ogr.Layer) -> None:
+    options = ["OVERWRITE=YES", *(["LAUNDER=NO"] if database.GetDriver().ShortName == "SQLite" else [])]
+    layer = database.CreateLayer(name, source.GetSpatialRef(), source.GetGeomType(), options)
+    layer.CreateFields(source.schema)
+    definition = layer.GetLayerDefn()
+    for original in source:
+        feature = ogr.Feature(definition)
+        feature.SetFrom(original)
+        layer.CreateFeature(feature)
+    layer.SyncToDisk()
+
+
+def _unset_default_styles(database: gdal.Dataset, name: str) -> None:
+    """A style that QGIS saved for the earlier layer stays in the file, but no longer loads by default."""
+    if "layer_styles" in _tables(database, "main"):
+        chosen = f"f_table_name = {_text(name)} AND useAsDefault"
+        for key, style in _sql(database, f"SELECT id + 0, styleQML FROM layer_styles WHERE {chosen}"):
+            if not style_fits(style or "", "", is_raster=False):
+                _sql(database, f"UPDATE layer_styles SET useAsDefault = 0 WHERE id = {key}")
+
+
+def _copy_raster(database: gdal.Dataset, name: str, source: gdal.Dataset, source_name: str) -> None:
+    """In SQL, because GDAL can neither replace a GeoPackage's raster nor add one inside a transaction."""
+    _sql(database, f"ATTACH DATABASE {_text(source.GetDescription())} AS draft")
+    present, needed = _tables(database, "main"), _tables(database, "draft")
+    _delete_raster(database, name, present)
+    for table in (*RASTER_TABLES, "gpkg_metadata"):
+        if table in needed and table not in present:
+            _sql(database, needed[table])
+    _sql(database, f"CREATE TABLE main.{_quoted(name)} ({TILE_COLUMNS})")
+    _sql(database, f"INSERT INTO main.{_quoted(name)} SELECT * FROM draft.{_quoted(source_name)}")
+    changed = {"srs_id": str(_srs_id(database, source)), "identifier": _text(name)}
+    if "gpkg_metadata" in needed:
+        ((last,),) = _sql(database, "SELECT coalesce(max(id), 0) FROM main.gpkg_metadata")
+        _copy_rows(database, "gpkg_metadata", {"id": f"id + {last}"}, "1")
+        changed["md_file_id"] = f"md_file_id + {last}"
+    for table, key in RASTER_TABLES.items():
+        if table in needed:
+            _copy_rows(database, table, {**changed, "id": "NULL", key: _text(name)}, f"{key} = {_text(source_name)}")
+    if "gpkg_extensions" in needed:
+        _copy_rows(
+            database,
+            "gpkg_extensions",
+            {},
+            f"table_name NOT IN (SELECT table_name FROM main.gpkg_extensions) AND table_name <> {_text(source_name)}",
+        )
+
+
+def _delete_raster(database: gdal.Dataset, name: str, tables: dict[str, str]) -> None:
+    if "gpkg_metadata_reference" in tables:
+        used = "SELECT md_file_id FROM main.gpkg_metadata_reference WHERE table_name"
+        own = f"id IN ({used} IS {_text(name)}) AND id NOT IN ({used} IS NOT {_text(name)})"
+        _sql(database, f"DELETE FROM main.gpkg_metadata WHERE {own}")
+    for table, key in reversed(RASTER_TABLES.items()):
+        if table in tables:
+            _sql(database, f"DELETE FROM main.{table} WHERE {key} = {_text(name)}")
+    _sql(database, f"DROP TABLE IF EXISTS main.{_quoted(name)}")
+
+
+def _copy_rows(database: gdal.Dataset, table: str, changed: dict[str, str], condition: str) -> None:
+    columns = [row[0] for row in _sql(database, f"SELECT name FROM pragma_table_info('{table}', 'draft')")]
+    values = ", ".join(changed.get(column, column) for column in columns)
+    _sql(
+        database,
+        f"INSERT INTO main.{table} ({', '.join(columns)}) SELECT {values} FROM draft.{table} WHERE {condition}",
+    )
+
+
+def _srs_id(database: gdal.Dataset, source: gdal.Dataset) -> int:
+    """GDAL finds or registers a CRS only for a new layer, so one is made and deleted again."""
+    name = "thematica_crs_probe"
+    database.CreateLayer(name, source.GetSpatialRef(), ogr.wkbPoint, ["SPATIAL_INDEX=NO"]).SyncToDisk()
+    ((key,),) = _sql(database, f"SELECT srs_id + 0 FROM main.gpkg_contents WHERE table_name = '{name}'")
+    database.DeleteLayer(name)
+    return key
+
+
+def _database_errors(file: Path) -> AbstractContextManager[None]:
+    return gdal_errors(f"Cannot write to '{file.name}'", WRITE_REMEDY, OutputError)
+
+
+def _open_database(file: Path) -> gdal.Dataset:
+    """For update, since GDAL opens an empty database in no other way."""
+    flags = gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_UPDATE | gdal.OF_VERBOSE_ERROR
+    return gdal.OpenEx(str(file), flags, SQLITE_DRIVERS)
+
+
+def _layers(database: gdal.Dataset) -> Layers:
+    query = "SELECT table_name FROM gpkg_contents WHERE data_type IN ('tiles', '2d-gridded-coverage')"
+    rasters = _sql(database, query) if database.GetDriver().ShortName == "GPKG" else []
+    return Layers([layer.GetName() for layer in _each_layer(database)], [row[0] for row in rasters])
+
+
+def _tables(database: gdal.Dataset, schema: str) -> dict[str, str]:
+    """The statement that created each table."""
+    return {
+        row[0]: row[1] for row in _sql(database, f"SELECT name, sql FROM {schema}.sqlite_master WHERE type = 'table'")
+    }
+
+
+def _sql(database: gdal.Dataset, statement: str) -> list[list[Any]]:
+    result = database.ExecuteSQL(statement)
+    if result is None:
+        return []
+    try:
+        return [[row.GetField(position) for position in range(row.GetFieldCount())] for row in result]
+    finally:
+        database.ReleaseResultSet(result)
+
+
+def _text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
