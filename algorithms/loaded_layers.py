@@ -18,7 +18,7 @@ from qgis.core import (
     QgsProviderRegistry,
     QgsRasterLayer,
 )
-from qgis.PyQt.QtCore import QObject, Qt, QThread, pyqtSignal, pyqtSlot
+from qgis.PyQt.QtCore import QCoreApplication, QEvent, QObject, Qt, QThread, pyqtSignal, pyqtSlot
 
 from ..core import InputError, OutputError
 from ..core.io.containers import Location, is_database, layers_in
@@ -54,6 +54,10 @@ def commit_and_refresh(
 ) -> list[Location]:
     """Returns the outputs that a layer of the project now shows."""
     project = _project(context)
+    is_project_thread = project.thread() == QThread.currentThread()
+    if is_project_thread and any(not each.is_raster and each.target.file.exists() for each in outputs):
+        # A deleted vector layer keeps its file open until the event loop runs, which in a script may be never.
+        QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
     def with_project_layers_closed() -> list[Location]:
         readers = _readers(project.mapLayers().values(), outputs)
@@ -65,7 +69,7 @@ def commit_and_refresh(
 
     with _closed(_readers(context.temporaryLayerStore().mapLayers().values(), outputs)):
         if _readers(project.mapLayers().values(), outputs):
-            if project.thread() == QThread.currentThread():
+            if is_project_thread:
                 return with_project_layers_closed()
             call = _QueuedCall(with_project_layers_closed, project.thread())
             wait([call.future], PROJECT_THREAD_SECONDS)
@@ -152,6 +156,8 @@ def _closed_layer(reader: _Reader) -> Iterator[None]:
     layer = reader.layer
     source, crs, style = layer.source(), layer.crs(), QgsMapLayerStyle()
     style.readFromLayer(layer)
+    if layer.isValid():
+        layer.dataProvider().reloadData()  # closes the handles that QGIS keeps in a pool
     _set_source(layer, "")
     try:
         yield

@@ -38,6 +38,12 @@ LAYER_OPTIONS = {
     "FlatGeobuf": ["SPATIAL_INDEX=NO"],  # the index reorders features, and has no place for one without geometry
     "SQLite": ["LAUNDER=NO"],
 }
+# A format gives these names its own meaning. A field with such a name gets a trailing underscore.
+KML_FIELDS = "id timestamp begin end altitudemode tessellate extrude visibility draworder icon snippet heading model"
+RESERVED_FIELDS = {
+    **dict.fromkeys(DATABASES, ("fid", "geom", "ogc_fid", "geometry")),
+    **dict.fromkeys((".kml", ".kmz"), tuple(KML_FIELDS.split())),
+}
 IN_DEGREES = ("LIBKML", "KML", "GeoJSONSeq", "GPX")
 NO_EMPTY_LAYER = (".ods", ".geojsonl", ".geojsons")  # without a feature, these hold no layer at all
 SHAPEFILE_TEXT_BYTES = 254
@@ -94,7 +100,10 @@ def _write_spreadsheet(
     draft: Path, table: Table, added: dict[str, type], places: Iterable[Any], crs: str, feedback: Feedback | None
 ) -> None:
     """Geometry becomes columns, and the CRS goes in a .prj file."""
-    fields = {**added, **dict(table.fields(reserved=("x", "y", "wkt")))}
+    if draft.suffix.lower() in WORKBOOKS and "WKT" in added:
+        # GDAL recognises the header only if the row below it has a number.
+        added, places = {**added, "row": int}, ([*place, number] for number, place in enumerate(places, 1))
+    fields = {**added, **dict(table.fields(reserved=("x", "y", "wkt", *added)))}
     rows = [[*place, *row] for place, row in zip(places, table.rows)]
     write_csv(draft, Table(list(fields), rows, fields), feedback)
     if crs:
@@ -163,8 +172,7 @@ def _stored_crs(
 def _create_fields(layer: ogr.Layer, draft: Path, table: Table) -> None:
     suffix = draft.suffix.lower()
     types = {**FIELD_TYPES, **{kind: RICH_FIELD_TYPES[kind] for kind in RICH_TYPES.get(suffix, ())}}
-    reserved = ("fid", "geom", "ogc_fid", "geometry") if suffix in DATABASES else ()
-    for position, (name, kind) in enumerate(table.fields(reserved)):
+    for position, (name, kind) in enumerate(table.fields(RESERVED_FIELDS.get(suffix, ()))):
         cells = (row[position] for row in table.rows) if suffix == ".shp" and kind is str else ()
         if any(len(str(cell).encode()) > SHAPEFILE_TEXT_BYTES for cell in cells):
             raise OutputError(

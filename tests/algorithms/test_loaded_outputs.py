@@ -227,7 +227,7 @@ def test_a_style_that_fails_does_not_stop_the_run(run, scene, tmp_path, monkeypa
 
 
 def test_the_provider_names_its_formats_for_every_version_of_qgis(qgis_app):
-    provider = qgis_app.plugin.provider
+    provider = QgsApplication.processingRegistry().providerById("thematica")
     formats = provider.supportedOutputRasterLayerFormatAndExtensions()
     assert formats[0] == (provider.defaultRasterFileFormat(), provider.defaultRasterFileExtension()) == ("GTiff", "tif")
     assert [extension for _, extension in formats] == provider.supportedOutputRasterLayerExtensions()

@@ -29,13 +29,14 @@ def read_with_gdal(path, crs):
     """Each feature's fields, by their names in lower case, and its geometry in `crs`."""
     options = ["X_POSSIBLE_NAMES=x", "Y_POSSIBLE_NAMES=y"] if path.suffix == ".csv" else []
     dataset, found = gdal.OpenEx(str(path), gdal.OF_VECTOR, open_options=options), []
-    for feature in dataset.GetLayer():
+    for feature in list(dataset.GetLayer()):
         row, geometry = {name.lower(): value for name, value in feature.items().items()}, feature.geometry()
         if path.suffix in (".xlsx", ".ods") and (row.get("x") or row.get("wkt")):
             geometry = ogr.CreateGeometryFromWkt(row.get("wkt") or f"POINT ({row['x']} {row['y']})")
             assert osr.SpatialReference(path.with_suffix(".prj").read_text()).IsSame(crs)
         elif geometry:
             geometry = geometry.Clone()
+            geometry.AssignSpatialReference(dataset.GetLayer().GetSpatialRef())
             geometry.TransformTo(crs)
         found.append((row, geometry))
     return found
@@ -50,6 +51,7 @@ def test_points_keep_their_fields_and_places(tmp_path, suffix, crs):
     assert len(found) == 2
     for (row, geometry), expected, x, y in zip(found, ROWS, XS, YS):
         assert geometry.GetPoint_2D() == pytest.approx((x, y), abs=0.02, rel=0)
+        row["id"] = row["id_" if suffix == "kml" else "id"]
         assert [type(cell)(row[name]) for name, cell in zip(COLUMNS, expected[:-1])] == expected[:-1]
         assert not row.get("reference")
 
