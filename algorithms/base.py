@@ -21,6 +21,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from ..core.errors import ThematicaError
 from ..core.feedback import Feedback, running
+from ..core.io.credentials import without_secrets
 from .inputs import Inputs
 from .results import Results
 from .translation import tr
@@ -115,8 +116,8 @@ class Algorithm(QgsProcessingAlgorithm):
         acceptable, message = super().checkParameterValues(parameters, context)
         try:
             if not acceptable:
-                inputs.check_ranges()
-                return False, message
+                inputs.explain_refusal()
+                return False, without_secrets(message)
             self.check(inputs)
         except ThematicaError as error:
             return False, _as_plain_text(str(error))
