@@ -1,6 +1,7 @@
 """Against a real Dask cluster of separate processes, on loopback."""
 
 import contextlib
+import gc
 import re
 import shutil
 import socket
@@ -40,6 +41,7 @@ def test_the_same_map_through_processing(dask, job, run, tmp_path, monkeypatch):
     mask = write_vector(tmp_path / "mask.gpkg", [box(0, 0, 360, 100)])
     outputs = {"OUTPUT": tmp_path / "map.tif", "PROBABILITIES": tmp_path / "p.tif"}
     run("applymodel", INPUT="large.tif", MODEL=job[1], MASK=mask, SCHEDULER=dask.address, **outputs)
+    gc.collect()  # QGIS writes large.tif.aux.xml to the current folder when it closes the layer
     assert "on 2 Dask workers" in run.log.text
     assert np.array_equal(read("map.tif")[:100], read("local.tif")[:100])
     assert np.array_equal(read("p.tif")[:, :100], read("local_p.tif")[:, :100])
@@ -76,6 +78,34 @@ def test_a_file_that_workers_cannot_see(dask, job, tmp_path):
     image = write_raster("/vsimem/private.tif", small_pixels())
     with pytest.raises(core.InputError, match="same path"):
         core.apply_model(image, job[1], tmp_path / "map.tif", scheduler=dask.address)
+
+
+def test_a_download_that_takes_longer_than_a_poll(dask, job, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "POLL_SECONDS", 0.0005)  # shorter than any download
+    core.apply_model(*job, tmp_path / "map.tif", scores=tmp_path / "p.tif", scheduler=dask.address)
+    assert np.array_equal(read(tmp_path / "p.tif"), read(tmp_path / "local_p.tif"))
+
+
+@pytest.mark.parametrize("joins_later", [False, True])
+def test_a_worker_of_another_version_is_refused(job, tmp_path, joins_later):
+    pytest.importorskip("distributed", reason="Dask is not installed")
+    other = tmp_path / "other" / "thematica"
+    other.mkdir(parents=True)
+    (other / "core").symlink_to(ROOT / "core")
+    shutil.copy(ROOT / "__init__.py", other)
+    (other / "metadata.txt").write_text("[general]\nversion=0.0.7\n")
+    with local_cluster(tmp_path, workers=0) as running:
+
+        def join_when_waiting(message):
+            if "Waiting" in message:
+                running.add_workers(1, other.parent)
+
+        if not joins_later:
+            running.add_workers(1, other.parent)
+        feedback = core.Feedback(on_info=join_when_waiting)
+        with pytest.raises(core.InputError, match=r"worker .*has Thematica 0\.0\.7\. Install version"):
+            core.apply_model(*job, tmp_path / "map.tif", scheduler=running.address, feedback=feedback)
+    assert not (tmp_path / "map.tif").exists()
 
 
 def test_a_worker_killed_in_mid_run(dask, job, tmp_path):

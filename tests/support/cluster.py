@@ -17,7 +17,7 @@ def local_cluster(folder, workers):
     card = str(folder / "scheduler.json")
     with ExitStack() as stack:
 
-        def start(*words):
+        def start(*words, home=folder):
             words = [
                 sys.executable,
                 "-m",
@@ -28,19 +28,22 @@ def local_cluster(folder, workers):
                 f"--scheduler-file={card}",
             ]
             words += ["--dashboard-address=127.0.0.1:0"]
-            environment = {**os.environ, "PYTHONPATH": str(folder)}
-            process = stack.enter_context(
-                subprocess.Popen(words, env=environment, cwd=folder, stderr=subprocess.DEVNULL)
-            )
+            environment = {**os.environ, "PYTHONPATH": str(home)}
+            process = stack.enter_context(subprocess.Popen(words, env=environment, cwd=home, stderr=subprocess.DEVNULL))
             stack.callback(process.kill)
             return process
 
-        scheduler = start("scheduler", "--port=0")
-        processes = [
-            start("worker", "--nthreads=1", "--no-nanny", f"--local-directory={folder}") for _ in range(workers)
-        ]
-        with Client(scheduler_file=card, set_as_default=False) as client:
-            client.wait_for_workers(workers, timeout=120)
-        yield SimpleNamespace(
-            address=json.loads(Path(card).read_text())["address"], scheduler=scheduler, workers=processes
-        )
+        def add_workers(count, home=folder):
+            """`home` holds the package that they import."""
+            for _ in range(count):
+                processes.append(
+                    start("worker", "--nthreads=1", "--no-nanny", f"--local-directory={folder}", home=home)
+                )
+            with Client(scheduler_file=card, set_as_default=False) as client:
+                if processes:
+                    client.wait_for_workers(len(processes), timeout=120)
+
+        scheduler, processes = start("scheduler", "--port=0"), []
+        add_workers(workers)
+        address = json.loads(Path(card).read_text())["address"]
+        yield SimpleNamespace(address=address, scheduler=scheduler, workers=processes, add_workers=add_workers)
