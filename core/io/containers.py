@@ -171,21 +171,19 @@ def new_file(target: Location, draft: Path, planned: Path | None) -> Path | None
     return None if planned else result
 
 
-def merge_statistics(target: Location, draft: Path) -> None:
-    """A GeoPackage's rasters share one .aux.xml file. Add the other rasters' entries to the draft's."""
-    if not (is_database(draft) and layers_in(draft).rasters):
+def keep_other_statistics(target: Location, draft: Path) -> None:
+    """A GeoPackage's rasters share one .aux.xml file. Give the draft one with the other rasters' entries."""
+    layers = layers_in(target.file)
+    if not (layers.rasters and layers_in(draft).rasters):
         return
-    layers, sidecar = layers_in(target.file), Path(f"{draft}.aux.xml")
-    name, new, old = layers.name_for(target, True), _pam_entries(sidecar), _pam_entries(Path(f"{target.file}.aux.xml"))
-    named = {each[2][2][1]: each for each in old if each[1] == "Subdataset"}
-    unnamed = [each for each in old if each[1] != "Subdataset"]
-    if len(layers.rasters) == 1 and unnamed:  # from now on, GDAL looks for them under the raster's name
+    entries = _pam_entries(Path(f"{target.file}.aux.xml"))
+    named = {each[2][2][1]: each for each in entries if each[1] == "Subdataset"}
+    unnamed = [each for each in entries if each[1] != "Subdataset"]
+    if len(layers.rasters) == 1 and unnamed:  # beside a second raster, GDAL looks for them under the raster's name
         named[layers.rasters[0]] = element("Subdataset", element("PAMDataset", *unnamed), name=layers.rasters[0])
-    named.pop(name, None)
-    own = [element("Subdataset", element("PAMDataset", *new), name=name)] if new else []
-    entries = [*(() if set(layers.rasters) - {name} else new), *own, *named.values()]
-    if entries:
-        write_text(sidecar, to_text(element("PAMDataset", *entries)))
+    named.pop(layers.name_for(target, is_raster=True), None)
+    if named:
+        write_text(Path(f"{draft}.aux.xml"), to_text(element("PAMDataset", *named.values())))
 
 
 def _pam_entries(sidecar: Path) -> list[Node]:

@@ -88,7 +88,7 @@ class Staging:
     def _moves(self, target: Location, draft: Draft, arriving: Path | None, planned: dict[Path, Path]) -> list[Move]:
         """Old sidecars out, the file itself in, new sidecars in: no moment pairs a file with another's sidecars."""
         file = target.file
-        containers.merge_statistics(target, draft.path)
+        containers.keep_other_statistics(target, draft.path)
         changes = Sidecars(draft.path, [each.file for each in self._drafts], planned).changes()
         for path in (*changes.stale, *changes.new):
             self._refuse_input(Location(path))

@@ -33,11 +33,7 @@ RICH_TYPES = {
 }
 # For extensions that several drivers claim. LIBKML reads back fields that the KML driver does not.
 DRIVERS = {".gpkg": ["GPKG"], ".geojson": ["GeoJSON"], ".json": ["GeoJSON"], ".kml": ["LIBKML", "KML"], ".gml": ["GML"]}
-LAYER_OPTIONS = {
-    "ESRI Shapefile": ["ENCODING=UTF-8"],
-    "FlatGeobuf": ["SPATIAL_INDEX=NO"],  # the index reorders features, and has no place for one without geometry
-    "SQLite": ["LAUNDER=NO"],
-}
+LAYER_OPTIONS = {"ESRI Shapefile": ["ENCODING=UTF-8"], "SQLite": ["LAUNDER=NO"]}
 # A format gives these names its own meaning. A field with such a name gets a trailing underscore.
 KML_FIELDS = "id timestamp begin end altitudemode tessellate extrude visibility draworder icon snippet heading model"
 RESERVED_FIELDS = {
@@ -120,7 +116,10 @@ def _write_features(
     )
     is_multi = ogr.GT_IsSubClassOf(kind, ogr.wkbGeometryCollection)
     with closing_dataset(driver.Create(str(draft), 0, 0, 0, gdal.GDT_Unknown)) as dataset:
-        layer = dataset.CreateLayer(output_names(draft)[0], reference, kind, LAYER_OPTIONS.get(driver.ShortName, []))
+        options = LAYER_OPTIONS.get(driver.ShortName, [])
+        if driver.ShortName == "FlatGeobuf" and table.rows:  # older versions of GDAL need the index in an empty file
+            options = ["SPATIAL_INDEX=NO"]  # it reorders features, and has no place for one without geometry
+        layer = dataset.CreateLayer(output_names(draft)[0], reference, kind, options)
         _create_fields(layer, draft, table)
         definition = layer.GetLayerDefn()
         first = definition.GetFieldCount() - len(table.columns)  # some drivers start with fields of their own
@@ -190,4 +189,4 @@ def _check_complete(draft: Path, count: int) -> None:
         with closing_dataset(gdal.OpenEx(str(draft), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)) as dataset:
             found = sum(dataset.GetLayer(position).GetFeatureCount() for position in range(dataset.GetLayerCount()))
         if found < count:
-            raise RuntimeError(f"the file holds {found:,} of the {count:,} features")
+            raise RuntimeError(f"it holds {found:,} of {count:,} features. If some have no geometry, use .gpkg")

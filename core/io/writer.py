@@ -24,7 +24,6 @@ from .layout import Layout
 from .map_legend import DIGEST_KEY, attach_legend
 from .sidecars import Sidecars
 from .styles import style_text
-from .xml import element, to_text
 
 TIFF_SUFFIXES = (".tif", ".tiff", "")
 FORMAT_OPTIONS = {
@@ -200,15 +199,13 @@ def _convert(output: RasterOutput, feedback: Feedback, verify: bool = False) -> 
         feedback.check()
 
 
-def _keep_band_metadata(dataset: gdal.Dataset, draft: Path) -> None:
-    """A GeoPackage has no place for band names or categories, and before GDAL 3.7 none for a band's metadata."""
-    bands = []
-    for number in range(1, dataset.RasterCount + 1):
-        band = dataset.GetRasterBand(number)
-        items = element("Metadata", *(element("MDI", value, key=key) for key, value in band.GetMetadata().items()))
-        names = element("CategoryNames", *(element("Category", name) for name in band.GetCategoryNames() or ()))
-        bands.append(element("PAMRasterBand", element("Description", band.GetDescription()), items, names, band=number))
-    write_text(Path(f"{draft}.aux.xml"), to_text(element("PAMDataset", *bands)))
+def _keep_band_metadata(source: gdal.Dataset, draft: Path) -> None:
+    """Older versions of GDAL drop the band metadata of a GeoPackage. Store it where newer versions do."""
+    with closing_dataset(gdal.OpenEx(str(draft), gdal.OF_RASTER | gdal.OF_UPDATE)) as dataset:
+        for number in range(1, source.RasterCount + 1):
+            items = source.GetRasterBand(number).GetMetadata()
+            if not items.keys() <= dataset.GetRasterBand(number).GetMetadata().keys():
+                dataset.SetMetadata(items, f"BAND_{number}")
 
 
 def _contents(path: Path) -> tuple[bytes, str]:

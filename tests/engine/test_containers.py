@@ -99,13 +99,16 @@ def test_a_raster_of_reals_keeps_its_values_and_its_own_crs(scene, project, tmp_
     assert others(project) == before
 
 
-def test_an_earlier_map_keeps_its_legend_when_another_is_added(scene, tmp_path):
-    core.classify(*scene.arguments, tmp_path / "first.gpkg")
-    for suffix in ("", ".aux.xml"):
-        (tmp_path / f"first.gpkg{suffix}").rename(tmp_path / f"both.gpkg{suffix}")
-    core.classify(scene.image, small_training(tmp_path / "t.gpkg", [10, 20, 30]), "class", tmp_path / "both.gpkg")
-    assert read_legend(f"GPKG:{tmp_path / 'both.gpkg'}:first")[0].names == NAMES
-    assert read_legend(f"GPKG:{tmp_path / 'both.gpkg'}:both")[0].codes == (10, 20, 30)
+def test_another_rasters_statistics_survive(scene, project):
+    item = '<Metadata domain="mine"><MDI key="a">b</MDI></Metadata>'
+    project.with_name("project.gpkg.aux.xml").write_text(f"<PAMDataset>{item}</PAMDataset>")
+    for _ in range(2):
+        core.classify(*scene.arguments, project)
+        write(project)
+    assert f'<Subdatasetname="dem"><PAMDataset>{item}'.replace(" ", "") in "".join(
+        project.with_name("project.gpkg.aux.xml").read_text().split()
+    )
+    assert not gdal.Open(f"GPKG:{project}:project").GetMetadata("mine")
 
 
 def test_a_geopackage_can_hold_the_inputs_too(scene, project):

@@ -58,6 +58,10 @@ def test_points_keep_their_fields_and_places(tmp_path, suffix, crs):
 
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_a_point_without_a_place_keeps_its_row(tmp_path, suffix):
+    if suffix == "fgb" and int(gdal.VersionInfo()) < 3_07_00_00:
+        with pytest.raises(core.OutputError, match=r"no geometry, use \.gpkg"), staged(()) as staging:
+            write_points(staging.draft(tmp_path / "p.fgb"), Points(Table(["a"], [[1]] * 2), [1, math.nan], [1, 1], ""))
+        return
     points = Points(Table(["class"], [["a"], ["b"]]), [XS[0], math.nan], [YS[0], math.nan], unnamed_crs().ExportToWkt())
     with staged(()) as staging:
         write_points(staging.draft(tmp_path / f"p.{suffix}"), points)
