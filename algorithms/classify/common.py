@@ -119,5 +119,6 @@ class ClassifierAlgorithm(Algorithm):
             classifier=self.classifier(inputs),
             smoothing=inputs.optional_integer("SMOOTHING") if self.method.has_probabilities else None,
             model=results.optional_path("MODEL"),
+            record_image=False,
             feedback=feedback,
         )

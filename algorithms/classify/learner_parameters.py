@@ -12,7 +12,7 @@ from ..translation import tr
 def balance_parameter() -> Parameter:
     help = tr(
         "How far small classes are weighted up. Moderate gives each at least a third of the largest class's weight, "
-        "full gives all the same, and none weighs each by its training pixels."
+        "full gives all the same, and none weighs each by its training pixels, even in very large polygons."
     )
     return declare.choice("BALANCE", tr("Class balance"), help, [tr("Moderate"), tr("Full"), tr("None")])
 

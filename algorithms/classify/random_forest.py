@@ -59,7 +59,8 @@ class RandomForestAlgorithm(ClassifierAlgorithm):
 
 def _weight_parameters() -> list[Parameter]:
     mode = tr(
-        "How much a vote for each class counts. Unweighted, a forest favours the classes with most training pixels. "
+        "How much a vote for each class counts. Unweighted, a forest favours the classes with most training pixels, "
+        "although the weight of very large polygons is always limited. "
         "Balanced finds more of the rare classes, at the price of more false alarms."
     )
     table = tr(

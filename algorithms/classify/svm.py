@@ -27,7 +27,10 @@ class SupportVectorMachineAlgorithm(ClassifierAlgorithm):
     def settings(self) -> list[Parameter]:
         kernel = tr("The radial basis function bends the boundaries between classes. Linear keeps them flat.")
         search = tr("Tries multiples of C and gamma on held-out training areas, and takes the pair with least error.")
-        cost = tr("The penalty on training errors. Lower is smoother. By default 10, or 1 for the linear kernel.")
+        cost = tr(
+            "The penalty on training errors. Lower is smoother. By default 10, or 1 for the linear kernel. "
+            "If some polygons are very large, lower values are tried too."
+        )
         gamma = tr("The RBF kernel's sharpness, on standardised bands. Lower is smoother. By default, 2 / bands.")
         return [
             declare.choice("KERNEL", tr("Kernel"), kernel, [tr("Radial basis function (RBF)"), tr("Linear")]),

@@ -188,4 +188,5 @@ class FisherTransform(Projection):
         """As a step of cross-validation: a copy learns from the training samples, and transforms both sides."""
         fitted = dataclasses.replace(self).fit_samples(training, feedback)
         values, names = fitted.transform(training.values), tuple(fitted.component_names)
-        return dataclasses.replace(training, values=values, band_names=names), fitted.transform(tested)
+        transformed = dataclasses.replace(training, values=values, band_names=names, uncleaned=None)
+        return transformed, fitted.transform(tested)

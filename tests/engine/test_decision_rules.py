@@ -330,8 +330,8 @@ def test_many_classes_leave_room_for_unclassified(method, classes):
     [
         (Fisher, "pooled covariance of 3 pixels in 2 bands is singular"),
         (lambda: Mahalanobis("pooled"), "pooled covariance .* is singular"),
-        (Mahalanobis, "Class 'a' has only 1 pixels"),
-        (GaussianMixture, "Class 'a' has only 1 pixels"),
+        (Mahalanobis, "Class 'a' has only 1 pixel for"),
+        (GaussianMixture, "Class 'a' has only 1 pixel for"),
         (Parallelepiped, "Class 'a' has a single value in 'Band 1', 'Band 2'"),
     ],
 )

@@ -123,7 +123,7 @@ def test_constant_and_dependent_bands_change_nothing(seed, dtype):
 
 @pytest.mark.parametrize(
     ("rare", "cause"),
-    [(np.full((1, 4), 30.0), "only 1 pixels"), (np.eye(4) + 30, "only 4"), (np.full((50, 4), 30.1), "singular")],
+    [(np.full((1, 4), 30.0), "only 1 pixel for"), (np.eye(4) + 30, "only 4"), (np.full((50, 4), 30.1), "singular")],
 )
 def test_only_the_degenerate_class_is_shrunk(rare, cause):
     training, labels, _ = gaussian_classes(np.random.default_rng(2))

@@ -14,7 +14,7 @@ def test_a_result_or_an_error_without_a_traceback(shape, run, tmp_path, monkeypa
     scene = NAMED[shape].write(tmp_path)
     for key in ALGORITHMS:
         names = {each.name() for each in definition(key).parameterDefinitions()}
-        if "TRAINING" not in names and key not in ("principalcomponents", "localstatistics"):
+        if "CLASS_FIELD" not in names and key not in ("principalcomponents", "localstatistics"):
             continue
         (tmp_path / key).mkdir()
         given = {name: value for name, value in {**scene.parameters, "COUNT": 1}.items() if name in names}

@@ -54,7 +54,8 @@ class AutoClassifier(Classifier):
 
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         maximum = min(TRIAL_PIXELS, TRIAL_VALUES // self.band_count_)
-        polygons = PolygonWeights.of(samples)
+        # The rule that cleaned the samples would win on them, so the comparison includes the removed pixels.
+        polygons = PolygonWeights.of(samples.uncleaned or samples)
         tried, weights = polygons.subsample(maximum, self.seed, feedback.quiet())
         tried = polygons.marked(tried)
         feedback.info(f"Comparing {len(CANDIDATES)} classifiers by cross-validation on {len(tried):,} pixels.")

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from ...distinct import grouped
 from ...errors import listed
 from ...feedback import Feedback
 from ...samples import Samples
@@ -47,7 +46,7 @@ class PolygonWeights:
     """The weight of each class and polygon, in pixels. It is their size, unless the polygons are very unequal."""
 
     samples: Samples  # every class of the legend has pixels
-    order: np.ndarray  # (n,) the pixels' indices by class and polygon
+    order: np.ndarray  # (n,) the pixels' indices by polygon
     sizes: np.ndarray  # (polygons,)
     owners: np.ndarray  # (polygons,) position of the class
     class_totals: np.ndarray  # (classes,)
@@ -55,8 +54,8 @@ class PolygonWeights:
     @classmethod
     def of(cls, samples: Samples, limit: bool = True) -> PolygonWeights:
         samples = samples.present()
-        order, starts = grouped(samples.codes, samples.feature_ids, samples.groups)
-        sizes, owners = np.diff(starts, append=len(samples)), samples.legend.positions(samples.codes[order[starts]])
+        order, starts, sizes = samples.polygons()
+        owners = samples.legend.positions(samples.codes[order[starts]])
         totals, large = samples.counts(), has_large_polygons(sizes, owners)
         if isinstance(samples, MarkedSamples):
             large = np.isin(samples.legend.codes, samples.large_codes)
@@ -91,7 +90,10 @@ class PolygonWeights:
             return kept, (counts / kept.counts())[kept.indices()]
         wanted = np.minimum(counts, np.maximum(PIXELS_PER_WEIGHT * self.class_totals, MIN_KEPT_PIXELS))
         quotas = self.shares(np.minimum(wanted, max(1, int(class_cap(wanted, maximum)))))
-        whole, generator = np.diff(np.rint(np.cumsum(quotas)), prepend=0).astype(int), np.random.default_rng(seed)
+        # Rounding the running sum keeps each class's total exact.
+        by_class, whole = np.argsort(self.owners, kind="stable"), np.empty_like(self.sizes)
+        whole[by_class] = np.diff(np.rint(np.cumsum(quotas[by_class])), prepend=0)
+        generator = np.random.default_rng(seed)
         polygons = zip(np.split(self.order, np.cumsum(self.sizes)[:-1]), whole)
         chosen = np.sort(np.concatenate([thinned(pixels, count, generator) for pixels, count in polygons]))
         kept = self.samples.take(chosen)

@@ -186,7 +186,8 @@ def regular_covariances(statistics: ClassStatistics, names: tuple[str, ...], fee
         covariances[index] = (1 - weight) * covariances[index] + weight * pooled
         if is_singular(covariances[index], total):  # the pooled covariance is nearly singular in the same direction
             covariances[index] = _towards_diagonal(covariances[index], weight)
-        cause = f"only {count} pixels for {bands} bands" if count <= bands else "a singular covariance"
+        few = f"only {count} pixel{'s' * int(count != 1)} for {bands} band{'s' * (bands != 1)}"
+        cause = few if count <= bands else "a singular covariance"
         feedback.warn(
             f"Class '{names[index]}' has {cause}, so its covariance was shrunk towards the pooled one. "
             "Draw more, and more varied, areas of it, or use fewer bands."

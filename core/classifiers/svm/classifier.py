@@ -32,6 +32,7 @@ class SupportVectorMachine(StandardisedClassifier):
 
     `kernel` is "rbf" or "linear". By default `cost` (C) is 10, or 1 if linear, and `gamma` is 2 / bands.
     `search` tries multiples of both on held-out groups. `balance` is "moderate", "full" or "none".
+    If the weight of large polygons is limited, lower costs than the default are tried even without `search`.
     """
 
     kernel: str = "rbf"
