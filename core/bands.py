@@ -36,7 +36,7 @@ class BandInfo:
     fill_group: int = 0  # in a stack: the bands with this number are all 0 where their source image has zero fill
     black_is_real: bool = False  # that source was 8-bit, so only a border of zeros is fill
     transform: str = ""  # the step that derived the band, such as "principalcomponents"
-    transform_id: str = ""  # equal for bands that the same fitted transform made
+    transform_id: str = ""  # equal for the same component of the same fitted transform
     training_digest: str = ""  # of the labelled samples that chose or made the band
 
     def derived(self, transform: str) -> BandInfo:

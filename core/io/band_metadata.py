@@ -39,7 +39,11 @@ class BandMetadata:
 
     def __init__(self, dataset: gdal.Dataset, path: str) -> None:
         self._bands = [dataset.GetRasterBand(number) for number in range(1, dataset.RasterCount + 1)]
-        self._own = [_items(band, "", "IMAGERY") for band in self._bands]
+        # Older GDAL keeps the band metadata of a GeoPackage in a domain of the dataset.
+        self._own = [
+            {**_items(dataset, f"BAND_{number}"), **_items(band, "", "IMAGERY")}
+            for number, band in enumerate(self._bands, 1)
+        ]
         self._shared = _items(dataset, "", "ENVI")
         self._stem = "" if path.startswith("<") else PurePath(path).stem
         self._scene = _scene(self._shared, "" if path.startswith("<") else path)

@@ -19,6 +19,7 @@ from ..grid import Grid
 from ..legend import ClassStyle
 from ..limits import MAX_BANDS
 from .band_metadata import BandMetadata
+from .credentials import use_credentials
 from .gdal_calls import gdal_errors, open_raster
 from .storage import storage_of
 
@@ -103,7 +104,8 @@ class Image:
 
 def as_raster(raster: RasterLike) -> Raster:
     given = raster if isinstance(raster, Raster) else Raster(os.fspath(raster))
-    return replace(given, name=given.name or Path(given.path).name)
+    path = use_credentials(given.path)
+    return replace(given, path=path, name=given.name or Path(path).name)
 
 
 def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Image:

@@ -17,7 +17,7 @@ from ..model import Model
 from ..spectra import SpectraTable
 from .applying import apply_model
 from .classification import Classification
-from .models import model_of
+from .models import model_of, with_spectra
 
 
 def classify_by_spectra(
@@ -47,9 +47,10 @@ def classify_by_spectra(
         source = spectra if isinstance(spectra, Features) else read_features(spectra, spatial=False)
         check_outputs(filter(None, (output, model, confidence, scores, report)), source.files)
         table, opened = SpectraTable.of(source.name, source.columns, class_field), open_image(image, bands, feedback)
+        learnt = _model(matcher, table, opened, feedback)
         return apply_model(
             image,
-            _model(matcher, table, opened, feedback),
+            with_spectra(learnt, opened, None, feedback) if model else learnt,
             output,
             bands=[band.number for band in opened.bands],
             mask=mask,
