@@ -1,4 +1,4 @@
-"""The layers and the class field that a dialog shows first. Only dialogs import this module.
+"""The layers and the class field that a dialog shows first.
 
 QGIS would offer the active layer, which is often the last map, and the first field, which is often fid.
 """
@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from processing.gui import wrappers
 from qgis.core import (
     QgsCategorizedSymbolRenderer,
     QgsFeatureRequest,
@@ -22,7 +21,6 @@ from qgis.core import (
     QgsRasterLayer,
     QgsVectorLayer,
 )
-from qgis.gui import QgsAbstractProcessingParameterWidgetWrapper
 
 from ..core import InputError
 from ..core.io.coordinate_columns import has_coordinates
@@ -42,6 +40,9 @@ class SuggestingWrapper:
     """Named in a layer parameter's metadata. It gives QGIS's own widget wrapper, with better defaults."""
 
     def __new__(cls, parameter: QgsProcessingParameterDefinition, dialog: Any, row: int = 0, column: int = 0) -> Any:
+        from processing.gui import wrappers  # only a dialog needs these, and qgis_process loads this module too
+        from qgis.gui import QgsAbstractProcessingParameterWidgetWrapper
+
         metadata = dict(parameter.metadata())
         parameter.setMetadata({})
         try:
@@ -50,28 +51,28 @@ class SuggestingWrapper:
             parameter.setMetadata(metadata)
         # The modeller has another kind of widget, and a model must not depend on the open project.
         if isinstance(wrapper, QgsAbstractProcessingParameterWidgetWrapper) and parameter.algorithm():
-            _suggest(parameter, wrapper)
+            _suggest(parameter, wrapper, wrappers.iface.activeLayer() if wrappers.iface else None)
         return wrapper
 
 
-def _suggest(parameter: QgsProcessingParameterDefinition, wrapper: QgsAbstractProcessingParameterWidgetWrapper) -> None:
+def _suggest(parameter: QgsProcessingParameterDefinition, wrapper: Any, active: QgsMapLayer | None) -> None:
     if not isinstance(parameter, QgsProcessingParameterFeatureSource):
-        image = _best_image(_project_layers(QgsRasterLayer))
-        parameter.setGuiDefaultValueOverride(image.id() if image is not None else " ")
+        image = _best_image(_project_layers(QgsRasterLayer, active))
+        # Without any default, QGIS would fall back on the active layer. A space shows as an empty choice.
+        parameter.setGuiDefaultValueOverride(" " if image is None else image.id())
         return
     layer = None
     if not parameter.flags() & parameter.Flag.FlagOptional:
-        layer = max(_project_layers(QgsVectorLayer), key=_has_places, default=None)
+        layer = max(_project_layers(QgsVectorLayer, active), key=_has_places, default=None)
         parameter.setGuiDefaultValueOverride(None if layer is None else layer.id())
     for field in parameter.algorithm().parameterDefinitions():
         if field.name() in CLASS_PARAMETERS and field.parentLayerParameterName() == parameter.name():
             _follow_layer(field, parameter, wrapper, layer)
 
 
-def _project_layers(kind: type) -> list[QgsMapLayer]:
+def _project_layers(kind: type, active: QgsMapLayer | None) -> list[QgsMapLayer]:
     """The active layer first, and then from the top of the layer panel."""
     project = QgsProject.instance()
-    active = wrappers.iface.activeLayer() if wrappers.iface else None
     layers = [active, *(node.layer() for node in project.layerTreeRoot().findLayers()), *project.mapLayers().values()]
     return [layer for layer in dict.fromkeys(layers) if isinstance(layer, kind) and layer.isValid()]
 
@@ -100,14 +101,14 @@ def _has_places(layer: QgsVectorLayer) -> bool:
 def _follow_layer(
     field: QgsProcessingParameterDefinition,
     parameter: QgsProcessingParameterDefinition,
-    wrapper: QgsAbstractProcessingParameterWidgetWrapper,
+    wrapper: Any,
     first: QgsVectorLayer | None,
 ) -> None:
     """The field's widget takes its default whenever the layer's widget changes, just after `changed` has run."""
     shown = None if first is None else first.source()
     field.setGuiDefaultValueOverride(None if first is None else _best_field(first))
 
-    def changed(sender: QgsAbstractProcessingParameterWidgetWrapper) -> None:
+    def changed(sender: Any) -> None:
         nonlocal shown
         context, value = QgsProcessingContext(), sender.parameterValue()
         context.setProject(QgsProject.instance())

@@ -20,6 +20,7 @@ from qgis.core import (
 from ..core import Features, InputError, Raster
 from ..core.feedback import Feedback
 from ..core.io.credentials import without_secrets
+from ..core.io.gdal_calls import ignored_gdal_errors, open_raster
 from ..core.io.image import describe_image
 from ..core.io.vectors import CARRIED_FIELDS, find_field, vector_files
 from .layers import (
@@ -28,6 +29,7 @@ from .layers import (
     file_of,
     intended_source,
     is_plain_table,
+    location_of,
     missing_field,
     name_of,
     plain_value,
@@ -47,16 +49,26 @@ class Inputs:
         context: QgsProcessingContext,
         feedback: Feedback | None = None,
     ) -> None:
-        self._algorithm, self._parameters, self._context = algorithm, parameters, context
+        self._algorithm, self._context = algorithm, context
+        rasters = [each.name() for each in algorithm.parameterDefinitions() if each.type() == "raster"]
+        self.parameters = {name: self._resolved(each) if name in rasters else each for name, each in parameters.items()}
         self.feedback = feedback or Feedback()
         self._vectors: dict[str, tuple[QgsProcessingFeatureSource, QgsVectorLayer | None]] = {}
 
+    def _resolved(self, value: object) -> object:
+        """QGIS cannot open a GeoPackage of several rasters. For core, its path means the output that was added."""
+        if isinstance(value, str) and value.lower().endswith(".gpkg") and isinstance(self._as_raster(value), str):
+            with ignored_gdal_errors():
+                dataset = open_raster(value)
+                return dataset.GetDescription()
+        return value
+
     def _read(self, kind: str, name: str) -> Any:
-        return getattr(self._algorithm, f"parameterAs{kind}")(self._parameters, name, self._context)
+        return getattr(self._algorithm, f"parameterAs{kind}")(self.parameters, name, self._context)
 
     def given(self, name: str) -> bool:
         """Whether the parameter has a value, its default included."""
-        value = plain_value(self._parameters.get(name))
+        value = plain_value(self.parameters.get(name))
         return value not in (None, "", "[]") or self._algorithm.parameterDefinition(name).defaultValue() is not None
 
     def text(self, name: str) -> str:
@@ -88,7 +100,7 @@ class Inputs:
 
     def bands(self, name: str = "BANDS") -> list[int] | None:
         """Takes "3,4,8" too, as a band search returns it. QGIS would read that as no band at all."""
-        value = self._parameters.get(name)
+        value = self.parameters.get(name)
         if not self.given(name):
             return None
         if not isinstance(value, (list, tuple, str, int)):  # an expression in a model
@@ -103,7 +115,7 @@ class Inputs:
         if not self.given(name):
             return []
         headers = self._algorithm.parameterDefinition(name).headers()
-        value = self._parameters[name]
+        value = self.parameters[name]
         # QGIS would turn text such as 1e3 or nan into numbers.
         cells = value.split(",") if isinstance(value, str) else self._read("Matrix", name)
         words = ["" if plain_value(cell) is None else str(cell).strip() for cell in cells]
@@ -125,7 +137,7 @@ class Inputs:
         return self.raster(name) if self.given(name) else None
 
     def rasters(self, name: str) -> list[Raster]:
-        given = self._parameters[name]
+        given = self.parameters[name]
         if isinstance(given, list):
             given = [self._as_raster(each) if isinstance(each, str) else each for each in given]
             for each in given:
@@ -151,7 +163,7 @@ class Inputs:
 
     def _vector(self, name: str) -> tuple[QgsProcessingFeatureSource, QgsVectorLayer | None]:
         if name not in self._vectors:
-            value, spatial = self._parameters.get(name), needs_geometry(self._algorithm.parameterDefinition(name))
+            value, spatial = self.parameters.get(name), needs_geometry(self._algorithm.parameterDefinition(name))
             layer = self._opened_layer(name)
             intended = (
                 intended_source(layer, spatial) if isinstance(layer, QgsVectorLayer) and layer.isValid() else None
@@ -169,7 +181,7 @@ class Inputs:
         return self._vectors[name]
 
     def _opened_layer(self, name: str) -> QgsVectorLayer | None:
-        value = self._parameters.get(name)
+        value = self.parameters.get(name)
         if not isinstance(value, QgsProcessingFeatureSourceDefinition):
             return self._read("VectorLayer", name)
         source = value.source.valueAsString(self._context.expressionContext())[0]
@@ -181,13 +193,13 @@ class Inputs:
 
     def explain_refusal(self) -> None:
         """Raise an error with the cause, where QGIS only says that a value is incorrect or not found."""
-        self.check_ranges()
+        self._check_ranges()
         readers = {"raster": self.raster_layer, "multilayer": self.rasters}
         for each in self._algorithm.parameterDefinitions():
             if each.type() in readers and self.given(each.name()):
                 readers[each.type()](each.name())
 
-    def check_ranges(self) -> None:
+    def _check_ranges(self) -> None:
         """QGIS only says that such a value is incorrect."""
         for each in self._algorithm.parameterDefinitions():
             name = each.name()
@@ -252,7 +264,7 @@ class Inputs:
 
     def files(self) -> list[str]:
         """Every file that an input is read from, so that no output overwrites one."""
-        paths = [file_of(layer) for layer in self._layers(["raster", "multilayer", "source"])]
+        paths = [location_of(layer) for layer in self._layers(["raster", "multilayer", "source"])]
         virtual = [file_of(layer) for layer in self.vector_layers() if file_of(layer).lower().endswith(".vrt")]
         paths += [self.file(name) for name, _ in self._given_parameters(["file"])]
         return [*paths, *(source for path in virtual for source in vector_files(path))]

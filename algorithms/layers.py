@@ -28,13 +28,13 @@ from qgis.core import (
     QgsVirtualLayerDefinition,
     QgsWkbTypes,
 )
-from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QThread, QTime, QUrl, QVariant
+from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QUrl, QVariant
 
 from ..core import Features, InputError, Raster
 from ..core.feedback import Feedback
 from ..core.io.coordinate_columns import is_longitude
 from ..core.io.credentials import without_secrets
-from ..core.io.vectors import only_layer, with_geometries
+from ..core.io.vectors import CONTAINERS, layer_location, only_layer, with_geometries
 from ..core.labels import Label, clean_label
 from ..core.legend import ClassStyle
 
@@ -46,6 +46,10 @@ def wkt_of(crs: QgsCoordinateReferenceSystem) -> str:
 def _source_parts(layer: QgsMapLayer) -> dict[str, Any]:
     parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), without_secrets(layer.source()))
     return {key: None if isinstance(value, QVariant) else value for key, value in parts.items()}
+
+
+def _is_query(parts: dict[str, Any]) -> bool:
+    return (parts.get("subset") or "").lstrip().lower().startswith("select")
 
 
 def file_of(layer: QgsMapLayer) -> str:
@@ -68,8 +72,7 @@ def intended_source(layer: QgsVectorLayer, spatial: bool) -> str | None:
     Given no layer name, QGIS opens the first layer of a file, whatever the others hold.
     """
     parts = _source_parts(layer)
-    is_query = (parts.get("subset") or "").lstrip().lower().startswith("select")
-    is_chosen = is_query or parts.get("layerName") or parts.get("layerId") is not None
+    is_chosen = _is_query(parts) or parts.get("layerName") or parts.get("layerId") is not None
     if layer.providerType() != "ogr" or is_chosen or layer.dataProvider().subLayerCount() < 2:
         return None
     path, bar, rest = layer.dataProvider().dataSourceUri().partition("|")
@@ -101,23 +104,26 @@ def _dependencies(layer: QgsVectorLayer, project: QgsProject | None) -> Iterator
             yield loaded.get(each.reference()) or QgsVectorLayer(each.source(), each.name(), each.provider())
 
 
-def reopen_rasters(paths: Sequence[str], context: QgsProcessingContext) -> None:
-    """Make the project's layers of these files write what they hold back. Only the project's own thread may."""
-    project, wanted = context.project(), {os.path.realpath(path) for path in paths if path}
-    if project is not None and project.thread() == QThread.currentThread():
-        for layer in project.mapLayers().values():
-            if isinstance(layer, QgsRasterLayer) and layer.isValid() and os.path.realpath(layer.source()) in wanted:
-                layer.dataProvider().reloadData()
+def _table_of(layer: QgsMapLayer) -> str:
+    """Its name inside a file that may hold several layers. Empty if it may read any of them."""
+    parts = _source_parts(layer)
+    if parts.get("layerName") or layer.providerType() != "ogr" or _is_query(parts):
+        return parts.get("layerName") or ""
+    entries = (entry.split(layer.dataProvider().sublayerSeparator()) for entry in layer.dataProvider().subLayers())
+    return next((name for position, name, *_ in entries if int(position) == (parts.get("layerId") or 0)), "")
 
 
 def is_stored_at(layer: QgsVectorLayer, path: str, table: str) -> bool:
     """Whether the layer is that table of that file, such as a GeoPackage."""
     if not (os.path.exists(path) and os.path.exists(file_of(layer)) and os.path.samefile(path, file_of(layer))):
         return False
-    registry = QgsProviderRegistry.instance()
-    parts = registry.decodeUri(layer.providerType(), layer.source())
-    own = plain_value(parts.get("layerName")) or registry.querySublayers(path)[parts.get("layerId") or 0].name()
-    return str(own).casefold() == table.casefold()
+    return _table_of(layer).casefold() in ("", table.casefold())
+
+
+def location_of(layer: QgsMapLayer) -> str:
+    """Its file, or its own part of a file such as a GeoPackage."""
+    file = file_of(layer)
+    return layer_location(file, _table_of(layer) if file.lower().endswith(CONTAINERS) else "")
 
 
 def raster_of(layer: QgsRasterLayer) -> Raster:
@@ -177,7 +183,7 @@ def features_of(
         rows.append([plain_value(feature.attribute(position)) for position in positions])
     columns = {field: [row[index] for row in rows] for index, field in enumerate(fields)}
     styles = _class_styles(layer, fields[0]) if layer and fields else {}
-    files, key = ([file_of(layer)], primary_key(layer)) if layer else ([], "")
+    files, key = ([location_of(layer)], primary_key(layer)) if layer else ([], "")
     return Features(name, wkt_of(crs), ids, geometries, columns, styles, files, key)
 
 

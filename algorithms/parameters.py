@@ -65,7 +65,7 @@ def needs_geometry(parameter: QgsProcessingParameterFeatureSource) -> bool:
 
 
 def _with_suggestions(parameter: Parameter) -> Parameter:
-    """By name, so that only a dialog imports the module."""
+    """The class is given by name, since metadata may be saved as text."""
     parameter.setMetadata({"widget_wrapper": {"class": f"{__package__}.dialog_defaults.SuggestingWrapper"}})
     return parameter
 

@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from osgeo import gdal, ogr, osr
 
 ROOT = Path(__file__).resolve().parent.parent
+IMPORTS_QGIS = re.compile(r"^(from|import) (qgis|thematica\.algorithms|support\.(recipes|past_limits|qgis_host))", re.M)
 
 # The checkout is the package, whatever its folder is called.
 spec = importlib.util.spec_from_file_location("thematica", ROOT / "__init__.py", submodule_search_locations=[str(ROOT)])
@@ -22,6 +24,18 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+class NeedsQgis(pytest.File):
+    def collect(self):
+        pytest.skip("QGIS is not installed")
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    """Without QGIS, the tests of core still run, and files that cannot be imported are skipped."""
+    if importlib.util.find_spec("qgis") is None and IMPORTS_QGIS.search(module_path.read_text()):
+        return NeedsQgis.from_parent(parent, path=module_path)
+    return None
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from osgeo import gdal, ogr, osr
 
 from ..errors import InputError, ThematicaError
+from .layer_names import OUTPUT_MARK, own_layer
 
 
 @contextmanager
@@ -84,4 +85,12 @@ def open_raster(path: str, direct: bool = False) -> gdal.Dataset:
         dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
     if dataset is None:
         raise RuntimeError("GDAL does not know it as a raster")
-    return dataset
+    return dataset if dataset.RasterCount else _own_output(dataset, path) or dataset
+
+
+def _own_output(container: gdal.Dataset, path: str) -> gdal.Dataset | None:
+    """The raster that an output at this path added to a GeoPackage of several."""
+    sources = {source.rpartition(":")[2]: source for source, _ in container.GetSubDatasets()}
+    name = own_layer(path, sources)
+    dataset = open_raster(sources[name]) if name else None
+    return dataset if dataset and dataset.GetMetadataItem("DESCRIPTION") == OUTPUT_MARK else None

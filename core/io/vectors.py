@@ -20,11 +20,12 @@ from .coordinate_columns import has_coordinates, read_geometries
 from .credentials import use_credentials
 from .gdal_calls import gdal_errors
 from .image import PathLike
+from .layer_names import DATABASES, OUTPUT_MARK, WORKBOOKS, own_layer
 
 SOURCE_FEATURE = "source_feature"  # groups the points that were taken from one polygon
 # Fields that Thematica writes for later steps. A QGIS layer always passes them to core, if it has them.
 CARRIED_FIELDS = (
-    *(SOURCE_FEATURE, "src_id", "src_key", "src_size", "src_clean", "was"),  # where a sample came from
+    *(SOURCE_FEATURE, "src_id", "src_key", "src_size", "src_clean", "src_gaps", "was"),  # where a sample came from
     *(
         "sample",
         "map_class",
@@ -37,6 +38,7 @@ CARRIED_FIELDS = (
     ),  # its design
 )
 SHAPEFILE_NAME_LENGTH = 10
+CONTAINERS = (*DATABASES, *WORKBOOKS)
 QGIS_TABLES = ("layer_styles", "qgis_projects")  # QGIS keeps these beside the data in a GeoPackage
 READ_REMEDY = "Check that the file is a whole, readable vector layer."
 
@@ -132,9 +134,15 @@ def read_features(source: PathLike, spatial: bool = True, feedback: Feedback | N
         columns = {definition.name: values for definition, (_, _, values) in zip(layer.schema, fields)}
         # GeoJSON calls an ordinary field named id its key.
         key = "" if layer.GetFIDColumn() in columns else layer.GetFIDColumn()
-        features = Features(name, _layer_crs(layer), ids, geometries, columns, {}, dataset.GetFileList() or (), key)
+        files = [layer_location(file, layer.GetName()) for file in dataset.GetFileList() or ()]
+        features = Features(name, _layer_crs(layer), ids, geometries, columns, {}, files, key)
         is_table = layer.GetGeomType() == ogr.wkbNone
     return with_geometries(features, path) if spatial and is_table else features
+
+
+def layer_location(file: str, layer: str) -> str:
+    """What an output must not replace. A file that holds several layers can take an output beside this one."""
+    return f"{file}|layername={layer}" if layer and file.lower().endswith(CONTAINERS) else file
 
 
 def with_geometries(table: Features, path: str) -> Features:
@@ -209,6 +217,9 @@ def _layer_position(dataset: gdal.Dataset, path: str, name: str, spatial: bool) 
     if len(candidates) == 1 and not name:
         return candidates[0]
     offered = [names[position] for position in candidates]
+    marked = [names[at] for at in candidates if layers[at].GetMetadataItem("DESCRIPTION") == OUTPUT_MARK]
+    if not name and (output := own_layer(path, marked)):
+        return names.index(output)
     problem = f"has no layer '{name}'" if name else f"has {len(offered):,} layers"
     remedy = "" if name else " To use several together, run 'Merge vector layers' first."
     raise InputError(

@@ -139,6 +139,17 @@ def test_a_geopackage_is_ambiguous_only_with_a_second_spatial_layer(tool, scene,
         tool.classify(scene.image, training)
 
 
+def test_the_path_of_a_geopackage_means_the_output_that_was_added_to_it(tool, scene, tmp_path):
+    project = str(tmp_path / "project.gpkg")
+    gdal.Translate(project, scene.image, bandList=[1], creationOptions=["RASTER_TABLE=dem"])
+    gdal.VectorTranslate(project, scene.training, layerName="roads", accessMode="update")
+    core.classify(*scene.arguments, project)
+    core.split_samples(scene.training, "class", project)
+    core.split_samples(scene.training, "class", tmp_path / "alone.gpkg")
+    core.classify(*scene.arguments, tool.output)
+    assert tool.accuracy(project, project) == tool.accuracy(str(tool.output), str(tmp_path / "alone.gpkg"))
+
+
 def test_a_folder_of_shapefiles_and_a_zip_of_them(tool, scene, tmp_path):
     (tmp_path / "both").mkdir()
     for name, part in (("first", slice(6)), ("second", slice(6, 9))):

@@ -10,11 +10,11 @@ from support.scenes import ROOT
 SOURCES = sorted(
     [ROOT / "__init__.py", ROOT / "plugin.py", *ROOT.glob("core/**/*.py"), *ROOT.glob("algorithms/**/*.py")]
 )
-ON_DEMAND = {"scipy", "matplotlib", "jinja2", "dask", "distributed"}
+ON_DEMAND = {"scipy", "matplotlib", "jinja2", "dask", "distributed", "processing"}
 BANNED = {"pickle", "multiprocessing", "random", "subprocess", "xml"}
 MAY_IMPORT = {
     "plugin": {"plugin", "algorithms", "qgis"},
-    "algorithms": {"algorithms", "core", "workflows", "io", "reports", "mathematics", "qgis", "numpy"},
+    "algorithms": {"algorithms", "core", "workflows", "io", "reports", "mathematics", "qgis", "processing", "numpy"},
     "core": {"workflows", "io", "mathematics"},
     "workflows": {"workflows", "io", "reports", "mathematics", "numpy"},
     "io": {"io", "mathematics", "numpy", "osgeo", "distributed"},
@@ -49,6 +49,7 @@ def imports_of(path):
             yield from ((f"{module}.{alias.name}", node in tree.body) for alias in node.names)
 
 
+@pytest.mark.skipif(sys.version_info < (3, 10), reason="Python 3.9 has no list of its standard modules")
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_import_rules(path):
     own = layer_of(".".join(["thematica", *path.relative_to(ROOT).with_suffix("").parts]))

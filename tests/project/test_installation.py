@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tomllib
 from support import oracles
 from support.command_line import QgisProcess
 from support.files import read
@@ -88,7 +87,7 @@ def test_the_zip_keeps_the_plugin_repositorys_rules(archive):
     )
     assert all(general[key] for key in required)
     assert (general["qgisMaximumVersion"], general["hasProcessingProvider"]) == ("4.99", "yes")
-    assert general["version"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert f'version = "{general["version"]}"' in (ROOT / "pyproject.toml").read_text().splitlines()
     assert {path.parts[0] for path in paths} == {"thematica"}
     assert {Path("thematica", name) for name in ("LICENSE", "__init__.py", general["icon"])} <= set(paths)
     assert not [
@@ -103,6 +102,7 @@ def test_from_the_zip(archive, scene, tmp_path):
 
 
 def test_loading_again_as_an_upgrade_does(archive, tmp_path):
+    pytest.importorskip("qgis.core", reason="QGIS is not installed")
     shutil.unpack_archive(archive, tmp_path)
     assert output_of(sys.executable, "-c", RELOADED, tmp_path).splitlines() == ["41 13"] * 2
 
