@@ -98,7 +98,16 @@ class Design:
         plain = tally.matrix()
         proportions = np.full(plain.counts.shape, 0.0 if self.is_complete else math.nan)
         np.add.at(proportions, (tally.mapped, tally.reference), self.entry_shares)
-        return replace(plain, proportions=proportions)
+        return replace(plain, proportions=proportions, unsampled=self._unsampled(tally))
+
+    @property
+    def _uncovered_names(self) -> list[str]:
+        return [self.strata.names[each] for each in np.flatnonzero(self._sizes == 0)]
+
+    def _unsampled(self, tally: Tally) -> np.ndarray:
+        """The classes that are strata without a point. How much of them the map found is unknown."""
+        uncovered = set(self._uncovered_names)
+        return np.array([name in uncovered for name in tally.names]) & (tally.matrix().mapped_totals == 0)
 
     @cached_property
     def collapsed(self) -> dict[int, int]:
@@ -160,9 +169,10 @@ class Design:
         all_right, is_mapped = right.sum(axis=0)[None], mapped > 0
         # A class that is a stratum is mapped nowhere else, so gaps in other strata do not harm its user's accuracy.
         can_be_mapped = is_mapped if self.are_classes else is_mapped | (self._sizes == 0)
+        producers = self.shares(right, self.by_class(tally.reference, classes) - right, can_be_mapped)
         return (
             self.shares(all_right, self.samples - all_right)[0],
-            self.shares(right, self.by_class(tally.reference, classes) - right, can_be_mapped),
+            [Estimate(math.nan) if unknown else each for each, unknown in zip(producers, self._unsampled(tally))],
             self.shares(right, mapped - right, can_be_mapped, can_be_mapped),
         )
 
@@ -222,7 +232,7 @@ class Design:
                 outcome = "The areas, overall accuracy and producer's accuracies are therefore undefined."
             feedback.warn(
                 f"{area:,.2f} ha ({area / (area + self.covered_hectares):.2%} of the area) are not covered, because "
-                f"no usable point lies in {listed(names[each] for each in np.flatnonzero(self._sizes == 0))}. "
+                f"no usable point lies in {listed(self._uncovered_names)}. "
                 f"{outcome} Label at least two points in every stratum."
             )
         if self.collapsed:

@@ -24,6 +24,13 @@ def match_reference(
     legend = legend.with_codes(map_codes)
     positions = [legend.find(label) for label in labels]
     strangers = sorted((label for label, position in zip(labels, positions) if position is None), key=str)
+    for label in strangers:
+        sharing = [code for code, name, _ in legend.entries() if name.casefold() == f"{label} ({code})".casefold()]
+        if len(sharing) > 1:
+            raise InputError(
+                f"The map's classes {listed(sharing)} are all named '{label}'. Join them with 'Merge classes', or "
+                "choose a reference field that holds the map's codes."
+            )
     if len(strangers) == len(labels):
         raise no_common_class_error(legend, strangers)
     if rests_on_our_numbers(legend, labels):

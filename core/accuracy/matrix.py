@@ -29,6 +29,7 @@ class ErrorMatrix:
     counts: np.ndarray
     names: Sequence[str]
     proportions: np.ndarray | None = None
+    unsampled: np.ndarray | bool = False  # for each class, whether it is a stratum in which no point lies
 
     @classmethod
     def of(
@@ -90,7 +91,7 @@ class ErrorMatrix:
     @property
     def producers_accuracy(self) -> np.ndarray:
         correct, _, reference = self._margins()
-        return ratio(correct, reference)
+        return np.where(self.unsampled, np.nan, ratio(correct, reference))
 
     @property
     def mean_class_accuracy(self) -> float:

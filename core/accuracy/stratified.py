@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -42,7 +42,7 @@ class AreaEstimate:
 
     @property
     def plain(self) -> ErrorMatrix:
-        return replace(self.assessment.matrix, proportions=None)
+        return self.assessment.tally.matrix()
 
     @property
     def proportions(self) -> np.ndarray:

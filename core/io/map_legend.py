@@ -12,8 +12,9 @@ from osgeo import gdal
 from ..colours import rgb
 from ..errors import InputError
 from ..feedback import Feedback
-from ..labels import Label
+from ..labels import Label, check_encoding
 from ..legend import ClassStyle, Legend, MapCoding
+from .attribute_table import NUMBER, Row, read_attribute_table
 from .gdal_calls import gdal_errors, open_raster
 from .image import READ_REMEDY, Image, Raster, RasterLike, as_raster
 from .opening import open_image
@@ -56,7 +57,7 @@ def read_legend(raster: RasterLike) -> tuple[Legend, int | None]:
         band = dataset.GetRasterBand(1)
         stored = band.GetMetadataItem(LEGEND_KEY)
         if not stored:
-            return _foreign_legend(band, source.styles)
+            return _foreign_legend(band, source)
     try:
         parsed = json.loads(unquote(stored))
         return Legend.from_json(parsed), None if parsed["unclassified"] is None else int(parsed["unclassified"])
@@ -64,11 +65,18 @@ def read_legend(raster: RasterLike) -> tuple[Legend, int | None]:
         raise InputError(f"The class list inside '{source.name}' is damaged. Make the map again.") from cause
 
 
-def _foreign_legend(band: gdal.Band, styles: Mapping[int, ClassStyle]) -> tuple[Legend, int | None]:
+def _foreign_legend(band: gdal.Band, source: Raster) -> tuple[Legend, int | None]:
     """From category names, as ENVI and GRASS write them, or a raster attribute table, or else the layer's style."""
-    names = dict(enumerate(band.GetCategoryNames() or ())) or _attribute_names(band.GetDefaultRAT())
-    names = names or {code: style.name for code, style in styles.items() if style.name != str(code)}
+    table = read_attribute_table(band, source.path)
+    choices = (
+        dict(enumerate(band.GetCategoryNames() or ())),
+        {code: row.name for code, row in table.items()},
+        {code: style.name for code, style in _own_styles(source, table).items() if style.name != str(code)},
+    )
+    names = next((each for each in choices if any(name.strip() for name in each.values())), {})
     names = {code: name for code, name in names.items() if name.strip() and code != band.GetNoDataValue()}
+    for name in names.values():
+        check_encoding(name, f"The class list of '{source.name}'")
     unclassified = next((code for code, name in names.items() if name.strip().lower() == "unclassified"), None)
     codes = sorted(set(names) - {unclassified})
     named: dict[Label, ClassStyle] = {
@@ -77,25 +85,29 @@ def _foreign_legend(band: gdal.Band, styles: Mapping[int, ClassStyle]) -> tuple[
     return Legend.of(codes, named), unclassified
 
 
+def _own_styles(source: Raster, table: Mapping[int, Row]) -> dict[int, ClassStyle]:
+    """Without what QGIS makes of an attribute table by itself: random colours, and pixel counts as labels."""
+    own = {}
+    for code, (label, colour) in source.styles.items():
+        row = table.get(code)
+        if row and (NUMBER.fullmatch(label) or label in row.cells):
+            label, colour = str(code), row.colour or colour
+        own[code] = ClassStyle(label, colour)
+    return own
+
+
 def _palette(source: Raster) -> dict[int, str]:
-    """Colours by value: the layer's own, over those of the file's colour table."""
+    """Colours by value: the layer's own, over those of the file's colour table and its attribute table."""
     with gdal_errors(f"Cannot open '{source.name}'", READ_REMEDY):
         dataset = open_raster(source.path)
-        table = dataset.GetRasterBand(1).GetColorTable()
-        entries = [table.GetColorEntry(code)[:3] for code in range(table.GetCount())] if table else []
+        band = dataset.GetRasterBand(1)
+        colours, table = band.GetColorTable(), read_attribute_table(band, source.path)
+        entries = [colours.GetColorEntry(code)[:3] for code in range(colours.GetCount())] if colours else []
     # GeoTIFF pads its table with black.
     stored = {code: "#" + bytes(entry).hex() for code, entry in enumerate(entries) if any(entry)}
-    return {**stored, **{code: style.colour for code, style in source.styles.items()}}
-
-
-def _attribute_names(table: gdal.RasterAttributeTable | None) -> dict[int, str]:
-    if table is None or table.GetColOfUsage(gdal.GFU_Name) < 0:
-        return {}
-    names, values = table.GetColOfUsage(gdal.GFU_Name), table.GetColOfUsage(gdal.GFU_MinMax)
-    return {
-        table.GetValueAsInt(row, values) if values >= 0 else row: table.GetValueAsString(row, names)
-        for row in range(table.GetRowCount())
-    }
+    tabled = {code: row.colour for code, row in table.items() if row.colour}
+    own = {code: style.colour for code, style in _own_styles(source, table).items()}
+    return {**tabled, **stored, **own}
 
 
 def attach_legend(band: gdal.Band, coding: MapCoding) -> None:

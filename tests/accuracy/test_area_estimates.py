@@ -204,3 +204,10 @@ def test_a_world_map_may_have_corners_off_the_globe(tmp_path, log):
     assert estimate_areas(classified, reference, "class", feedback=log).hectares[0].value == pytest.approx(
         36e8, rel=1e-3
     )
+
+
+def test_a_thin_stratum_of_a_real_map_leaves_the_intervals_defined(north_carolina, tmp_path, log):
+    core.classify(*north_carolina.arguments, tmp_path / "map.tif", "autoclassify", feedback=log)
+    core.majority_filter(tmp_path / "map.tif", tmp_path / "sieved.tif", radius=0, minimum_size=6)
+    result = estimate_areas(tmp_path / "sieved.tif", north_carolina.reference, "id", feedback=log)
+    assert np.isfinite([result.overall, *result.hectares]).all()
