@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from qgis.core import (
@@ -19,7 +20,7 @@ from qgis.core import (
 
 from ..core import Features, InputError, Raster
 from ..core.feedback import Feedback
-from ..core.io.credentials import without_secrets
+from ..core.io.credentials import use_credentials, without_secrets
 from ..core.io.gdal_calls import ignored_gdal_errors, open_raster
 from ..core.io.image import describe_image
 from ..core.io.vectors import CARRIED_FIELDS, find_field, vector_files
@@ -50,18 +51,12 @@ class Inputs:
         feedback: Feedback | None = None,
     ) -> None:
         self._algorithm, self._context = algorithm, context
-        rasters = [each.name() for each in algorithm.parameterDefinitions() if each.type() == "raster"]
-        self.parameters = {name: self._resolved(each) if name in rasters else each for name, each in parameters.items()}
+        self.parameters = dict(parameters)
+        for each in algorithm.parameterDefinitions():
+            if each.type() in ("raster", "multilayer") and each.name() in parameters:
+                self.parameters[each.name()] = self._as_raster(parameters[each.name()])
         self.feedback = feedback or Feedback()
         self._vectors: dict[str, tuple[QgsProcessingFeatureSource, QgsVectorLayer | None]] = {}
-
-    def _resolved(self, value: object) -> object:
-        """QGIS cannot open a GeoPackage of several rasters. For core, its path means the output that was added."""
-        if isinstance(value, str) and value.lower().endswith(".gpkg") and isinstance(self._as_raster(value), str):
-            with ignored_gdal_errors():
-                dataset = open_raster(value)
-                return dataset.GetDescription()
-        return value
 
     def _read(self, kind: str, name: str) -> Any:
         return getattr(self._algorithm, f"parameterAs{kind}")(self.parameters, name, self._context)
@@ -138,21 +133,31 @@ class Inputs:
 
     def rasters(self, name: str) -> list[Raster]:
         given = self.parameters[name]
-        if isinstance(given, list):
-            given = [self._as_raster(each) if isinstance(each, str) else each for each in given]
-            for each in given:
-                if isinstance(each, str):
-                    _refuse_raster(name, each)
+        for each in given if isinstance(given, list) else ():
+            if isinstance(each, str):
+                _refuse_raster(name, each)
         layers = self._algorithm.parameterAsLayerList({name: given}, name, self._context)
         missing = isinstance(given, list) and len(layers) < len(given)
         if missing or not all(isinstance(layer, QgsRasterLayer) for layer in layers):
             raise InputError(f"Not every entry of {name} is a raster that QGIS can open. Check the files.")
         return [raster_of(layer) for layer in layers]
 
-    def _as_raster(self, source: str) -> QgsRasterLayer | str:
-        """In a list, QGIS would open a NetCDF subdataset as a vector layer."""
-        hint = QgsProcessingUtils.LayerHint.Raster
-        return QgsProcessingUtils.mapLayerFromString(source, self._context, True, hint) or source
+    def _as_raster(self, value: Any) -> Any:
+        """The raster layer for a source given as text, if there is one. Other values stay as they are.
+
+        In a list, QGIS would open a NetCDF subdataset as a vector layer. QGIS 3.22 would open no subdataset at all.
+        """
+        if isinstance(value, list):
+            return [self._as_raster(each) for each in value]
+        if not value or not isinstance(value, str):
+            return value
+        layer = QgsProcessingUtils.mapLayerFromString(value, self._context, True, QgsProcessingUtils.LayerHint.Raster)
+        if layer is None:
+            with ignored_gdal_errors():
+                dataset = open_raster(use_credentials(value))
+                source = dataset.GetDescription()
+                layer = QgsRasterLayer(source, Path(source).name, "gdal") if dataset.RasterCount else None
+        return layer if layer is not None and layer.isValid() else value
 
     def source(self, name: str) -> QgsProcessingFeatureSource:
         """A vector layer. A plain table has the geometries that its coordinate columns give."""
@@ -272,6 +277,6 @@ class Inputs:
 
 def _refuse_raster(name: str, source: str) -> NoReturn:
     """Core's error gives the cause, such as a file that only holds subdatasets."""
-    source = without_secrets(source)
+    source = use_credentials(source)
     describe_image(source)
     raise InputError(f"{name} is not a raster that QGIS can open: '{source}'. Check the file.")

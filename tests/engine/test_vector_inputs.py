@@ -155,7 +155,7 @@ def test_a_folder_of_shapefiles_and_a_zip_of_them(tool, scene, tmp_path):
     for name, part in (("first", slice(6)), ("second", slice(6, 9))):
         write_vector(tmp_path / "both" / f"{name}.shp", POLYGONS[part], **{"class": LABELS[part]})
     archive = shutil.make_archive(tmp_path / "both", "zip", tmp_path / "both")
-    for source in (str(tmp_path / "both"), f"/vsizip/{archive}"):
+    for source in (str(tmp_path / "both"), archive if isinstance(tool, Processing) else f"/vsizip/{archive}"):
         with pytest.raises(tool.error, match="has 2 layers"):
             tool.classify(scene.image, source)
 
@@ -349,5 +349,9 @@ def test_a_container_of_rasters_lists_them(run, scene, tmp_path, key):
     container = str(tmp_path / "granule.nc")
     gdal.Translate(container, scene.image, format="netCDF")
     given = [scene.image, container] if key == "stackbands" else container
-    with pytest.raises(QgsProcessingException, match=r"subdatasets.*Band1"):
+    with pytest.raises(QgsProcessingException, match=r"subdatasets.*Band1") as caught:
         run(key, INPUT=given, OUTPUT=tmp_path / "out.tif")
+    offered = re.search("'(NETCDF:.*?)'", str(caught.value))[1]
+    assert np.array_equal(
+        read(run("stackbands", INPUT=[offered], OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"]), read(scene.image)[0]
+    )
