@@ -46,7 +46,9 @@ def classified() -> Parameter:
 def reference(help: str = "") -> list[Parameter]:
     return [
         declare.vector(
-            "REFERENCE", tr("Reference"), help or tr("Points, lines or polygons of known class, in any CRS.")
+            "REFERENCE",
+            tr("Reference"),
+            help or tr("Points, lines or polygons of known class, in any CRS, or a table with coordinate columns."),
         ),
         declare.field("REFERENCE_FIELD", tr("Reference field"), tr("The true class: a code or a name."), "REFERENCE"),
     ]

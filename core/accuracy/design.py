@@ -102,7 +102,7 @@ class Design:
 
     @property
     def _uncovered_names(self) -> list[str]:
-        return [self.strata.names[each] for each in np.flatnonzero(self._sizes == 0)]
+        return [self.strata.names[each] for each in np.flatnonzero(self._sizes == 0).tolist()]
 
     def _unsampled(self, tally: Tally) -> np.ndarray:
         """The classes that are strata without a point. How much of them the map found is unknown."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError, listed
 from ..feedback import Feedback, running
-from ..labels import clean_label
+from ..labels import clean_label, label_key
 from ..table import Table
 from .design import Design, Strata
 from .figures import Assessment
@@ -108,15 +108,17 @@ def estimate_from_labels(
         keys = [clean_label(key, "The strata's sizes") for key in pixels]
         sizes = np.array(list(pixels.values()), float)
         labels, inverse = distinct_labels(mapped if strata is None else strata, "The strata", feedback)
-        unknown = [label for label in labels if label not in keys]
+        positions = {key if key is None else label_key(key): position for position, key in enumerate(keys)}
+        found = [positions.get(label if label is None else label_key(label)) for label in labels]
+        unknown = [label for label, position in zip(labels, found) if position is None]
         if unknown:
             raise InputError(f"There is no size for the strata {listed(unknown)}. Give each its number of pixels.")
         if not (np.isfinite(sizes * pixel_hectares) & (sizes > 0) & (pixel_hectares > 0)).all():
             raise InputError("A stratum's size or the pixel's area is not above 0. Leave empty strata out.")
         known = Strata([str(key) for key in keys], sizes, sizes * pixel_hectares)
-        by_name = dict(zip(known.names, known.hectares)) if strata is None else {}
-        areas = np.array([by_name.get(name, 0.0 if by_name else math.nan) for name in tally.names])
-        design = Design(known, np.array([keys.index(label) for label in labels])[inverse], tally.counts, strata is None)
+        by_name = dict(zip(map(label_key, known.names), known.hectares)) if strata is None else {}
+        areas = np.array([by_name.get(label_key(name), 0.0 if by_name else math.nan) for name in tally.names])
+        design = Design(known, np.array(found)[inverse], tally.counts, strata is None)
         design.warn_of_thin_strata(feedback)
         return estimate(Assessment(tally, design=design), areas, feedback)
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..distinct import grouped, stretch_starts
 from ..errors import InputError
 from ..feedback import Feedback
-from ..labels import Label, check_labels, clean_label
+from ..labels import Label, check_labels, clean_labels
 from ..legend import Legend
 from .matching import match_reference, no_common_class_error
 from .matrix import ErrorMatrix
@@ -95,10 +95,10 @@ def distinct_labels(values: ArrayLike, origin: str, feedback: Feedback) -> tuple
     """The different labels, and each value's position among them. Masked and NaN values are None."""
     flat = np.ma.ravel(values if isinstance(values, np.ndarray) else np.array(values, object))
     given = [value if value == value else None for value in flat.tolist()]
-    cleaned = {value: clean_label(value, origin) for value in dict.fromkeys(given)}
-    check_labels([cleaned[value] for value in given], origin, feedback)
-    positions = {label: position for position, label in enumerate(dict.fromkeys(cleaned.values()))}
-    return list(positions), np.array([positions[cleaned[value]] for value in given], np.int64)
+    labels = clean_labels(given, origin, feedback)
+    check_labels(labels, origin, feedback)
+    positions = {label: position for position, label in enumerate(dict.fromkeys(labels))}
+    return list(positions), np.array([positions[label] for label in labels], np.int64)
 
 
 def merged(columns: Sequence[np.ndarray], counts: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:

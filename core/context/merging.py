@@ -9,7 +9,7 @@ from typing import Any, Union
 
 from ..colours import default_colours
 from ..errors import InputError, LimitError
-from ..labels import Label, clean_label
+from ..labels import Label, clean_label, label_key
 from ..legend import UNCLASSIFIED_NAME, Legend
 from ..limits import MAX_CLASS_CODE
 
@@ -72,10 +72,10 @@ def _new_entries(legend: Legend, targets: dict[int, Label]) -> list[Entry | None
     entries: dict[int, Entry | None] = {position: old[to] for position, to in joined.items() if to is not None}
     taken = [entry for entry in entries.values() if entry]
     claimed = {target for target in targets.values() if isinstance(target, int)}
-    made: dict[Label, Entry | None] = {UNCLASSIFIED_NAME.casefold(): None}
+    made: dict[Label, Entry | None] = {label_key(UNCLASSIFIED_NAME): None}
     for position, target in targets.items():
         if position not in entries:
-            key = target.casefold() if isinstance(target, str) else target
+            key = label_key(target)
             if key not in made:
                 taken.append(_made_from(old[position], target, taken, legend.codes, claimed))
                 made[key] = taken[-1]

@@ -45,8 +45,12 @@ def open_map(raster: RasterLike, feedback: Feedback) -> ClassMap:
 
 def read_training_digest(image: Image) -> str:
     with gdal_errors(f"Cannot open '{image.name}'", READ_REMEDY):
-        dataset = open_raster(image.path)
-        return dataset.GetRasterBand(image.bands[0].number).GetMetadataItem(DIGEST_KEY) or ""
+        return _band_item(open_raster(image.path), image.bands[0].number, DIGEST_KEY) or ""
+
+
+def _band_item(dataset: gdal.Dataset, number: int, key: str) -> str | None:
+    """Older versions of GDAL give a GeoPackage's band metadata only as a domain of the dataset."""
+    return dataset.GetRasterBand(number).GetMetadataItem(key) or dataset.GetMetadataItem(key, f"BAND_{number}")
 
 
 def read_legend(raster: RasterLike) -> tuple[Legend, int | None]:
@@ -54,10 +58,9 @@ def read_legend(raster: RasterLike) -> tuple[Legend, int | None]:
     source = as_raster(raster)
     with gdal_errors(f"Cannot open '{source.name}'", READ_REMEDY):
         dataset = open_raster(source.path)
-        band = dataset.GetRasterBand(1)
-        stored = band.GetMetadataItem(LEGEND_KEY)
+        stored = _band_item(dataset, 1, LEGEND_KEY)
         if not stored:
-            return _foreign_legend(band, source)
+            return _foreign_legend(dataset.GetRasterBand(1), source)
     try:
         parsed = json.loads(unquote(stored))
         return Legend.from_json(parsed), None if parsed["unclassified"] is None else int(parsed["unclassified"])
@@ -140,7 +143,7 @@ def read_score_classes(image: Image) -> tuple[Legend, list[int]]:
     """The classes of a raster of probabilities, and each band's code. Another tool's are numbered in band order."""
     with gdal_errors(f"Cannot open '{image.name}'", READ_REMEDY):
         dataset = open_raster(image.path)
-        stored = [dataset.GetRasterBand(band.number).GetMetadataItem(SCORE_KEY) for band in image.bands]
+        stored = [_band_item(dataset, band.number, SCORE_KEY) for band in image.bands]
     if not all(stored):
         codes = list(range(1, len(stored) + 1))
         return Legend.of([]).with_classes(dict(zip(codes, image.band_names))), codes

@@ -145,8 +145,8 @@ class ReferenceSamples:
 
     @property
     def files(self) -> list[str]:
-        inputs = [*self._images, self.features, *([self._training] if self._training else [])]
-        return [file for each in inputs for file in each.files]
+        rasters = (file for image in self._images for file in image.files)
+        return [*rasters, *self.features.files, *(self._training.files if self._training else ())]
 
     def read(self, feedback: Feedback) -> None:
         """Count the samples by part and by each map's code, so that memory does not grow with the polygons."""

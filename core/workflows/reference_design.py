@@ -168,7 +168,8 @@ def _without_copies(
     features: Features, texts: Mapping[str, np.ndarray], members: np.ndarray, labelled: np.ndarray
 ) -> np.ndarray:
     """A pasted point has the fields of its original, and two samples of one map can hold the same pixel."""
-    kept, seen = np.zeros_like(members), set()
+    kept = np.zeros_like(members)
+    seen: set[object] = set()
     for row in [*np.flatnonzero(members & labelled).tolist(), *np.flatnonzero(members & ~labelled).tolist()]:
         keys = {(texts["design_id"][row], texts["sample"][row] or row), features.geometries[row] or row}
         kept[row] = seen.isdisjoint(keys)

@@ -40,7 +40,8 @@ def test_the_residential_class():
     assert [row[name] for name in ("class", "correct", "reference", "mapped")] == ["residential", 181, 262, 244]
     figures = [round(row[name], 4) for name in ("producers", "users", "omission", "commission", "f1")]
     assert figures == [0.6908, 0.7418, 0.3092, 0.2582, round(362 / 506, 4)]
-    wilson = stats.binomtest(181, 262).proportion_ci(method="wilson")
+    pull, share = stats.norm.ppf(0.975) ** 2 / 262, 181 / 262
+    wilson = sorted(np.roots([1 + pull, -2 * share - pull, share**2]))  # where the score test just rejects
     assert (row["prod_low"], row["prod_high"]) == pytest.approx(wilson, abs=1e-5)
 
 
@@ -138,7 +139,9 @@ def test_mcnemar_is_the_binomial_test(only_first, only_second):
     first, second = np.repeat([1, 1, 2, 2], counts), np.repeat([1, 2, 1, 2], counts)
     result = compare_labels(first, second, np.ones(len(first)), resamples=100)
     assert result.agreement.ravel().tolist() == counts
-    assert result.p_value == pytest.approx(stats.binomtest(only_first, only_first + only_second).pvalue)
+    assert result.p_value == pytest.approx(
+        min(1, 2 * stats.binom.cdf(min(only_first, only_second), only_first + only_second, 0.5))
+    )
     assert result.chi_square == pytest.approx((only_first - only_second) ** 2 / (only_first + only_second))
 
 

@@ -209,5 +209,5 @@ def test_a_world_map_may_have_corners_off_the_globe(tmp_path, log):
 def test_a_thin_stratum_of_a_real_map_leaves_the_intervals_defined(north_carolina, tmp_path, log):
     core.classify(*north_carolina.arguments, tmp_path / "map.tif", "autoclassify", feedback=log)
     core.majority_filter(tmp_path / "map.tif", tmp_path / "sieved.tif", radius=0, minimum_size=6)
-    result = estimate_areas(tmp_path / "sieved.tif", north_carolina.reference, "id", feedback=log)
+    result = estimate_areas(tmp_path / "sieved.tif", north_carolina.reference, "label", feedback=log)
     assert np.isfinite([result.overall, *result.hectares]).all()

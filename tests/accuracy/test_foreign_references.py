@@ -161,6 +161,13 @@ def test_disjoint_labels_in_arrays_are_refused():
     assert core.assess_labels([1, 1], [2, 2]).overall.value == 0
 
 
+def test_names_in_arrays_match_in_any_letter_case():
+    mapped, true = ["Forest", "forest", "forest", "water", "water"], ["FOREST", "forest", "Forest", "Water", "water"]
+    assert core.assess_labels(mapped, true).matrix.counts.tolist() == [[3, 0], [0, 2]]
+    result = core.estimate_from_labels(mapped, true, {"Forest": 70, "WATER": 30})
+    assert [each.value for each in result.hectares] == pytest.approx([70, 30]) == result.mapped_hectares.tolist()
+
+
 def test_a_map_that_is_wrong_at_every_point_is_not_refused(classified, tmp_path, log):
     points = write_points(tmp_path / "p.gpkg", [0, 1], 0, [3, 3])
     assert core.assess_accuracy(classified, points, "class", feedback=log).overall.value == 0

@@ -167,7 +167,7 @@ def test_two_maps_through_processing(run, tmp_path):
     other = write_raster(tmp_path / "other.tif", np.repeat([1, 1, 2, 2, 0], counts)[None].astype(np.uint8), nodata=0)
     outputs = {"TABLE": tmp_path / "t.gpkg", "REPORT": tmp_path / "r.html"}
     got = run("compareaccuracy", CLASSIFIED=first, OTHER=other, REFERENCE=reference, REFERENCE_FIELD="class", **outputs)
-    assert got["P_VALUE"] == pytest.approx(stats.binomtest(6, 24).pvalue)
+    assert got["P_VALUE"] == pytest.approx(2 * stats.binom.cdf(6, 24, 0.5))
     assert (got["SAMPLES_USED"], got["CHI_SQUARE"], got["ACCURACY_DIFFERENCE"]) == (78, 6, pytest.approx(12 / 78))
     assert 0 < read_rows(outputs["TABLE"])[0]["low"] < 12 / 78
     assert "is more accurate than" in run.log.text
