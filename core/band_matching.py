@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from .bands import BandInfo, band_label
 from .errors import ModelError, listed
 from .feedback import Feedback
-from .sensors import ROLE_WAVELENGTHS, band_key
+from .sensors import ROLE_WAVELENGTHS, SENSORS, band_key
 
 NUMBERED = re.compile(r"band \d+")
 MAX_RELATIVE_WIDTH = 0.12  # of a band that states only its wavelength
@@ -99,6 +99,12 @@ class _Matcher:
         numbered = any(NUMBERED.fullmatch(band_key(band.description)) for band in bands)
         self._keys = {id(band): band_key(band.name if numbered else band.description) for band in bands}
         self._labels = {id(band): "" if band.info.transform else band_label(band.description) for band in bands}
+        # Names such as B5 are not comparable between a Sentinel-2 image and a stack that only Landsat has.
+        whole = [wanted if len(wanted) == training_count else (), offered]
+        self._other_numbering = any(
+            _is_landsat_stack([self._labels[id(band)] for band in one]) and other[0].info.sensor == "sentinel-2"
+            for one, other in zip(whole, (offered, wanted))
+        )
         self._candidates = {band.number: self._best_matches(band) for band in wanted}
 
     def _same_name(self, old: NamedBand, new: NamedBand) -> bool:
@@ -123,6 +129,8 @@ class _Matcher:
             return MEASURED if _overlap(first, second) else CONFLICT
         if (first.role or first.wavelength) and (second.role or second.wavelength):
             return MEASURED if first.role == second.role else CONFLICT
+        if self._other_numbering and all(labels):
+            return CONFLICT
         is_index = bool(first.transform) and first.transform in (old.description, new.description)
         if is_index or self._same_name(old, new):
             return NAMED
@@ -207,10 +215,17 @@ class _Matcher:
                 f"The image holds components from {listed(sorted(new_transforms))}, and the model was trained on other "
                 "bands. Apply it to the image that the components were made from, or train on the components."
             )
+        if self._other_numbering and not found:
+            return f"One image has Landsat's band names and the other Sentinel-2's, for other wavelengths. {REMEDY}"
         absent = [band.title for band in left if not self._candidates[band.number]]
         if absent:
             return f"No band matches {listed(absent)}. {REMEDY}"
         return f"The image has too few or too many bands that match {listed(band.title for band in left)}. {REMEDY}"
+
+
+def _is_landsat_stack(labels: Sequence[str]) -> bool:
+    sensors = {key for key, sensor in SENSORS.items() if " ".join(labels) in sensor.stacks}
+    return bool(sensors) and "sentinel-2" not in sensors
 
 
 def _overlap(first: BandInfo, second: BandInfo) -> bool:

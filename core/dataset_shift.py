@@ -33,11 +33,13 @@ MIN_RADIUS = 0.12  # within which a pixel resembles a stored one
 MIN_DISTANCE = 0.02  # smaller ones are not evidence of a better match
 MIN_FAMILIAR = 0.2  # the share of pixels that must resemble a stored one. The others may be cloud.
 MAX_CLASS_ERROR = 0.03  # class means as close as this show that nothing changed
-MIN_AGREEMENT = 0.85  # of the maps with and without a change, for it to be harmless
-MIN_CLASS_AGREEMENT = 0.7
+MIN_AGREEMENT = 0.85  # of the maps with and without a change, for a mild change to be harmless
+STRICT_AGREEMENT = 0.95  # for a large one, which can only be a mistake
+OTHER_UNITS = 20  # a ratio of magnitudes that no change of season or place explains
 MIN_CLASS_SHARE = 0.05
 MIN_MOVE = 0.05  # a change that moves pixels less than this is harmless, even if a sensitive method notices it
-NOISE_HISTOGRAM = 0.3  # noise moves pixels away from their neighbours, but changes the histograms less than this
+MILD_MOVE = 0.2
+NOISE_HISTOGRAM = 0.55  # noise moves pixels away from their neighbours, but changes the histograms less than this
 # A change with more parameters must match better than a simpler one by the difference of these.
 PENALTIES = {"offset": 0.0, "gain": 0.0, "order": 0.0, "gain and offset": 0.2, "per band": 0.4}
 
@@ -88,6 +90,11 @@ class Change:
     offset: np.ndarray | float = 0.0
     order: np.ndarray | None = None
 
+    @property
+    def contraction(self) -> float:
+        """Dividing by a large gain brings any pixels closer together, by this logarithm. That is no evidence."""
+        return max(0.0, float(np.mean(np.log(np.abs(self.gain)))))
+
     def undone(self, pixels: np.ndarray) -> np.ndarray:
         return ((pixels if self.order is None else pixels[:, self.order]) - self.offset) / self.gain
 
@@ -99,6 +106,7 @@ class Shift(NamedTuple):
     familiar: float  # the share of pixels that resemble the training image
     band: int  # the position of the band whose median differs most
     medians: tuple[float, float]  # of that band, in the training image and in the new one
+    decorrelated: bool  # whether correlated bands have become uncorrelated, as principal components are
 
 
 class _Match(NamedTuple):
@@ -121,10 +129,11 @@ def find_shift(spectra: TrainingSpectra, pixels: np.ndarray, method: Method) -> 
         return None
     raw = _Space(spectra, None)
     space = _Space(spectra, method) if isinstance(method, SpectralMatcher) else raw
-    if not space.weights.any():
+    if not (space.weights.any() and raw.weights.any()):
         return None
     before = space.match(pixels)
     familiar = before.familiar >= MIN_FAMILIAR or before.histogram < NOISE_HISTOGRAM
+    familiar &= isinstance(method, SpectralMatcher) or not _is_scaled_down(spectra, pixels)
     if familiar and isinstance(method, Classifier) and space.class_error(pixels, method) < MAX_CLASS_ERROR:
         return None
     # Reference spectra from a table were not learnt from the image, and suit other scenes as well.
@@ -137,7 +146,23 @@ def find_shift(spectra: TrainingSpectra, pixels: np.ndarray, method: Method) -> 
         return None
     old, new = np.median(spectra.image, axis=0), np.median(pixels, axis=0)
     band = int(np.argmax(np.abs(new - old) * raw.weights))
-    return Shift(change, before.familiar, band, (old[band], new[band]))
+    decorrelated = _mean_correlation(pixels) < _mean_correlation(spectra.image) / 4
+    return Shift(change, before.familiar, band, (old[band], new[band]), decorrelated)
+
+
+def _is_scaled_down(spectra: TrainingSpectra, pixels: np.ndarray) -> bool:
+    """Values from 0 to 1 resemble the black pixels of an 8-bit image, but are far darker than any class."""
+    known = spectra.classes if len(spectra.classes) else spectra.image
+    darkest, usual = np.quantile(np.abs(known).max(axis=1), [0.02, 0.5])
+    return bool(0 < np.quantile(np.abs(pixels).max(axis=1), 0.99) < min(darkest / 4, usual / OTHER_UNITS))
+
+
+def _mean_correlation(pixels: np.ndarray) -> float:
+    """The mean absolute correlation of two different bands. NaN if there are too few bands or pixels to tell."""
+    varying = pixels[:, np.ptp(pixels, axis=0) > 0]
+    if varying.shape[1] < 2 or len(varying) < FITTED_PIXELS:
+        return np.nan
+    return float(np.abs(np.corrcoef(varying.T))[np.triu_indices(varying.shape[1], 1)].mean())
 
 
 def _best_change(raw: _Space, space: _Space, pixels: np.ndarray, before: _Match) -> tuple[Change | None, bool]:
@@ -158,7 +183,7 @@ def _matches_whole(before: _Match, after: _Match, change: Change) -> bool:
     improvements = before.forward - after.forward, before.backward - after.backward
     close = max(after.forward, after.backward) < 0.45
     if change.kind == "per band":  # it makes almost any histograms alike
-        return close and min(improvements) > 0.6
+        return close and min(improvements[0] - change.contraction, improvements[1]) > 0.6
     if after.histogram < 0.1 and before.histogram > max(0.15, 3 * after.histogram):
         return True
     return close and min(improvements) > 0.15 and sum(improvements) > 0.7
@@ -168,8 +193,7 @@ def _matches_part(before: _Match, after: _Match, change: Change) -> bool:
     """Whether undoing a change of one parameter gives a crop of the training image."""
     if PENALTIES[change.kind]:
         return False
-    # Dividing by a large gain brings any pixels close together, which is no evidence.
-    improvement = before.forward - after.forward - np.log(max(float(change.gain), 1))
+    improvement = before.forward - after.forward - change.contraction
     return after.forward < 0.5 and improvement > 0.75 and before.backward - after.backward > 0.2
 
 
@@ -177,12 +201,14 @@ def _is_harmless(change: Change, pixels: np.ndarray, method: Method, space: _Spa
     restored = change.undone(pixels)
     move = np.linalg.norm(space.place(pixels) - space.place(restored), axis=1).mean()
     if move < MIN_MOVE or not isinstance(method, Classifier):
-        return bool(move < 2 * MIN_RADIUS)
+        return bool(move < MILD_MOVE)
     right = method.predict_positions(restored)
     same, counts = method.predict_positions(pixels) == right, np.bincount(right)
     common = counts >= min(MIN_CLASS_SHARE * len(right), float(counts.max()))
     class_agreement = np.mean(np.bincount(right, same)[common] / counts[common])
-    return bool(same.mean() >= MIN_AGREEMENT and class_agreement >= MIN_CLASS_AGREEMENT)
+    is_mild = change.kind == "per band" or (change.order is None and move < MILD_MOVE)
+    allowed = 1 - (MIN_AGREEMENT if is_mild else STRICT_AGREEMENT)
+    return bool(1 - same.mean() <= allowed and 1 - class_agreement <= 2 * allowed)
 
 
 class _Space:
@@ -193,7 +219,7 @@ class _Space:
         self.values = np.concatenate([spectra.image, spectra.classes])
         seen = self._seen(self.values)
         self._centre, self.weights = np.median(seen, axis=0), _band_weights(seen, seen[len(self.image) :])
-        scaled = np.clip((seen - self._centre) * self.weights, -3, 3)
+        scaled = np.clip(np.nan_to_num((seen - self._centre) * self.weights), -3, 3)
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(scaled.T)))
         whitening = np.sqrt(SHRINKAGE / (variances + SHRINKAGE) / max(1, int(np.count_nonzero(self.weights))))
         self._axes = (self.weights[:, None] * axes * whitening)[:, ::-1]
@@ -253,7 +279,8 @@ def _band_weights(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     spreads = np.where(high > low, (high - low) / 3.3, values.std(axis=0))
     if len(classes):
         spreads = np.where(np.ptp(classes, axis=0) > 0, np.minimum(spreads, 1.5 * classes.std(axis=0)), spreads)
-    return np.divide(1, spreads, out=np.zeros_like(spreads), where=(np.ptp(values, axis=0) > 0) & (spreads > 0))
+    varies = (np.ptp(values, axis=0) > 0) & (np.abs(np.log10(spreads)) < 150)  # or its square is out of range
+    return np.divide(1, spreads, out=np.zeros_like(spreads), where=varies)
 
 
 def _nearer_half(distances: np.ndarray) -> np.ndarray:

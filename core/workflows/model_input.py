@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..band_matching import NUMBERED, match_bands, mismatch, warn_of_position
-from ..dataset_shift import Change, Shift, find_shift
+from ..dataset_shift import OTHER_UNITS, Change, Shift, find_shift
 from ..errors import ModelError, listed
 from ..feedback import Feedback
 from ..io.image import Image, RasterLike, as_raster
@@ -21,7 +21,6 @@ from ..model import Model
 from ..sensors import PRODUCT_TITLES, SENSORS, band_key
 from .models import named_bands
 
-OTHER_UNITS = 20  # a ratio of magnitudes that no change of season or place explains
 SENTINEL_OFFSETS = (1000, 0.1)  # as counts and as reflectance
 OVERRIDE = "To map it anyway, turn off 'Check the units' (CHECK_UNITS)."
 
@@ -125,7 +124,7 @@ def _explained(shift: Shift, model: Model, values: np.ndarray, image: Image) -> 
         return f"{start} The image is in other units: {ranges} {_units_cause(change)} {_units_remedy(change, image)}"
     old, new = shift.medians
     evidence = f"the median of '{model.bands[shift.band].name}' was {old:.4g} in training, and is {new:.4g} here"
-    share = "" if change else f"only {shift.familiar:.0%} of its pixels resemble the training image, and "
+    share = "" if change else f"{shift.familiar:.0%} of its pixels resemble the training image, and "
     return f"{start} Its values differ: {share}{evidence}. {_other_cause(shift, model, image)}"
 
 
@@ -162,6 +161,11 @@ def _units_remedy(change: Change, image: Image) -> str:
 def _other_cause(shift: Shift, model: Model, image: Image) -> str:
     """The bands' descriptions only name the cause. They are never the reason for a refusal."""
     remedy = "Train on this image: training areas can be used again where the land cover has not changed."
+    if shift.decorrelated:
+        return (
+            "The likely cause is that the image holds principal components, since its bands are uncorrelated. Apply "
+            "the model to the image that they were made from, or train on the components."
+        )
     old, new = shift.medians
     if not 1 / OTHER_UNITS < abs(new / old) < OTHER_UNITS and old and new:
         return "The likely cause is a gain (other units). Declare the image's scale and offset with 'Stack bands'."

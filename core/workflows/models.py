@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -142,6 +143,7 @@ def restored_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Mod
 
 def _band(stored: Any) -> ModelBand:
     info = BandInfo.from_json(stored.get("info", {}))
+    _text(json.dumps(info.to_json(), ensure_ascii=False, allow_nan=False))
     ends = float(stored["minimum"]), float(stored["maximum"])
     band = ModelBand(int(stored["number"]), _text(stored["description"]), *ends, info)
     if band.number < 1 or not math.isfinite(band.minimum) or not band.minimum <= band.maximum < math.inf:
@@ -150,6 +152,7 @@ def _band(stored: Any) -> ModelBand:
 
 
 def _text(stored: Any) -> str:
+    """Raises an error unless it is text that can be written out again."""
     return str(stored.encode().decode())
 
 

@@ -1,5 +1,6 @@
 """Models that a release wrote map identically for ever, and no damage to one gets past the reader."""
 
+import contextlib
 import copy
 import json
 import tracemalloc
@@ -18,8 +19,10 @@ ODD_VALUES = [None, True, -1, 0, 1.5, 2**31, 10**30, 1e308, float("nan"), "", "x
 EACH_MODEL = pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 
 
-def test_every_method_has_a_stored_model():
-    assert {core.load_model(path).method.name for path in MODELS} == set(METHODS)
+def test_every_method_has_a_stored_model_in_the_current_format():
+    """scripts/write_stored_models.py adds those that are missing."""
+    models = map(core.load_model, MODELS)
+    assert {model.method.name for model in models if model.version == core.Model.version} == set(METHODS)
 
 
 @EACH_MODEL
@@ -109,3 +112,20 @@ def test_any_mutation_gives_a_working_model_or_a_clear_error(path, tmp_path):
     finally:
         tracemalloc.stop()
     assert refused > 30
+
+
+def test_any_mutation_of_the_record_of_the_image_gives_a_map_or_a_clear_error(tmp_path, log):
+    stored = dict(np.load(STORED / "v2" / "maximumlikelihood.npz"))
+    for seed in range(60):
+        generator, arrays = np.random.default_rng(seed), dict(stored)
+        name = ("image_spectra", "class_spectra", "header")[seed % 3]
+        if name == "header":
+            header = json.loads(arrays[name].tobytes())
+            header["bands"][0]["info"] = mutated_json({"wavelength": 490.0, "width": 60.0, "role": "blue"}, generator)
+            arrays[name] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+        else:
+            with np.errstate(all="ignore"):
+                arrays[name] = mutated_array(arrays[name], generator)
+        np.savez(tmp_path / "mutant.npz", **arrays)
+        with contextlib.suppress(core.ModelError):
+            core.apply_model(STORED / "image.tif", tmp_path / "mutant.npz", tmp_path / "map.tif", feedback=log)
