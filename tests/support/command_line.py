@@ -12,6 +12,7 @@ import pytest
 class QgisProcess:
     def __init__(self, plugins):
         """`plugins` is the folder that holds the plugin's folder."""
+        pytest.importorskip("qgis.core", reason="QGIS is not installed")
         # Debian's wrapper script passes an option that its own QGIS lacks.
         beside_python = os.path.dirname(sys.executable)
         self.program = shutil.which("qgis_process.bin", path=beside_python) or shutil.which("qgis_process")

@@ -248,9 +248,9 @@ def test_scores_show_one_class_and_not_three_as_colours(key, name, kind, run, sc
 
 
 @pytest.mark.parametrize(
-    ("names", "shown"), [("blue,green,red,nir", [3, 2, 1]), ("B12,B02,B03,B04", [4, 3, 2]), ("a,b,c,d", [1, 2, 3])]
+    ("names", "shown"), [("blue,green,red,nir", [3, 2, 1]), ("B12,B02,B03,B04", [4, 3, 2]), ("a,b,c,d", [3, 2, 1])]
 )
-def test_a_stack_loads_in_true_colour_if_its_names_tell(names, shown, run, scene):
+def test_a_stack_loads_in_true_colour(names, shown, run, scene):
     run("stackbands", load=True, INPUT=[scene.image], NAMES=names, OUTPUT="TEMPORARY_OUTPUT")
     assert loaded("Stack").renderer().usesBands() == shown
 
