@@ -1,6 +1,5 @@
 import importlib.util
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -9,7 +8,6 @@ from hypothesis import HealthCheck, settings
 from osgeo import gdal, ogr, osr
 
 ROOT = Path(__file__).resolve().parent.parent
-IMPORTS_QGIS = re.compile(r"^(from|import) (qgis|thematica\.algorithms|support\.(recipes|past_limits|qgis_host))", re.M)
 
 # The checkout is the package, whatever its folder is called.
 spec = importlib.util.spec_from_file_location("thematica", ROOT / "__init__.py", submodule_search_locations=[str(ROOT)])
@@ -26,16 +24,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-class NeedsQgis(pytest.File):
+class SkippedWithoutQgis(pytest.Module):
+    """Without QGIS, the tests of core still run, and files that import it are skipped."""
+
     def collect(self):
-        pytest.skip("QGIS is not installed")
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            if isinstance(error.__cause__, ModuleNotFoundError) and error.__cause__.name == "qgis":
+                pytest.skip("QGIS is not installed")
+            raise
 
 
 def pytest_pycollect_makemodule(module_path, parent):
-    """Without QGIS, the tests of core still run, and files that cannot be imported are skipped."""
-    if importlib.util.find_spec("qgis") is None and IMPORTS_QGIS.search(module_path.read_text()):
-        return NeedsQgis.from_parent(parent, path=module_path)
-    return None
+    return SkippedWithoutQgis.from_parent(parent, path=module_path)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,6 +15,8 @@ from support.command_line import QgisProcess
 from support.files import read
 from support.scenes import ROOT
 
+from thematica import core
+
 # Python raises ImportError for a module whose entry is None.
 WITHOUT_EXTRAS = """
 import sys
@@ -147,3 +149,11 @@ def test_the_demo(scene, tmp_path):
     assert "Overall accuracy" in (tmp_path / "synthetic" / "accuracy.html").read_text()
     output_of(*demo, "own", "image.tif", "training.gpkg", "class", cwd=tmp_path)
     assert np.array_equal(read(tmp_path / "own" / "map.tif"), oracles.expected_map(scene))
+
+
+def test_missing_scipy_is_explained(scene, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy.special", None)
+    with pytest.raises(
+        core.ThematicaError, match=r"needs the Python package scipy.*apt install python3-scipy.*flatpak"
+    ):
+        core.classify(*scene.arguments, tmp_path / "map.tif", core.MaximumLikelihood(reject=0.01))
