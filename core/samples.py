@@ -55,7 +55,7 @@ class Samples:
         """From (n, bands) values and n codes or names. Without `groups`, each row is its own group."""
         feedback = feedback or Feedback()
         table = as_pixel_table(values).astype(np.float64, copy=False)
-        given = clean_labels(np.ravel(labels).tolist(), "The label array")
+        given = clean_labels(np.ravel(labels).tolist(), "The label array", feedback)
         rows = np.arange(len(table))
         grouping = rows if groups is None else np.unique(np.ravel(groups), return_inverse=True)[1]
         if not len(given) == len(grouping) == len(table):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from qgis.core import QgsProcessingException
 from support import oracles
 from support.feedback import Recorder
 from support.files import TRANSFORM, box, point, read_rows, write_raster, write_vector
@@ -165,6 +164,8 @@ def test_north_carolina(north_carolina):
 
 
 def test_refusals(scene, layers, run, tmp_path):
+    from qgis.core import QgsProcessingException
+
     image, strata = {"INPUT": scene.image}, layers["strata"]
     fractional = write_raster(tmp_path / "f.tif", CODES + 0.5)
     many = write_raster(tmp_path / "m.tif", np.arange(5400, dtype=np.uint16).reshape(60, 90))
