@@ -62,12 +62,13 @@ def rests_on_our_numbers(legend: Legend, labels: Sequence[Label]) -> bool:
     return legend.numbered and all(isinstance(label, int) for label in labels)
 
 
-def refuse_other_numbering(matrix: ErrorMatrix, legend: Legend, made_up: bool) -> None:
+def refuse_other_numbering(matrix: ErrorMatrix, legend: Legend, doubtful: bool) -> None:
     """Stop if the classes agree far better when paired in another way than by code, which no bad map explains.
 
-    Codes that were not `made_up` from names are trusted, unless they look shifted, as 0, 1, 2 against 1, 2, 3.
+    Codes are `doubtful` if they were made up from names, or changed after the reference was drawn. Others are
+    trusted, unless they look shifted, as 0, 1, 2 against 1, 2, 3.
     """
-    if not (made_up or _look_shifted(matrix)):
+    if not (doubtful or _look_shifted(matrix)):
         return
     counts, paired = matrix.counts[: len(matrix.names)].copy(), 0
     agreeing = int(np.trace(counts))
@@ -75,7 +76,7 @@ def refuse_other_numbering(matrix: ErrorMatrix, legend: Legend, made_up: bool) -
         row, column = np.unravel_index(counts.argmax(), counts.shape)
         paired += int(counts[row, column])
         counts[row], counts[:, column] = 0, 0
-    if paired - agreeing > max((0.2 if made_up else 0.5) * matrix.total, 2 * matrix.total**0.5):
+    if paired - agreeing > max((0.2 if doubtful else 0.5) * matrix.total, 2 * matrix.total**0.5):
         raise InputError(
             f"The two sides number their classes in different ways. Read as {_numbering(legend)}, "
             f"{agreeing / matrix.total:.0%} of the samples agree, but paired otherwise {paired / matrix.total:.0%} do. "
@@ -110,9 +111,11 @@ def raster_labels(legend: Legend, reference: Legend, codes: Sequence[int], feedb
 
 def warn_of_one_sided(matrix: ErrorMatrix, feedback: Feedback) -> None:
     mapped, referenced = matrix.mapped_totals > 0, matrix.reference_totals > 0
-    for side, alone in (("map", mapped & ~referenced), ("reference", referenced & ~mapped)):
+    remedy = " If the map's classes were merged or renamed, do the same in the reference."
+    for side, alone, advice in (("map", mapped & ~referenced, ""), ("reference", referenced & ~mapped, remedy)):
         if alone.any():
-            feedback.warn(f"Among the samples, only the {side} has {listed(itertools.compress(matrix.names, alone))}.")
+            names = listed(itertools.compress(matrix.names, alone))
+            feedback.warn(f"Among the samples, only the {side} has {names}.{advice}")
     if referenced.sum() == 1:
         feedback.warn(
             f"The reference has one class, '{matrix.names[int(referenced.argmax())]}', so only its producer's accuracy "

@@ -46,7 +46,7 @@ class Matched:
     unclassified: int | None
     label_codes: np.ndarray
     by_code: bool  # whether the reference has only codes
-    numbering: Legend | None = None  # codes that were made up from names, if the match rests on them
+    numbering: Legend | None = None  # codes that the reference may not share, if the match rests on them
 
     @classmethod
     def of(cls, class_map: ClassMap, codes: Sequence[int], labels: Sequence[Label], feedback: Feedback) -> Matched:
@@ -154,6 +154,7 @@ class ReferenceSamples:
         labels = self._labels(feedback)
         labelled = np.array([label is not None for label in labels], bool)
         points = self._drawn_points(labelled)
+        self._renumbered = self._renumbered_maps(points) if points else []
         added = labelled & (points.of_feature < 0 if points else False)
         columns = {**self.features.columns, self._field: [None if out else each for each, out in zip(labels, added)]}
         usable = replace(self.features, columns=columns)
@@ -221,6 +222,10 @@ class ReferenceSamples:
         """For each map whose classes are the strata at every point, the code of each stratum."""
         found = (points.codes_in(self._on_map, codes) for codes in self._point_codes[: len(self.maps)])
         return {which: codes for which, codes in enumerate(found) if codes is not None}
+
+    def _renumbered_maps(self, points: DrawnPoints) -> list[int]:
+        matching = self._matching_maps(points).items()
+        return [which for which, codes in matching if any(points.values[at] != str(codes[at]) for at in codes)]
 
     def _refuse_drawn_areas(self) -> None:
         name = self.features.name
@@ -318,7 +323,9 @@ class ReferenceSamples:
         legend = class_map.legend.with_codes(codes)
         if self._design or all(legend.find(label) is None for label in labels):
             codes = list(self._all_codes(which))
-        return Matched.of(class_map, codes, labels, feedback)
+        matched = Matched.of(class_map, codes, labels, feedback)
+        # The points may have been labelled with the codes that the map had when they were drawn.
+        return replace(matched, numbering=matched.legend) if which in self._renumbered else matched
 
     def assessment(self, which: int, group_field: str | None, feedback: Feedback) -> Assessment:
         """Each polygon or line is a cluster, unless the group field says otherwise. Points are independent."""

@@ -72,6 +72,7 @@ class DrawnPoints:
 
     layer: str
     of_feature: np.ndarray  # each feature's stratum, or -1 if it was added afterwards
+    values: Sequence[str]  # of each stratum in the field 'stratum'
     names: Sequence[str]
     sizes: Sizes | None
 
@@ -97,7 +98,7 @@ class DrawnPoints:
         positions = {key: position for position, key in enumerate(sorted(firsts))}
         of_feature = np.where(members, [positions.get(key, -1) for key in keys], -1)
         names = [texts["map_class"][firsts[key]] or key[-1] for key in positions]
-        points = cls(features.name, of_feature, names, None)
+        points = cls(features.name, of_feature, [key[-1] for key in positions], names, None)
         return replace(points, sizes=points._read_sizes(features, texts, frames)) if complete.any() else points
 
     def _read_sizes(self, features: Features, texts: Mapping[str, np.ndarray], frames: Sequence[str]) -> Sizes:

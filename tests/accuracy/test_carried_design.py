@@ -134,6 +134,13 @@ def test_another_map_is_weighted_by_the_original_strata(survey, filtered, change
     assert np.allclose(with_strata.overall, result.overall, atol=0.01 if change == "coarser" else 1e-3)
 
 
+def test_labels_in_the_codes_from_before_a_renumbering_are_refused(survey, tmp_path):
+    core.merge_classes(survey.map, tmp_path / "swapped.tif", {1: 2, 2: 1})
+    for points in (survey.points, survey.some(fields=OLDER)):
+        with pytest.raises(core.InputError, match="number their classes in different ways"):
+            areas(tmp_path / "swapped.tif", points)
+
+
 def test_accuracy_is_weighted_in_every_figure(run, survey, filtered, tmp_path):
     weights, mapped = survey.weights(), survey.at_points(read(filtered))
     cells = np.zeros((3, 3))

@@ -36,7 +36,7 @@ def test_the_training_layer_is_recognised_after_any_refinement(scene, classified
 def test_other_areas_are_not_taken_for_training_areas(scene, classified, tmp_path, log):
     areas = [box(left, 57, 5, 2) for left in (5, 35, 65)]
     reference = write_vector(tmp_path / "r.gpkg", areas, **{"class": NAMES})
-    for training in (None, scene.training):
+    for training in (None, scene.training, write_vector(tmp_path / "empty.gpkg", [])):
         core.assess_accuracy(classified, reference, "class", training=training, feedback=log)
     assert "training" not in log.text
 
