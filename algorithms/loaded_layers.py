@@ -60,9 +60,9 @@ def commit_and_refresh(
         QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
     def with_project_layers_closed() -> list[Location]:
-        readers = _readers(project.mapLayers().values(), outputs)
         for canvas in (utils.iface and utils.iface.mapCanvases()) or ():
             canvas.waitWhileRendering()  # drawing has its own handles to the files
+        readers = _readers(project.mapLayers().values(), outputs)
         with _closed(readers):
             commit()
         return [each.output.target for each in readers if each.output]
@@ -106,7 +106,8 @@ class _QueuedCall(QObject):
 
 
 def _readers(layers: Iterable[QgsMapLayer], outputs: Sequence[LayerOutput]) -> list[_Reader]:
-    readers = list(filter(None, (_as_reader(layer, outputs) for layer in layers))) if outputs else []
+    replacing = [output for output in outputs if output.target.file.exists()]
+    readers = list(filter(None, (_as_reader(layer, replacing) for layer in layers))) if replacing else []
     for layer, _, _ in readers:
         if layer.isEditable():
             raise OutputError(

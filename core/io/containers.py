@@ -17,7 +17,7 @@ from .gdal_calls import gdal_errors, ignored_gdal_errors
 from .image import PathLike
 from .layer_names import DATABASES, OUTPUT_MARK, WORKBOOKS, output_names, own_layer
 from .styles import style_fits
-from .workbooks import copy_with_sheet
+from .workbooks import copy_with_sheet, is_encrypted
 from .xml import Node, element, to_text
 
 SQLITE_DRIVERS = ["GPKG", "SQLite"]
@@ -55,8 +55,9 @@ class Location(NamedTuple):
         return f"{self.file}|layername={self.layer}" if self.layer else str(self.file)
 
     def is_same(self, other: Location) -> bool:
+        """In any letter case, as on Windows and macOS."""
         names = {(each.layer or each.file.stem).casefold() for each in (self, other)}
-        return self.file == other.file and len(names) == 1
+        return str(self.file).casefold() == str(other.file).casefold() and len(names) == 1
 
 
 class Layers(NamedTuple):
@@ -82,8 +83,8 @@ def is_database(file: Path) -> bool:
 def layers_in(file: Path) -> Layers:
     """Of a database or workbook. Any other file has none."""
     if is_database(file):
-        with _database_errors(file):
-            return _layers(_open_database(file))
+        with ignored_gdal_errors(), closing_dataset(_open_database(file)) as database:  # an empty one does not open
+            return _layers(database)
     return Layers(_vector_layers(file) if file.suffix.lower() in WORKBOOKS else ())
 
 
@@ -118,8 +119,11 @@ def check_target(target: Location) -> None:
         others = names if len(names) > 1 else ()
     elif suffix in ARRAY_COLLECTIONS:
         others = [name for name in _variables(file) if not re.fullmatch(r"Band\d+", name)]
-    else:
-        layers_in(file)  # fails for a damaged or locked database
+    elif is_database(file):
+        with _database_errors(file):  # it may be damaged or locked
+            close_dataset(_open_database(file, gdal.OF_UPDATE))
+    elif suffix in WORKBOOKS and is_encrypted(file):
+        raise OutputError(f"'{file.name}' is protected by a password, so no sheet can be added. Choose another name.")
     if others:
         raise OutputError(
             f"'{file.name}' holds {listed(others)}, and this format cannot keep them when an output is added. "
@@ -207,7 +211,7 @@ def add_layers(additions: Sequence[tuple[Location, Path]]) -> None:
 @contextmanager
 def _sql_transaction(file: Path) -> Iterator[gdal.Dataset]:
     with _database_errors(file):
-        database = _open_database(file)
+        database = _open_database(file, gdal.OF_UPDATE)
         _sql(database, "PRAGMA secure_delete = ON")  # a replaced layer may have held field sites
         database.StartTransaction()
     try:
@@ -322,10 +326,8 @@ def _database_errors(file: Path) -> AbstractContextManager[None]:
     return gdal_errors(f"Cannot write to '{file.name}'", WRITE_REMEDY, OutputError)
 
 
-def _open_database(file: Path) -> gdal.Dataset:
-    """For update, since GDAL opens an empty database in no other way."""
-    flags = gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_UPDATE | gdal.OF_VERBOSE_ERROR
-    return gdal.OpenEx(str(file), flags, SQLITE_DRIVERS)
+def _open_database(file: Path, mode: int = gdal.OF_READONLY) -> gdal.Dataset:
+    return gdal.OpenEx(str(file), gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR | mode, SQLITE_DRIVERS)
 
 
 def _layers(database: gdal.Dataset) -> Layers:

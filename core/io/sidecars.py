@@ -93,22 +93,26 @@ class Sidecars:
             and (path in pending or _is_dataset(path, parts))
         ]
 
-    def changes(self) -> Changes:
-        """What must change beside the target. Refuses if that would change another dataset."""
+    def changes(self, is_named_layer: bool = False) -> Changes:
+        """What must change beside the target. Refuses if that would change another dataset.
+
+        A layer that is added under a name of its own replaces none of the file's sidecars.
+        """
         owner = next((each for each in self._namesakes if self._target.suffix.lower() in _suffixes(each)), None)
         if owner and self._target.exists() and self._target.suffix:
             raise self._conflict(self._target, owner)
         is_raster = _is_raster(self._draft)
         changes = Changes()
-        if is_raster or not is_database(self._target):
+        is_addition = is_named_layer and self._target.exists()
+        if is_raster or not (is_addition or is_database(self._target)):
             changes.stale = [path for path in self._files if self._is_own(path) and path not in self._planned]
         if is_raster and any(_suffix(path) == ".aux" and self._owner(path) for path in self._files):
             _add_overviews(self._draft)
         for source in written_with(self._draft):
             if _suffix(source) != ".qml":
-                self._place(source, changes)
+                self._place(source, changes, is_addition)
         self._refuse_inherited_crs(changes)
-        if _is_spatial(self._draft):
+        if _is_spatial(self._draft) and not is_addition:
             self._place_style(is_raster, changes)
         return changes
 
@@ -144,10 +148,11 @@ class Sidecars:
         is_dataset = is_new and suffix in (".dbf", ".dat", "")  # these can stand alone
         return next(iter(readers), sidecar if is_dataset else None)
 
-    def _place(self, source: Path, changes: Changes) -> None:
+    def _place(self, source: Path, changes: Changes, is_addition: bool) -> None:
         final = self._target.with_name(source.name)
-        is_shared = source.stem == self._target.stem
-        owner = self._owner(final) if is_shared else None
+        owner = None
+        if source.stem == self._target.stem:
+            owner = self._owner(final) or (final if is_addition and final.exists() else None)
         if not owner and final not in self._planned:
             changes.new[final] = source
             if final.exists() and not any(is_same_file(final, path) for path in changes.stale):
@@ -281,7 +286,11 @@ def _would_read(dataset: Path, suffix: str) -> bool:
 def _is_raster(path: Path) -> bool:
     if _suffix(path) in DATABASES:
         return bool(layers_in(path).rasters)
-    return _suffix(path) not in (*VECTOR_SIDECARS, *DOCUMENTS)
+    if _suffix(path) in (*RASTER_SIDECARS, *VECTOR_SIDECARS, *DOCUMENTS):
+        return _suffix(path) in RASTER_SIDECARS
+    with ignored_gdal_errors():
+        return gdal.IdentifyDriverEx(str(path), gdal.OF_RASTER) is not None
+    return False
 
 
 def _is_spatial(path: Path) -> bool:
@@ -289,7 +298,7 @@ def _is_spatial(path: Path) -> bool:
     if _suffix(path) == ".csv":
         columns = re.findall(r"[^,;\t\"'\ufeff\r]+", _start(path).partition("\n")[0])
         return not {"x", "lon", "long", "longitude", "easting", "wkt"}.isdisjoint(map(str.strip, columns))
-    return _suffix(path) not in (*DOCUMENTS, *WORKBOOKS)
+    return _suffix(path) in VECTOR_SIDECARS.keys() - WORKBOOKS or _is_raster(path)
 
 
 def _start(path: Path) -> str:

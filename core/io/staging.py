@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -16,10 +17,17 @@ from .image import PathLike
 from .sidecars import Sidecars, is_same_file
 
 __all__ = [
-    *("Staging", "check_outputs", "staged", "transaction"),
-    *("WRITE_REMEDY", "scratch_file", "write_errors", "write_text"),
+    "WRITE_REMEDY",
+    "Staging",
+    "check_outputs",
+    "scratch_file",
+    "staged",
+    "transaction",
+    "write_errors",
+    "write_text",
 ]
 
+LOCK_RETRIES = 5
 Move = tuple[Path, Path]
 
 
@@ -78,7 +86,7 @@ class Staging:
         try:
             for source, destination in moves:
                 with write_errors(destination):
-                    os.replace(source, destination)
+                    _move(source, destination)
                 done.append((source, destination))
             containers.add_layers(additions)
         except BaseException:
@@ -89,8 +97,8 @@ class Staging:
         """Old sidecars out, the file itself in, new sidecars in: no moment pairs a file with another's sidecars."""
         file = target.file
         containers.keep_other_statistics(target, draft.path)
-        changes = Sidecars(draft.path, [each.file for each in self._drafts], planned).changes()
-        for path in (*changes.stale, *changes.new):
+        changes = Sidecars(draft.path, [each.file for each in self._drafts], planned).changes(bool(target.layer))
+        for path in () if containers.is_database(file) else (*changes.stale, *changes.new):
             self._refuse_input(Location(path))
         draft.earlier(file).parent.mkdir()
         moves = [*changes.backups, *((path, draft.earlier(path)) for path in changes.stale)]
@@ -115,6 +123,15 @@ class Staging:
     def _discard(self) -> None:
         for draft in self._drafts.values():
             draft.discard()
+
+
+def _move(source: Path, destination: Path) -> None:
+    """On Windows, a virus scanner or a map that is being drawn can lock a file for a moment."""
+    for _ in range(LOCK_RETRIES):
+        with suppress(PermissionError):
+            return os.replace(source, destination)
+        time.sleep(0.1)
+    return os.replace(source, destination)
 
 
 def _linked(path: Path, link: Path) -> bool:

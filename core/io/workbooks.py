@@ -36,6 +36,11 @@ def copy_with_sheet(workbook: Path | None, draft: Path, name: str, result: Path)
             archive.writestr(part, text.encode(errors="surrogateescape"), compression)
 
 
+def is_encrypted(workbook: Path) -> bool:
+    """Excel then wraps it in an OLE file. GDAL would see no sheets to keep."""
+    return workbook.is_file() and workbook.read_bytes().startswith(b"\xd0\xcf\x11\xe0")
+
+
 def _read(workbook: Path) -> Parts:
     with ZipFile(workbook) as archive:
         return {part: archive.read(part).decode(errors="surrogateescape") for part in archive.namelist()}

@@ -134,6 +134,15 @@ def test_a_loaded_table_shows_the_new_columns(run, rerun, bench, tmp_path, suffi
     assert only_layer().featureCount() == 4
 
 
+def test_a_table_that_was_loaded_as_delimited_text_is_refreshed(run, bench, tmp_path):
+    inputs, path = bench.inputs("samplingdesign"), tmp_path / "p.csv"
+    run("samplingdesign", **inputs, OUTPUT=path)
+    layer = QgsVectorLayer(f"{path.as_uri()}?xField=x&yField=y&crs=EPSG:32633", "points", "delimitedtext")
+    assert len(list(QgsProject.instance().addMapLayer(layer).getFeatures())) == 200
+    run("samplingdesign", **{**inputs, "SIZE": 170}, OUTPUT=path)
+    assert (layer.featureCount(), layer.crs().authid()) == (170, "EPSG:32633")
+
+
 def test_loaded_samples_get_the_new_categories(run, bench, tmp_path):
     run("purifysamples", load=True, **bench.inputs("purifysamples"), OUTPUT=tmp_path / "p.shp")
     run("purifysamples", **Workbench(tmp_path, (10, 20, 30)).inputs("purifysamples"), OUTPUT=tmp_path / "p.shp")

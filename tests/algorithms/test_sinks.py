@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 from osgeo import gdal, ogr
-from qgis.core import QgsProcessingException, QgsProject
-from support.files import point, read, read_rows, write_raster, write_vector
+from qgis.core import QgsFeature, QgsGeometry, QgsProcessingException, QgsProject, QgsVectorLayer
+from qgis.PyQt.QtCore import QDate, QDateTime, QTime
+from support.files import box, point, read, read_rows, write_raster, write_vector
 from support.locks import windows_locks  # noqa: F401
 from support.recipes import Workbench
+
+from thematica import core
+from thematica.core.io.vectors import read_features
 
 
 @pytest.fixture
@@ -83,3 +87,34 @@ def test_a_file_that_is_still_loaded_does_not_pass_on_its_statistics(run, scene,
     QgsProject.instance().clear()
     dataset = gdal.Open(str(outputs["CONFIDENCE"]))
     assert dataset.GetRasterBand(1).GetStatistics(True, True)[0] == pytest.approx(read(outputs["CONFIDENCE"]).min())
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "shp", "geojson", "kml", "fgb", "csv", "xlsx", "ods"])
+def test_points_in_a_crs_without_a_code_are_read_back(run, tmp_path, suffix):
+    """Through Processing and through core, whichever of them wrote the file."""
+    classified = write_raster(tmp_path / "map.tif", np.arange(400, dtype=np.uint8).reshape(20, 20) % 3 + 1)
+    gdal.Open(classified, gdal.GA_Update).SetProjection("+proj=tmerc +lon_0=15.3 +x_0=500000 +datum=WGS84")
+    core.design_sample(classified, tmp_path / f"core.{suffix}", size=150)
+    run("samplingdesign", CLASSIFIED=classified, SIZE=150, OUTPUT=tmp_path / f"qgis.{suffix}")
+    for path in (tmp_path / f"core.{suffix}", tmp_path / f"qgis.{suffix}"):
+        points = run("purifysamples", INPUT=classified, TRAINING=path, CLASS_FIELD="stratum", OUTPUT="memory:")
+        assert points["OUTPUT"].featureCount() == 150
+        columns = {name.lower(): values for name, values in read_features(path).columns.items()}
+        assert {"sample", "stratum", "map_class", "stratum_ha"} <= set(columns)
+        assert sorted(map(int, columns["sample"])) == list(range(1, 151))
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "sqlite", "shp", "geojson", "fgb", "csv", "xlsx"])
+def test_copied_features_keep_fields_of_every_type(run, tmp_path, suffix):
+    fields = "field=class:string&field=seen:date&field=at:datetime&field=sure:boolean&field=share:double&field=n:long"
+    layer = QgsVectorLayer(f"Polygon?crs=EPSG:32633&{fields}", "areas", "memory")
+    for number in range(8):
+        feature, day = QgsFeature(layer.fields()), QDate(2024, 5, 17)
+        feature.setGeometry(QgsGeometry.fromWkt(box(10 * number, 0, 5, 5)))
+        feature.setAttributes(["ab"[number % 2], day, QDateTime(day, QTime(9, 30)), True, 0.125, 2**40])
+        layer.dataProvider().addFeature(feature)
+    run("splitsamples", TRAINING=layer, CLASS_FIELD="class", OUTPUT=tmp_path / f"t.{suffix}", VALIDATION="memory:")
+    row = read_rows(tmp_path / f"t.{suffix}")[0]
+    assert row["seen"].replace("/", "-") == "2024-05-17"
+    assert row["at"].replace("/", "-").replace("T", " ").startswith("2024-05-17 09:30:00")
+    assert (int(row["sure"]), float(row["share"]), int(row["n"])) == (1, 0.125, 2**40)

@@ -11,6 +11,7 @@ from support import oracles
 from support.disk import Disk
 from support.feedback import Recorder
 from support.files import read, reference, snapshot, write_raster
+from support.formats import geopackage_maps
 from support.locks import windows_locks  # noqa: F401
 from support.scenes import NAMES, small_training
 
@@ -69,6 +70,7 @@ def others(path):
     return tables, dem.ReadAsArray().tobytes(), dem.GetProjection()
 
 
+@geopackage_maps
 def test_everything_else_in_a_geopackage_survives(scene, project, tmp_path):
     before = others(project)
     for training in (small_training(tmp_path / "coded.gpkg", [10, 20, 30]), scene.training):
@@ -84,6 +86,7 @@ def test_everything_else_in_a_geopackage_survives(scene, project, tmp_path):
     assert sorted(names) == ["dem", "project", "project_2", "roads", "training"]
 
 
+@geopackage_maps
 def test_a_raster_of_reals_keeps_its_values_and_its_own_crs(scene, project, tmp_path):
     crs = osr.SpatialReference()
     crs.ImportFromProj4(LOCAL.format(15.5))
@@ -99,6 +102,7 @@ def test_a_raster_of_reals_keeps_its_values_and_its_own_crs(scene, project, tmp_
     assert others(project) == before
 
 
+@geopackage_maps
 def test_another_rasters_statistics_survive(scene, project):
     item = '<Metadata domain="mine"><MDI key="a">b</MDI></Metadata>'
     project.with_name("project.gpkg.aux.xml").write_text(f"<PAMDataset>{item}</PAMDataset>")
@@ -144,22 +148,19 @@ def test_a_failure_leaves_the_geopackage_as_it_was(scene, project, tmp_path, fau
     core.stack_bands([noise], project) if is_raster else write(project)
     sql(project, "INSERT INTO qgis_projects VALUES ('large', 'a', zeroblob(2000000))")
     before, files = dump(project), set(snapshot(project.parent))
-    with pytest.raises((core.Cancelled, core.OutputError)), Disk() as disk:
-        with core.io.staging.transaction(()):
-            if is_raster:
-                core.stack_bands(
-                    [write_raster(noise, np.random.default_rng(1).random((500, 500), np.float32))], project
-                )
-            else:
-                write(project, count=5000)
-            write(project.with_name("points.geojson"))
-            if fault == "cancel":
-                Recorder(cancel_at=0).check()
-            elif fault == "full disk":
-                disk.fill(project.stat().st_size)
-            else:
-                with staged(()) as staging:
-                    staging.draft(f"{project}|layername=report").write_text("<html>")
+    with pytest.raises((core.Cancelled, core.OutputError)), Disk() as disk, core.io.staging.transaction(()):
+        if is_raster:
+            core.stack_bands([write_raster(noise, np.random.default_rng(1).random((500, 500), np.float32))], project)
+        else:
+            write(project, count=5000)
+        write(project.with_name("points.geojson"))
+        if fault == "cancel":
+            Recorder(cancel_at=0).check()
+        elif fault == "full disk":
+            disk.fill(project.stat().st_size)
+        else:
+            with staged(()) as staging:
+                staging.draft(f"{project}|layername=report").write_text("<html>")
     assert dump(project) == before
     assert set(snapshot(project.parent)) == files
 
@@ -194,13 +195,13 @@ def test_one_run_can_write_several_layers_to_a_file(tmp_path, suffix):
 @pytest.mark.parametrize(
     ("suffix", "part", "plain", "formula"),
     [
-        ("xlsx", "xl/worksheets/sheet1.xml", "<v>42</v>", "<f>6*7</f><v>42</v>"),
-        ("ods", "content.xml", 'office:value="42"', 'table:formula="of:=6*7" office:value="42"'),
+        ("xlsx", "xl/worksheets/sheet1.xml", "<v>42.5</v>", "<f>85/2</f><v>42.5</v>"),
+        ("ods", "content.xml", 'office:value="42.5', 'table:formula="of:=85/2" office:value="42.5'),
     ],
 )
 def test_a_workbook_keeps_its_formulas(tmp_path, suffix, part, plain, formula):
     with staged(()) as staging:
-        write_csv(staging.draft(tmp_path / f"sums.{suffix}"), Table(["a"], [[42]]))
+        write_csv(staging.draft(tmp_path / f"sums.{suffix}"), Table(["a"], [[42.5]]))
     path = tmp_path / f"book.{suffix}"
     with zipfile.ZipFile(tmp_path / f"sums.{suffix}") as source, zipfile.ZipFile(path, "w") as book:
         for name in source.namelist():
@@ -209,6 +210,19 @@ def test_a_workbook_keeps_its_formulas(tmp_path, suffix, part, plain, formula):
     with zipfile.ZipFile(path) as book:
         assert formula in book.read(part).decode()
     assert list(layers(path)) == ["sums", "book"]
+
+
+def test_a_table_in_a_workbook_leaves_the_crs_of_its_points(tmp_path):
+    write(tmp_path / "book.xlsx")
+    with staged(()) as staging:
+        write_csv(staging.draft(f"{tmp_path / 'book.xlsx'}|layername=areas"), Table(["a"], [[1]]))
+    assert set(snapshot(tmp_path)) == {"book.xlsx", "book.prj"}
+
+
+def test_a_workbook_with_a_password_is_refused(tmp_path):
+    (tmp_path / "book.xlsx").write_bytes(bytes.fromhex("d0cf11e0a1b11ae1"))
+    with pytest.raises(core.OutputError, match="password"):
+        write(tmp_path / "book.xlsx")
 
 
 def test_a_netcdf_file_with_other_variables_is_refused(scene, tmp_path):

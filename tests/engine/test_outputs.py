@@ -1,5 +1,6 @@
 """Outputs appear whole or not at all, and nothing else is lost."""
 
+import gc
 import os
 
 import numpy as np
@@ -9,6 +10,7 @@ from support import oracles
 from support.disk import Disk
 from support.feedback import Recorder
 from support.files import read, snapshot, write_raster
+from support.formats import MAP_FORMATS
 from support.locks import windows_locks  # noqa: F401
 from support.scenes import NAMES, small_pixels, small_training
 
@@ -53,7 +55,7 @@ def test_a_format_that_cannot_hold_the_map_is_refused(scene, tmp_path, name):
     assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize("suffix", ["tif", "img", "dat", "jp2", "png", "nc", "gpkg"])
+@pytest.mark.parametrize("suffix", MAP_FORMATS)
 def test_a_map_is_the_same_in_every_format(scene, tmp_path, suffix):
     path = tmp_path / f"map.{suffix}"
     core.classify(*scene.arguments, path)
@@ -146,3 +148,19 @@ def test_a_path_that_cannot_be_written_is_refused(scene, tmp_path):
     for output in (tmp_path, tmp_path / "image.tif" / "map.tif"):
         with pytest.raises(core.OutputError, match=r"folder"):
             core.classify(*scene.arguments, output)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("name", ["map.tif", "map.img", "map.nc", "p.gpkg", "p.shp", "p.geojson", "p.fgb", "p.xlsx"])
+@pytest.mark.parametrize("room", [0, 300, 2_000])
+def test_a_full_disk_gives_one_error_and_nothing_else(scene, tmp_path, name, room):
+    noise = write_raster(tmp_path / "noise.tif", np.random.default_rng(0).integers(1, 9, (200, 200), np.uint8))
+    before = snapshot(tmp_path)
+    with pytest.raises(core.OutputError, match="disk has room"), Disk() as disk:
+        disk.fill(room)
+        if name.startswith("map"):
+            core.stack_bands([noise], tmp_path / name)
+        else:
+            core.design_sample(noise, tmp_path / name, size=500)
+    gc.collect()
+    assert snapshot(tmp_path) == before

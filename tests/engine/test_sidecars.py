@@ -15,6 +15,7 @@ from osgeo import gdal, ogr
 from support import oracles
 from support.feedback import Recorder
 from support.files import point, read, reference, snapshot, write_raster, write_vector
+from support.formats import MAP_FORMATS
 from support.locks import windows_locks  # noqa: F401
 from support.scenes import NAMES, small_training
 
@@ -24,8 +25,6 @@ from thematica.core.io.staging import staged
 from thematica.core.io.tables import write_csv, write_points
 from thematica.core.io.writer import RasterOutput, write_rasters
 from thematica.core.table import Points, Table
-
-FORMATS = ["tif", "img", "dat", "bil", "asc", "png", "jp2", "nc", "gpkg"]
 
 
 @pytest.fixture
@@ -208,7 +207,7 @@ def test_a_users_style_for_the_same_classes_stays(scene, out):
     assert {name: text for name, text in snapshot(out).items() if "qml" in name} == {"lc.qml.bak": style.encode()}
 
 
-@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("suffix", MAP_FORMATS)
 def test_a_generated_style_is_replaced_until_the_user_edits_it(scene, out, tmp_path, suffix):
     coded, path = small_training(tmp_path / "coded.gpkg", [10, 20, 30]), out / f"lc.{suffix}"
     core.classify(scene.image, coded, "class", path)
@@ -240,6 +239,12 @@ def test_another_maps_style_is_neither_changed_nor_inherited(scene, out):
     assert snapshot(out) == before
 
 
+def test_a_file_that_is_no_layer_neither_has_nor_blocks_a_style(scene, out):
+    (out / "lc.notes").write_text("mine")
+    core.classify(*scene.arguments, out / "lc.tif", model=out / "lc.model")
+    assert "forest" in (out / "lc.qml").read_text()
+
+
 def test_a_cancelled_run_makes_no_backup(scene, out):
     palette(out / "lc.qml", "city", "sea")
     before = snapshot(out)
@@ -248,7 +253,9 @@ def test_a_cancelled_run_makes_no_backup(scene, out):
     assert snapshot(out) == before
 
 
-@given(st.lists(st.tuples(st.sampled_from([*FORMATS, "shp", "csv", "xlsx"]), st.booleans()), min_size=2, max_size=5))
+@given(
+    st.lists(st.tuples(st.sampled_from([*MAP_FORMATS, "shp", "csv", "xlsx"]), st.booleans()), min_size=2, max_size=5)
+)
 def test_outputs_of_one_name_never_change_each_other(steps):
     """Each is a pixel or point with its own value and one of two systems, and must keep both."""
 
@@ -263,7 +270,7 @@ def test_outputs_of_one_name_never_change_each_other(steps):
         for code, (suffix, is_east) in enumerate(steps, 1):
             path, before = Path(folder, f"a.{suffix}"), snapshot(Path(folder))
             try:
-                if suffix in FORMATS:
+                if suffix in MAP_FORMATS:
                     source = write_raster("/vsimem/a.tif", np.full((2, 2), code, np.uint8), epsg=32633 + is_east)
                     image = core.io.image.describe_image(source)
                     with staged(()) as staging:
@@ -278,7 +285,7 @@ def test_outputs_of_one_name_never_change_each_other(steps):
             assert {each: state(each) for each in expected} == expected
 
 
-@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("suffix", MAP_FORMATS)
 def test_a_map_discloses_no_site(scene, tmp_path, suffix):
     """Two sets of sites on identical pixels give the same files, but for a digest that has no positions."""
     pixels = np.tile(read(scene.image)[:, :10], (1, 6, 1))
@@ -295,7 +302,7 @@ def test_a_map_discloses_no_site(scene, tmp_path, suffix):
     ]
 
 
-@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("suffix", MAP_FORMATS)
 def test_a_rerun_removes_the_sites_that_an_older_release_recorded(scene, out, suffix):
     path, sites = out / f"map.{suffix}", base64.b64encode(b"the position of every training pixel")
     core.classify(*scene.arguments, path)
