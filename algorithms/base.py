@@ -113,7 +113,7 @@ class Algorithm(QgsProcessingAlgorithm):
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
         inputs = Inputs(self, parameters, context)
-        acceptable, message = super().checkParameterValues(parameters, context)
+        acceptable, message = super().checkParameterValues(inputs.parameters, context)
         try:
             if not acceptable:
                 inputs.explain_refusal()

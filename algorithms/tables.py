@@ -61,19 +61,23 @@ def write_features(
     draft: Path,
 ) -> None:
     """Through core, so that a file is the same whether a script or an algorithm wrote it."""
-    old_key = fields.lookupField("fid") if draft.suffix.lower() in DATABASES else -1  # a database makes its own
+    is_database = draft.suffix.lower() in DATABASES
+    old_key = fields.lookupField("fid") if is_database else -1  # a database makes its own
     kept = {position: field for position, field in enumerate(fields) if position != old_key}
     rows, geometries = [], []
     for feature in cancellable(features, feedback, 1):
         values = feature.attributes()
-        rows.append([_cell(values[position]) for position in kept])
+        rows.append([_cell(values[position], is_database) for position in kept])
         geometries.append(bytes(feature.geometry().asWkb()))
     types = {field.name(): PYTHON_TYPES.get(field.type(), str) for field in kept.values()}
+    types = {name: str if each is bytes and not is_database else each for name, each in types.items()}
     kind = int(getattr(geometry_type, "value", geometry_type))  # a Python enumeration from QGIS 3.30
     write_layer(draft, Table(list(types), rows, types), geometries, wkt_of(crs), feedback, kind)
 
 
-def _cell(value: object) -> object:
+def _cell(value: Any, keeps_bytes: bool) -> object:
     if isinstance(value, (list, dict)):
         return json.dumps(value, ensure_ascii=False, default=plain_value)
-    return bytes(value) if isinstance(value, QByteArray) else plain_value(value)
+    if isinstance(value, QByteArray):
+        return bytes(value) if keeps_bytes else bytes(value).hex()
+    return int(value) if isinstance(value, bool) else plain_value(value)

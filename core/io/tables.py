@@ -139,7 +139,9 @@ def _feature(definition: ogr.FeatureDefn, row: Sequence[Any], first: int) -> ogr
     for position, cell in enumerate(row, first):
         if isinstance(cell, bytes):
             feature.SetFieldBinaryFromHexString(position, cell.hex())
-        elif cell is not None:
+        elif cell is None:
+            feature.SetFieldNull(position)  # GeoJSON omits a field that is never set
+        else:
             feature.SetField(position, cell)
     return feature
 

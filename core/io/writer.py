@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,7 @@ def write_results(
     for output in outputs:
         if not _is_tiff(output.draft):
             _convert(output, feedback.part(0.8, 1))
+        _check_complete(output)
 
 
 def _is_tiff(path: Path) -> bool:
@@ -139,6 +141,27 @@ class _TiffWriter:
                 self._dataset.FlushCache()
             finally:
                 close_dataset(self._dataset)
+
+
+def _check_complete(output: RasterOutput) -> None:
+    """GDAL does not always report that the last bytes of a file, or of its .aux.xml, did not fit on the disk."""
+    tiff, sidecars = _tiff_path(output.draft), output.draft.parent.glob("*.aux.xml")
+    with gdal_errors(f"Cannot write '{output.draft.name}'", WRITE_REMEDY, OutputError):
+        is_whole = _end_of_blocks(tiff) <= tiff.stat().st_size
+        is_whole = is_whole and all(path.read_bytes().rstrip().endswith(b"</PAMDataset>") for path in sidecars)
+        if not is_whole or (tiff != output.draft and _contents(tiff, rows=1) != _contents(output.draft, rows=1)):
+            raise RuntimeError("the file is incomplete")
+
+
+def _end_of_blocks(tiff: Path) -> float:
+    with closing_dataset(open_raster(str(tiff))) as dataset:
+        bands = [dataset.GetRasterBand(number) for number in range(1, dataset.RasterCount + 1)]
+        width, height = bands[0].GetBlockSize()
+        blocks = product(bands, range(-(-dataset.RasterXSize // width)), range(-(-dataset.RasterYSize // height)))
+        return max(
+            sum(float(band.GetMetadataItem(f"BLOCK_{key}_{x}_{y}", "TIFF") or "inf") for key in ("OFFSET", "SIZE"))
+            for band, x, y in blocks
+        )
 
 
 def _describe_bands(dataset: gdal.Dataset, output: RasterOutput) -> None:
@@ -208,6 +231,9 @@ def _keep_band_metadata(source: gdal.Dataset, draft: Path) -> None:
                 dataset.SetMetadata(items, f"BAND_{number}")
 
 
-def _contents(path: Path) -> tuple[bytes, str]:
+def _contents(path: Path, rows: int | None = None) -> tuple[bytes, str]:
+    """The last `rows` of pixels, or all of them, and the nodata value."""
     with closing_dataset(open_raster(str(path))) as dataset:
-        return dataset.ReadAsArray().astype(np.float64).tobytes(), str(dataset.GetRasterBand(1).GetNoDataValue())
+        rows = rows or dataset.RasterYSize
+        pixels = dataset.ReadAsArray(0, dataset.RasterYSize - rows, dataset.RasterXSize, rows)
+        return np.nan_to_num(pixels.astype(np.float64)).tobytes(), str(dataset.GetRasterBand(1).GetNoDataValue())

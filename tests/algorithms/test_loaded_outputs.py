@@ -19,6 +19,7 @@ from qgis.core import (
     QgsRasterLayer,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import Qt
 from support import oracles
 from support.files import read, snapshot
 from support.locks import windows_locks  # noqa: F401
@@ -156,7 +157,7 @@ def test_a_failed_run_leaves_the_loaded_map(run, scene, tmp_path, fault):
     layer.setCrs(type(layer.crs())("EPSG:32634"))
     pixels, parameters = shown(layer), {**scene.parameters, "OUTPUT": str(tmp_path / "map.tif")}
     if fault == "cancel":
-        log.progressChanged.connect(lambda percent: percent > 50 and log.cancel())
+        log.progressChanged.connect(lambda percent: percent > 50 and log.cancel(), Qt.ConnectionType.DirectConnection)
     elif fault == "bad input":
         parameters.update(PRIOR_MODE=2, PRIORS=["crop", "1"])
     with open(tmp_path / "map.tif" if "lock" in fault else scene.image, "rb"):
