@@ -13,7 +13,7 @@ from osgeo import gdal, ogr
 
 from ..errors import OutputError, listed
 from .drafts import WRITE_REMEDY, close_dataset, closing_dataset, scratch_file, write_text
-from .gdal_calls import gdal_errors, ignored_gdal_errors
+from .gdal_calls import gdal_errors, ignored_gdal_errors, thread_options
 from .image import PathLike
 from .layer_names import DATABASES, OUTPUT_MARK, WORKBOOKS, output_names, own_layer
 from .styles import style_fits
@@ -327,7 +327,8 @@ def _database_errors(file: Path) -> AbstractContextManager[None]:
 
 
 def _open_database(file: Path, mode: int = gdal.OF_READONLY) -> gdal.Dataset:
-    return gdal.OpenEx(str(file), gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR | mode, SQLITE_DRIVERS)
+    with thread_options(GDAL_PAM_ENABLED="NO"):  # or GDAL rewrites the .aux.xml file, and can drop entries
+        return gdal.OpenEx(str(file), gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR | mode, SQLITE_DRIVERS)
 
 
 def _layers(database: gdal.Dataset) -> Layers:
