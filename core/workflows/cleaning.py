@@ -127,9 +127,8 @@ def refine_training(
             if (result.labels != samples.indices()).any():
                 origin = replace(origin, cleaning=REFINED)
             ranges = band_ranges(rows_at(samples.values, np.flatnonzero(result.keep), feedback))
-            learnt = with_spectra(
-                model_of(result.classifier, data.image, *ranges, samples), data.image, samples, feedback
-            )
+            learnt = model_of(result.classifier, data.image, *ranges, samples)
+            learnt = with_spectra(learnt, data.image, samples, feedback.part(0.95, 1))
             layer = RefinedLayer(result, learnt, origin)
             _write_layers(layer, kept_draft, removed_draft, feedback)
             if model_draft:

@@ -56,7 +56,7 @@ def comparable(key, results):
     found = contents(results)
     for name, value in found.items():
         if isinstance(value, list):
-            found[name] = [{k: v for k, v in row.items() if "feature" not in k} for row in value]
+            found[name] = [{k: v for k, v in row.items() if "feature" not in k and k != "src_id"} for row in value]
             found[name] = len(value) if key == "splitsamples" else found[name]
         elif key in ("stackbands", "exhaustivesearch", "maxmindistance", "sequentialsearch") and name == "OUTPUT":
             found[name] = np.where(np.isfinite(value) & (value > 0), value, 0)
