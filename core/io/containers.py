@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from osgeo import gdal, ogr
 
 from ..errors import OutputError, listed
-from .drafts import WRITE_REMEDY, close_dataset, closing_dataset, scratch_file, write_text
+from .drafts import WRITE_REMEDY, closing_dataset, scratch_file, write_text
 from .gdal_calls import gdal_errors, ignored_gdal_errors, thread_options
 from .image import PathLike
 from .layer_names import DATABASES, OUTPUT_MARK, WORKBOOKS, output_names, own_layer
@@ -83,7 +83,7 @@ def is_database(file: Path) -> bool:
 def layers_in(file: Path) -> Layers:
     """Of a database or workbook. Any other file has none."""
     if is_database(file):
-        with ignored_gdal_errors(), closing_dataset(_open_database(file)) as database:  # an empty one does not open
+        with ignored_gdal_errors(), _database(file) as database:  # an empty one does not open
             return _layers(database)
     return Layers(_vector_layers(file) if file.suffix.lower() in WORKBOOKS else ())
 
@@ -97,15 +97,18 @@ def source_of(target: Location, is_raster: bool) -> str:
     return f"GPKG:{target.file}:{name}" if is_raster else str(Location(target.file, name))
 
 
-def overlap(target: Location, source: Location) -> bool:
-    """Whether writing `target` would change what `source`, in the same file, reads."""
+def overlap(target: Location, source: Location, draft: Path | None) -> bool:
+    """Whether writing `target` would change what `source`, in the same file, reads.
+
+    Only the finished `draft` tells whether the output is a raster, and so which layer it replaces.
+    """
     layers = layers_in(target.file)
-    names = [*layers.vectors, *layers.rasters]
-    if not names or not (target.layer or (source.layer and len(names) > 1)):
+    count = len(layers.vectors) + len(layers.rasters)
+    if not count or not (target.layer or (source.layer and count > 1)):
         return True
     read = [source.layer] if source.layer else [own_layer(source.file, each) or each[0] for each in layers if each]
-    written = [target.layer] if target.layer else output_names(target.file)
-    return not set(map(str.casefold, read)).isdisjoint(map(str.casefold, written))
+    written = layers.name_for(target, bool(layers_in(draft).rasters)) if draft else target.layer
+    return written.casefold() in map(str.casefold, read)
 
 
 def check_target(target: Location) -> None:
@@ -120,8 +123,8 @@ def check_target(target: Location) -> None:
     elif suffix in ARRAY_COLLECTIONS:
         others = [name for name in _variables(file) if not re.fullmatch(r"Band\d+", name)]
     elif is_database(file):
-        with _database_errors(file):  # it may be damaged or locked
-            close_dataset(_open_database(file, gdal.OF_UPDATE))
+        with _database_errors(file), _database(file, gdal.OF_UPDATE) as database:
+            _layers(database)  # fails if it is damaged or locked
     elif suffix in WORKBOOKS and is_encrypted(file):
         raise OutputError(f"'{file.name}' is protected by a password, so no sheet can be added. Choose another name.")
     if others:
@@ -170,8 +173,8 @@ def new_file(target: Location, draft: Path, planned: Path | None) -> Path | None
     elif not target.layer:
         result = draft
     elif not planned:
-        with _database_errors(draft):
-            _open_database(draft).GetDriver().Create(str(result), 0, 0, 0, gdal.GDT_Unknown)
+        with _database_errors(draft), _database(draft) as database:
+            database.GetDriver().Create(str(result), 0, 0, 0, gdal.GDT_Unknown)
     return None if planned else result
 
 
@@ -210,22 +213,17 @@ def add_layers(additions: Sequence[tuple[Location, Path]]) -> None:
 
 @contextmanager
 def _sql_transaction(file: Path) -> Iterator[gdal.Dataset]:
-    with _database_errors(file):
-        database = _open_database(file, gdal.OF_UPDATE)
+    with _database_errors(file), _database(file, gdal.OF_UPDATE) as database:
         _sql(database, "PRAGMA secure_delete = ON")  # a replaced layer may have held field sites
         database.StartTransaction()
-    try:
-        yield database
-        with _database_errors(file):
+        try:
+            yield database
             if database.CommitTransaction():
                 raise RuntimeError("the changes could not be saved")
-    except BaseException:
-        with ignored_gdal_errors():
-            database.RollbackTransaction()
-        raise
-    finally:
-        with ignored_gdal_errors():
-            close_dataset(database)
+        except BaseException:
+            with ignored_gdal_errors():
+                database.RollbackTransaction()
+            raise
 
 
 def _add_layer(database: gdal.Dataset, target: Location, draft: Path) -> None:
@@ -235,7 +233,7 @@ def _add_layer(database: gdal.Dataset, target: Location, draft: Path) -> None:
     layers = _layers(database)
     name = layers.name_for(target, bool(written.rasters))
     is_ambiguous = set(layers.rasters if written.rasters else layers.vectors) - {name} and not target.layer
-    with closing_dataset(_open_database(draft)) as source:
+    with _database(draft) as source:
         if written.rasters:
             _copy_raster(database, name, source, written.rasters[0])
         else:
@@ -326,9 +324,15 @@ def _database_errors(file: Path) -> AbstractContextManager[None]:
     return gdal_errors(f"Cannot write to '{file.name}'", WRITE_REMEDY, OutputError)
 
 
-def _open_database(file: Path, mode: int = gdal.OF_READONLY) -> gdal.Dataset:
-    with thread_options(GDAL_PAM_ENABLED="NO"):  # or GDAL rewrites the .aux.xml file, and can drop entries
-        return gdal.OpenEx(str(file), gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR | mode, SQLITE_DRIVERS)
+@contextmanager
+def _database(file: Path, mode: int = gdal.OF_READONLY) -> Iterator[gdal.Dataset]:
+    flags = gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR | mode
+    # With PAM on, GDAL rewrites the .aux.xml file and drops the entries of subdatasets.
+    with (
+        thread_options(GDAL_PAM_ENABLED="NO"),
+        closing_dataset(gdal.OpenEx(str(file), flags, SQLITE_DRIVERS)) as opened,
+    ):
+        yield opened
 
 
 def _layers(database: gdal.Dataset) -> Layers:

@@ -66,8 +66,9 @@ class Staging:
             self._drafts[target] = Draft(target.file)
         return self._drafts[target].path
 
-    def _refuse_input(self, target: Location) -> None:
-        if any(is_same_file(target.file, each.file) and containers.overlap(target, each) for each in self._inputs):
+    def _refuse_input(self, target: Location, draft: Path | None = None) -> None:
+        same_file = (each for each in self._inputs if is_same_file(target.file, each.file))
+        if any(containers.overlap(target, each, draft) for each in same_file):
             raise OutputError(f"The output '{target}' is also an input, and would be destroyed. Choose another name.")
 
     def _commit(self) -> None:
@@ -75,7 +76,7 @@ class Staging:
         moves: list[Move] = []
         additions: list[tuple[Location, Path]] = []
         for target, draft in self._drafts.items():
-            self._refuse_input(target)  # a transaction may have gained inputs since the draft was made
+            self._refuse_input(target, draft.path)
             planned = {final: source for source, final in moves}
             with write_errors(target.file):
                 arriving = containers.new_file(target, draft.path, planned.get(target.file))

@@ -19,6 +19,7 @@ from thematica import core
 from thematica.core.io.map_legend import read_legend
 from thematica.core.io.staging import staged
 from thematica.core.io.tables import write_csv, write_points
+from thematica.core.io.vectors import read_features
 from thematica.core.table import Points, Table
 
 CATEGORISED = '<qgis><renderer-v2 type="categorizedSymbol"/></qgis>'
@@ -118,10 +119,22 @@ def test_another_rasters_statistics_survive(scene, project):
 def test_a_geopackage_can_hold_the_inputs_too(scene, project):
     with staged([f"{project}|layername=training"]) as staging:
         write_csv(staging.draft(project), Table(["a"], [[1]]))
-    assert layers(project)["project"] == [{"a": 1}]
     for source, target in [("", ""), ("|layername=project", ""), ("|layername=roads", "|layername=ROADS")]:
         with pytest.raises(core.OutputError, match="also an input"), staged([f"{project}{source}"]) as staging:
-            staging.draft(f"{project}{target}")
+            write_csv(staging.draft(f"{project}{target}"), Table(["a"], [[2]]))
+    assert layers(project)["project"] == [{"a": 1}]
+
+
+@geopackage_maps
+def test_a_chain_in_one_geopackage_reads_each_result_by_the_plain_path(scene, project, tmp_path):
+    for _ in range(2):
+        core.classify(scene.image, f"{project}|layername=training", "class", project)
+        core.design_sample(f"GPKG:{project}:project", project, size=170)
+    core.majority_filter(project, tmp_path / "copy.tif", radius=0, minimum_size=2)
+    assert read_legend(tmp_path / "copy.tif")[0].names == NAMES
+    assert len(read_features(project).ids) == 170
+    with pytest.raises(core.OutputError, match="also an input"):
+        core.majority_filter(f"GPKG:{project}:project", project)
 
 
 def test_a_reader_that_has_the_file_open_sees_the_new_layer(project):
