@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from qgis.core import (
@@ -20,7 +19,7 @@ from qgis.core import (
 
 from ..core import Features, InputError, Raster
 from ..core.feedback import Feedback
-from ..core.io.credentials import use_credentials, without_secrets
+from ..core.io.credentials import public_name, use_credentials, without_secrets
 from ..core.io.gdal_calls import ignored_gdal_errors, open_raster
 from ..core.io.image import describe_image
 from ..core.io.vectors import CARRIED_FIELDS, find_field, vector_files
@@ -156,7 +155,7 @@ class Inputs:
             with ignored_gdal_errors():
                 dataset = open_raster(use_credentials(value))
                 source = dataset.GetDescription()
-                layer = QgsRasterLayer(source, Path(source).name, "gdal") if dataset.RasterCount else None
+                layer = QgsRasterLayer(source, public_name(source), "gdal") if dataset.RasterCount else None
         return layer if layer is not None and layer.isValid() else value
 
     def source(self, name: str) -> QgsProcessingFeatureSource:
@@ -279,4 +278,4 @@ def _refuse_raster(name: str, source: str) -> NoReturn:
     """Core's error gives the cause, such as a file that only holds subdatasets."""
     source = use_credentials(source)
     describe_image(source)
-    raise InputError(f"{name} is not a raster that QGIS can open: '{source}'. Check the file.")
+    raise InputError(f"{name} is not a raster that QGIS can open: '{without_secrets(source)}'. Check the file.")

@@ -33,8 +33,8 @@ from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QUrl, QVariant
 from ..core import Features, InputError, Raster
 from ..core.feedback import Feedback
 from ..core.io.coordinate_columns import is_longitude
-from ..core.io.credentials import without_secrets
-from ..core.io.vectors import CONTAINERS, layer_location, only_layer, with_geometries
+from ..core.io.credentials import public_name, without_credentials, without_secrets
+from ..core.io.vectors import CONTAINERS, lacks_geojson_crs, layer_location, only_layer, with_geometries
 from ..core.labels import Label, clean_label
 from ..core.legend import ClassStyle
 
@@ -44,7 +44,7 @@ def wkt_of(crs: QgsCoordinateReferenceSystem) -> str:
 
 
 def _source_parts(layer: QgsMapLayer) -> dict[str, Any]:
-    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), without_secrets(layer.source()))
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), without_credentials(layer.source()))
     return {key: None if isinstance(value, QVariant) else value for key, value in parts.items()}
 
 
@@ -60,10 +60,8 @@ def name_of(layer: QgsMapLayer) -> str:
     """QGIS names a layer that a script gave as text after the end of that text, which may be a credential."""
     source, name = layer.source(), layer.name()
     public = without_secrets(source)
-    if public == source or name in public:
-        return name
-    is_from_source = "credential:" in name or name.replace("_", " ") in source.replace("_", " ")
-    return Path(public.partition("|")[0]).stem if is_from_source else name
+    has_secret = name not in public and name.replace("_", " ") in source.replace("_", " ")
+    return Path(public_name(source).partition("|")[0]).stem if public != source and has_secret else name
 
 
 def intended_source(layer: QgsVectorLayer, spatial: bool) -> str | None:
@@ -144,7 +142,12 @@ def raster_of(layer: QgsRasterLayer) -> Raster:
 
 def _gdal_name(layer: QgsRasterLayer) -> str:
     """The layer's source without QGIS's open options, and without the credentials, which QGIS has given to GDAL."""
-    name, _, options = without_secrets(layer.source()).partition("|option:")
+    if _source_parts(layer).get("authcfg"):
+        raise InputError(
+            f"'{name_of(layer)}' uses a QGIS authentication configuration, which only QGIS itself can read. "
+            "Export it to a GeoTIFF first."
+        )
+    name, _, options = without_credentials(layer.source()).partition("|option:")
     if any(option.partition("=")[0].upper() != "NUM_THREADS" for option in options.split("|option:") if option):
         raise InputError(
             f"'{name_of(layer)}' was opened with the option {options}. Add it without, or export it first."
@@ -171,9 +174,12 @@ def features_of(
     positions = [source.fields().lookupField(field) for field in fields]
     if -1 in positions:
         raise missing_field(name, fields[positions.index(-1)], source)
-    if not (crs.isValid() and source.sourceCrs().isValid()):
-        crs = source.sourceCrs()
-    transform = QgsCoordinateTransform(source.sourceCrs(), crs, context.transformContext())
+    own_crs = source.sourceCrs()
+    if layer and lacks_geojson_crs(layer.storageType(), own_crs.isGeographic(), lambda: _extent(layer)):
+        own_crs = QgsCoordinateReferenceSystem()
+    if not (crs.isValid() and own_crs.isValid()):
+        crs = own_crs
+    transform = QgsCoordinateTransform(own_crs, crs, context.transformContext())
     request = QgsFeatureRequest().setSubsetOfAttributes(positions)
     ids, geometries, rows = [], [], []
     for feature in source.getFeatures(request, QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks):
@@ -185,6 +191,11 @@ def features_of(
     styles = _class_styles(layer, fields[0]) if layer and fields else {}
     files, key = ([location_of(layer)], primary_key(layer)) if layer else ([], "")
     return Features(name, wkt_of(crs), ids, geometries, columns, styles, files, key)
+
+
+def _extent(layer: QgsVectorLayer) -> tuple[float, ...]:
+    box = layer.extent()
+    return (0, 0, 0, 0) if box.isNull() else (box.xMinimum(), box.xMaximum(), box.yMinimum(), box.yMaximum())
 
 
 def primary_key(layer: QgsVectorLayer) -> str:

@@ -20,3 +20,11 @@ def scipy_module(name: str) -> Any:
             "With Flatpak, run 'flatpak run --command=pip3 org.qgis.qgis install --user scipy'. "
             "Elsewhere, run 'python3 -m pip install scipy'."
         ) from cause
+
+
+def has_scipy(name: str) -> bool:
+    """For a method that is only faster with it."""
+    try:
+        return scipy_module(name) is not None
+    except ThematicaError:
+        return False

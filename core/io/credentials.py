@@ -1,8 +1,9 @@
-"""Credentials that QGIS appends to the source of a layer in cloud storage, as `|credential:KEY=VALUE`."""
+"""Credentials in the source of a layer. QGIS appends those for cloud storage as `|credential:KEY=VALUE`."""
 
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 from osgeo import gdal
 
@@ -11,11 +12,23 @@ from ..errors import InputError
 CREDENTIAL = re.compile(r"\|credential:([^=|]*)=?([^|]*)")
 # The last prefix in a path such as /vsizip//vsis3/bucket/scene.zip, with its bucket or host.
 BUCKET = re.compile(r".*(/vsi\w+/(?:\w+://)?[^/]+/)")
+URL = re.compile(r"""(https?://|ftp://)(?:[^\s/@]*@)?([^\s?'"`|]*)(?:\?[^\s'"`|]*)?""")
+PASSWORD = re.compile(r" ?\bpassword=(?:'[^']*'|\S*)")
 
 
-def without_secrets(source: str) -> str:
-    """A source as it may be shown or stored."""
+def without_credentials(source: str) -> str:
+    """The part of a source that GDAL opens."""
     return CREDENTIAL.sub("", source)
+
+
+def without_secrets(text: str) -> str:
+    """A source or a message as it may be shown or stored. The query of a URL goes too, since it may be a signature."""
+    return PASSWORD.sub("", URL.sub(r"\1\2", without_credentials(text)))
+
+
+def public_name(source: str) -> str:
+    """The file name in a source."""
+    return Path(without_secrets(source)).name
 
 
 def use_credentials(source: str) -> str:
@@ -23,13 +36,13 @@ def use_credentials(source: str) -> str:
 
     As in QGIS, they then apply to that bucket or host in every thread, until the process ends.
     """
-    path = without_secrets(source)
+    path = without_credentials(source)
     bucket = BUCKET.match(path)
     if path == source or not bucket:
         return path
     if not hasattr(gdal, "SetPathSpecificOption"):
         raise InputError(
-            f"The source of '{path}' includes credentials, which needs GDAL 3.6 or later. "
+            f"The source of '{public_name(path)}' includes credentials, which needs GDAL 3.6 or later. "
             "Remove them from the source, and set them as environment variables."
         )
     for key, value in CREDENTIAL.findall(source):

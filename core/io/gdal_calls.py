@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from osgeo import gdal, ogr, osr
 
 from ..errors import InputError, ThematicaError
+from .credentials import without_secrets
 from .layer_names import OUTPUT_MARK, own_layer
 
 
@@ -33,7 +34,7 @@ def gdal_errors(failure: str, remedy: str, error: type[ThematicaError] = InputEr
             reasons.append(str(cause))
     if reasons:
         reason = next(filter(None, map(str.strip, reasons)), "the file ends early or is damaged")
-        raise error(f"{failure}: {reason.rstrip('.')}. {remedy}")
+        raise error(f"{failure}: {without_secrets(reason).rstrip('.')}. {remedy}")
 
 
 @contextmanager

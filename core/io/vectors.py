@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Union
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..feedback import Feedback, cancellable
 from ..labels import Label, check_encoding, check_labels, clean_labels
 from ..legend import ClassStyle
 from .coordinate_columns import has_coordinates, read_geometries
-from .credentials import use_credentials
+from .credentials import public_name, use_credentials, without_secrets
 from .gdal_calls import gdal_errors
 from .image import PathLike
 from .layer_names import DATABASES, OUTPUT_MARK, WORKBOOKS, own_layer
@@ -116,7 +115,7 @@ def read_features(source: PathLike, spatial: bool = True, feedback: Feedback | N
     A table with coordinate columns is read as a layer. Without `spatial`, any table will do.
     """
     path, _, layer_name = use_credentials(os.fspath(source)).partition("|layername=")
-    name = layer_name or Path(path).name
+    name = layer_name or public_name(path)
     with gdal_errors(f"Cannot read '{name}'", READ_REMEDY):
         dataset = _open(path)
         position = _layer_position(dataset, path, layer_name, spatial)
@@ -135,7 +134,9 @@ def read_features(source: PathLike, spatial: bool = True, feedback: Feedback | N
         # GeoJSON calls an ordinary field named id its key.
         key = "" if layer.GetFIDColumn() in columns else layer.GetFIDColumn()
         files = [layer_location(file, layer.GetName()) for file in dataset.GetFileList() or ()]
-        features = Features(name, _layer_crs(layer), ids, geometries, columns, {}, files, key)
+        features = Features(
+            name, _layer_crs(layer, dataset.GetDriver().ShortName), ids, geometries, columns, {}, files, key
+        )
         is_table = layer.GetGeomType() == ogr.wkbNone
     return with_geometries(features, path) if spatial and is_table else features
 
@@ -181,13 +182,13 @@ def _getter(definition: ogr.FieldDefn) -> Any:
 
 def vector_files(path: str) -> list[str]:
     """The files behind a layer, such as the sources of a virtual one."""
-    with gdal_errors(f"Cannot read '{Path(path).name}'", READ_REMEDY):
+    with gdal_errors(f"Cannot read '{public_name(path)}'", READ_REMEDY):
         return _open(path).GetFileList() or []
 
 
 def only_layer(path: str, spatial: bool) -> int:
     """The position of the layer that a path without a layer name stands for. Refuses if there are several."""
-    with gdal_errors(f"Cannot read '{Path(path).name}'", READ_REMEDY):
+    with gdal_errors(f"Cannot read '{public_name(path)}'", READ_REMEDY):
         return _layer_position(_open(path), path, "", spatial)
 
 
@@ -211,7 +212,7 @@ def _layer_position(dataset: gdal.Dataset, path: str, name: str, spatial: bool) 
     names = [layer.GetName() for layer in layers]
     if name in names:
         return names.index(name)
-    candidates = _data_layers(layers, spatial)
+    path, candidates = without_secrets(path), _data_layers(layers, spatial)
     if not candidates:
         raise InputError(f"'{path}' has no layer. Choose another file.")
     if len(candidates) == 1 and not name:
@@ -252,8 +253,21 @@ def _has_features(layer: ogr.Layer) -> bool:
     return found
 
 
-def _layer_crs(layer: ogr.Layer) -> str:
+def lacks_geojson_crs(driver: str, is_geographic: bool, extent: Callable[[], Sequence[float]]) -> bool:
+    """GeoJSON that names no CRS is read as WGS 84, even if its `extent` (x range, y range) cannot be in degrees."""
+    if driver != "GeoJSON" or not is_geographic:
+        return False
+    left, right, bottom, top = extent()
+    return left > 360 or right < -360 or bottom > 90 or top < -90
+
+
+def _extent(layer: ogr.Layer) -> Sequence[float]:
+    return layer.GetExtent(can_return_null=True) or (0, 0, 0, 0)
+
+
+def _layer_crs(layer: ogr.Layer, driver: str) -> str:
     crs = layer.GetSpatialRef()
     # A GeoPackage must name a CRS, and has placeholders for an unknown one.
     unknown = crs is None or (crs.GetName() or "").lower().startswith("undefined")
+    unknown = unknown or lacks_geojson_crs(driver, crs.IsGeographic(), lambda: _extent(layer))
     return "" if unknown else crs.ExportToWkt(["FORMAT=WKT2_2019"])

@@ -12,6 +12,7 @@ from support import object_store, oracles
 from support.files import read
 
 from thematica import core
+from thematica.core.io.credentials import without_secrets
 
 KEY = "KEYcanary"
 SUFFIX = f"|credential:AWS_ACCESS_KEY_ID={KEY}|credential:AWS_SECRET_ACCESS_KEY=canary+1/canary_2"
@@ -51,6 +52,18 @@ def test_in_core(remote, scene, tmp_path, log, tiny_windows):
     assert np.array_equal(read(out / "map.tif"), oracles.expected_map(scene))
     assert np.array_equal(read(out / "stack.vrt"), read(scene.image))
     assert_no_secret(out, log.text)
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("/vsicurl/https://me:canary@example.org/a/B4.tif?sv=1&sig=can/ary", "/vsicurl/https://example.org/a/B4.tif"),
+        ("PG:dbname=gis password='can ary' user=me", "PG:dbname=gis user=me"),
+        ("/data/what?.gpkg|layername=a@b", "/data/what?.gpkg|layername=a@b"),
+    ],
+)
+def test_other_secrets_in_a_source(source, shown):
+    assert without_secrets(source) == shown
 
 
 def test_errors_in_core(remote, scene, tmp_path):

@@ -1,5 +1,6 @@
 """Vector files as users save them give the same result in core and in Processing, or a clear refusal."""
 
+import contextlib
 import csv
 import re
 import shutil
@@ -285,6 +286,42 @@ def test_the_sheet_with_coordinates_is_the_one(tool, codes, tmp_path):
 def test_a_table_without_usable_coordinates(tool, codes, tmp_path, header, row, message):
     with pytest.raises(tool.error, match=re.escape(message)):
         tool.accuracy(codes, write_table(tmp_path / "p.csv", header.split(","), [row]))
+
+
+def test_projected_geojson_that_names_no_crs(tool, scene, tmp_path):
+    training = write_vector(tmp_path / "t.geojson", POLYGONS, epsg=None, **{"class": LABELS})
+    assert np.array_equal(tool.classify(scene.image, training), oracles.expected_map(scene))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".geojson", ".kml", ".shp"])
+def test_split_polygons_are_read_back_in_a_crs_without_a_code(tool, scene, tmp_path, suffix):
+    custom = "+proj=tmerc +lon_0=14 +x_0=1000 +datum=WGS84"
+    names = np.repeat(["-crop", "=forest", "@water"], 3)
+    training = write_vector(tmp_path / "t.gpkg", POLYGONS, **{"class": names})
+    gdal.VectorTranslate(str(tmp_path / "custom.gpkg"), training, dstSRS=custom)
+    tool.classify(scene.image, training)
+    sides = [str(tmp_path / f"{name}{suffix}") for name in ("kept", "held")]
+    tool.split(str(tmp_path / "custom.gpkg"), *sides)
+    results = [tool.accuracy(str(tool.output), layer) for layer in (training, *sides)]
+    right = [round(share * count) for share, count in results]
+    assert (right[0], results[0][1]) == (right[1] + right[2], results[1][1] + results[2][1])
+
+
+def test_undecoded_text_in_another_field_is_no_obstacle(tool, scene, tmp_path):
+    rows = [f'"{wkt}",{label},café' for wkt, label in zip(POLYGONS, LABELS)]
+    (tmp_path / "t.csv").write_bytes("\n".join(["WKT,class,note", *rows]).encode("cp1252"))
+    assert np.array_equal(tool.classify(scene.image, str(tmp_path / "t.csv")), oracles.expected_map(scene))
+    with contextlib.suppress(tool.error):  # copying that field may be refused, but must not crash
+        tool.split(str(tmp_path / "t.csv"), tmp_path / "kept.gpkg", tmp_path / "held.gpkg")
+
+
+def test_a_kml_folder_of_polygons_and_points(tool, scene, tmp_path):
+    training = Path(write_kml(tmp_path / "t.kml", drawn=range(9)))
+    longitude, latitude, _ = in_degrees([(*gdal.ApplyGeoTransform(TRANSFORM, 45.5, 58.5), 0)])[0]
+    extra = f"<Placemark><name>well</name><Point><coordinates>{longitude},{latitude}</coordinates></Point></Placemark>"
+    training.write_text(training.read_text().replace("</Folder>", f"{extra}</Folder>"))
+    tool.classify(scene.image, str(training), "Name")
+    assert read_legend(tool.output)[0].names == (*NAMES, "well")
 
 
 def test_a_split_table_gives_layers_of_points(tool, codes, tmp_path):

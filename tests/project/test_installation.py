@@ -142,6 +142,7 @@ def test_from_pip_without_qgis(repository, scene, tmp_path, source):
 
 
 def test_the_demo(scene, tmp_path):
+    pytest.importorskip("qgis.core", reason="QGIS is not installed")
     demo = [sys.executable, ROOT / "scripts" / "demo.py", "--output"]
     lines = output_of(*demo, tmp_path / "synthetic").splitlines()
     assert f"Map: {tmp_path / 'synthetic' / 'map.tif'}" in lines
