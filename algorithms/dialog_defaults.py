@@ -70,7 +70,7 @@ def _suggest(parameter: QgsProcessingParameterDefinition, wrapper: Any, active: 
             _follow_layer(field, parameter, wrapper, layer)
 
 
-def _project_layers(kind: type, active: QgsMapLayer | None) -> list[QgsMapLayer]:
+def _project_layers(kind: type[QgsMapLayer], active: QgsMapLayer | None) -> list[QgsMapLayer]:
     """The active layer first, and then from the top of the layer panel."""
     project = QgsProject.instance()
     layers = [active, *(node.layer() for node in project.layerTreeRoot().findLayers()), *project.mapLayers().values()]

@@ -1,5 +1,6 @@
 """Layers in cloud storage, against a server on loopback. Their credentials are used, and never shown or stored."""
 
+import os
 import subprocess
 import sys
 import uuid
@@ -19,20 +20,29 @@ SUFFIX = f"|credential:AWS_ACCESS_KEY_ID={KEY}|credential:AWS_SECRET_ACCESS_KEY=
 needs_gdal_3_6 = pytest.mark.skipif(not hasattr(gdal, "SetPathSpecificOption"), reason="GDAL is older than 3.6")
 
 
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    """The folder of buckets. The server and its settings stay until this process ends.
+
+    QGIS closes some layers only then, and GDAL would look for their sidecars at the default address, which is Amazon's.
+    """
+    folder, (reading, _) = tmp_path_factory.mktemp("store"), os.pipe()  # the other end closes with this process
+    words = [sys.executable, object_store.__file__, str(folder), KEY]
+    server = subprocess.Popen(words, stdin=reading, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    endpoint = f"127.0.0.1:{int(server.stdout.readline())}"
+    os.environ.update(AWS_S3_ENDPOINT=endpoint, AWS_HTTPS="NO", AWS_VIRTUAL_HOSTING="FALSE")
+    os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
+    # With a key, though a wrong one, GDAL never asks another host for credentials.
+    os.environ.update(AWS_ACCESS_KEY_ID="wrong", AWS_SECRET_ACCESS_KEY="wrong")
+    return folder
+
+
 @pytest.fixture
-def remote(scene, monkeypatch):
+def remote(store, scene):
     """Gives the source of a file of the scene, in a bucket that no other test has opened."""
-    words = [sys.executable, object_store.__file__, str(Path(scene.image).parent), KEY]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
-        endpoint = f"127.0.0.1:{int(server.stdout.readline())}"
-        # With a key, though a wrong one, GDAL never asks another host for credentials.
-        wrong = {"AWS_ACCESS_KEY_ID": "wrong", "AWS_SECRET_ACCESS_KEY": "wrong"}
-        local = {"AWS_S3_ENDPOINT": endpoint, "AWS_HTTPS": "NO", "AWS_VIRTUAL_HOSTING": "FALSE", "no_proxy": "*"}
-        for name, value in {**wrong, **local}.items():
-            monkeypatch.setenv(name, value)
-        bucket = uuid.uuid4().hex
-        yield lambda name: f"/vsis3/{bucket}/{name}{SUFFIX}"
-        server.kill()
+    bucket = uuid.uuid4().hex
+    (store / bucket).symlink_to(Path(scene.image).parent)
+    return lambda name: f"/vsis3/{bucket}/{name}{SUFFIX}"
 
 
 def assert_no_secret(folder, *texts):

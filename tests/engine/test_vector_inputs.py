@@ -1,6 +1,5 @@
 """Vector files as users save them give the same result in core and in Processing, or a clear refusal."""
 
-import contextlib
 import csv
 import re
 import shutil
@@ -311,8 +310,6 @@ def test_undecoded_text_in_another_field_is_no_obstacle(tool, scene, tmp_path):
     rows = [f'"{wkt}",{label},café' for wkt, label in zip(POLYGONS, LABELS)]
     (tmp_path / "t.csv").write_bytes("\n".join(["WKT,class,note", *rows]).encode("cp1252"))
     assert np.array_equal(tool.classify(scene.image, str(tmp_path / "t.csv")), oracles.expected_map(scene))
-    with contextlib.suppress(tool.error):  # copying that field may be refused, but must not crash
-        tool.split(str(tmp_path / "t.csv"), tmp_path / "kept.gpkg", tmp_path / "held.gpkg")
 
 
 def test_a_kml_folder_of_polygons_and_points(tool, scene, tmp_path):

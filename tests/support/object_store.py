@@ -1,7 +1,8 @@
-"""A folder served as an S3 bucket on loopback, to one access key. It prints its port."""
+"""Subfolders served as S3 buckets on loopback, to one access key. It prints its port, and ends with its input."""
 
 import re
 import sys
+import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from pathlib import Path
 class Bucket(BaseHTTPRequestHandler):
     def do_GET(self):
         folder, key = sys.argv[1:]
-        file = Path(folder, Path(self.path).name)
+        file = Path(folder, *Path(self.path).parts[1:3])
         if f"Credential={key}/" not in self.headers.get("Authorization", ""):
             return self.send_error(403)
         if not file.is_file():
@@ -33,4 +34,5 @@ class Bucket(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     server = ThreadingHTTPServer(("127.0.0.1", 0), Bucket)
     print(server.server_port, flush=True)
-    server.serve_forever()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    sys.stdin.read()
