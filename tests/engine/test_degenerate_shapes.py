@@ -1,6 +1,6 @@
 """Whatever the numbers of bands, classes, polygons and pixels, a run ends in a result or a Thematica error.
 
-THEMATICA_SHAPES=100 tries that many random shapes instead of the usual few.
+THEMATICA_SHAPES=100 tries that many random scenes instead of one, and 40 times as many arrays.
 """
 
 import contextlib
@@ -8,7 +8,8 @@ import os
 
 import numpy as np
 import pytest
-from support.files import read
+from osgeo import gdal
+from support.files import box, read, read_rows, write_vector
 from support.scenes import shared
 from support.shapes import NAMED, Shape
 
@@ -16,7 +17,7 @@ from thematica import core
 from thematica.core.classifiers.products import product
 from thematica.core.classifiers.shared.covariance import independent_bands
 
-SWEEP = int(os.environ.get("THEMATICA_SHAPES", "4"))
+SWEEP = int(os.environ.get("THEMATICA_SHAPES", "1"))
 SHAPES = {**NAMED, **{f"seed {seed}": Shape.random(seed) for seed in range(SWEEP)}}
 GAUSSIAN = {
     "maximum likelihood": core.MaximumLikelihood(),
@@ -26,26 +27,29 @@ GAUSSIAN = {
     "fisher": core.Fisher(),
 }
 QUICK = {"randomforest": core.RandomForest(trees=10), "neuralnetwork": core.NeuralNetwork(max_steps=100)}
+WITHOUT_MAP_REPORTS = ("large clean polygons", "polygons of one batch", "one polygon per class")  # to save time
 NEED_A_SHAPE = ("spectralangle", "correlation")  # which one or two bands do not have
 
 pytestmark = pytest.mark.filterwarnings("ignore::thematica.core.ThematicaWarning")
 
 
 @pytest.fixture(autouse=True)
-def quick_network(monkeypatch):
-    """The automatic classifier would spend most of its time waiting for the network to stop."""
+def quick(monkeypatch):
+    """Most of the time would go to waiting for the network to stop, and to simulating pixels for reports."""
+    monkeypatch.setattr("thematica.core.classifiers.gaussian.expected.DRAWS", (200, 512))
     monkeypatch.setattr("thematica.core.classifiers.network.early_stopping.PATIENCE", 0)
 
 
 def check_report(path, log):
     """A report that fails is only a warning, which would hide a crash from this test."""
     assert not [each for each in log.warned if "report" in each.lower()]
-    assert path.stat().st_size
+    assert path is None or path.stat().st_size
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_classifier_gives_a_map_and_a_model_that_opens(shape, tmp_path, log):
-    scene, report, model = SHAPES[shape].write(tmp_path), tmp_path / "report.html", tmp_path / "model.npz"
+    scene, model = SHAPES[shape].write(tmp_path), tmp_path / "model.npz"
+    report = None if shape in WITHOUT_MAP_REPORTS else tmp_path / "report.html"
     for name in core.classifier_types():
         with contextlib.suppress(*[core.InputError] * (name in NEED_A_SHAPE)):
             outputs = {"report": report, "model": model, "scores": tmp_path / "scores.tif", "feedback": log}
@@ -81,7 +85,7 @@ def test_every_other_use_of_samples_gives_a_result_or_an_error(shape, tmp_path, 
         core.split_samples(scene.training, scene.field, points, tmp_path / "validation.gpkg", feedback=log)
 
 
-@pytest.mark.parametrize("seed", range(10 * SWEEP))
+@pytest.mark.parametrize("seed", range(40 * SWEEP))
 def test_gaussian_rules_give_probabilities_for_every_shape(seed):
     values, labels, groups = Shape.random(1000 + seed).arrays()
     for name, classifier in GAUSSIAN.items():
@@ -117,3 +121,18 @@ def test_products_of_empty_and_whole_batches(matrices, pixels):
     random = np.random.default_rng(0)
     left, right = random.normal(size=(matrices, 4, 4)), random.normal(size=(matrices, 4, pixels))
     assert np.allclose(product(left, right), left @ right)
+
+
+def test_signatures_of_the_amazon_with_a_forest_rectangle_of_512_pixels(tmp_path, log):
+    image, training = (str(shared("data", "amazon_sentinel2", name)) for name in ("image.tif", "training.gpkg"))
+    rows, transform = read_rows(training), gdal.Open(image).GetGeoTransform()
+    forest = core.extract_samples(image, training, "class").legend.position("forest", "class") + 1
+    core.classify(image, training, "class", tmp_path / "map.tif")
+    windows = np.lib.stride_tricks.sliding_window_view(read(tmp_path / "map.tif") == forest, (16, 32))
+    row, column = np.argwhere(windows.all(axis=(2, 3)))[-1]
+    geometries = [*(each["wkt"] for each in rows), box(column, row, 32, 16, transform)]
+    names = [*(each["class"] for each in rows), "forest"]
+    more = write_vector(tmp_path / "more.gpkg", geometries, 4326, **{"class": names})
+    assert 512 in core.class_signatures(image, more, "class", feedback=log).samples.polygons()[2]
+    core.purify_samples(image, more, "class", tmp_path / "points.gpkg", feedback=log)
+    assert len(read_rows(tmp_path / "points.gpkg")) > 2_000

@@ -55,6 +55,19 @@ def test_the_shared_case_through_processing(name, run, tmp_path):
     assert recalls(tmp_path / "m.tif", read(case / "truth.tif")).min() > 0.85
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_learners_come_close_to_maximum_likelihood_where_classes_overlap(seed):
+    """The shared case, rebuilt with other noise."""
+    random, means = np.random.default_rng(seed), np.array([[100] * 4, [125, 110, 100, 100], [100, 125, 115, 100]])
+    groups, truth = np.arange(15).repeat([1764] * 5 + [36] * 10), np.arange(3).repeat(3_000)
+    training, tested = (np.rint(random.normal(means[labels], 10)) for labels in (groups // 5, truth))
+    worst = {}
+    for name in ["maximumlikelihood", *LEARNERS]:
+        right = core.classifier_types()[name]().fit(training, groups // 5, groups).predict(tested) == truth
+        worst[name] = right.reshape(3, -1).mean(axis=1).min()
+    assert min(worst.values()) > worst["maximumlikelihood"] - 0.04, worst
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_learner_finds_every_class(layout, tmp_path):
     scene, truth = unequal_scene(tmp_path, LAYOUTS[layout], distance=3.9)

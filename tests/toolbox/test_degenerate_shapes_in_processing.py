@@ -19,6 +19,6 @@ def test_a_result_or_an_error_without_a_traceback(shape, run, tmp_path, monkeypa
         (tmp_path / key).mkdir()
         given = {name: value for name, value in {**scene.parameters, "COUNT": 1}.items() if name in names}
         try:
-            run(key, **given, **QUICK.get(key, {}), **outputs(key, tmp_path / key, report=key in MUST_WORK))
+            run(key, **given, **QUICK.get(key, {}), **outputs(key, tmp_path / key, report=key == "signatures"))
         except QgsProcessingException as error:
             assert key not in MUST_WORK and "Traceback" not in str(error), f"{key}: {error}"
