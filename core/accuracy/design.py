@@ -18,7 +18,7 @@ from .matrix import ErrorMatrix
 from .tally import Tally
 
 MAX_UNCOVERED = 0.01  # the share of the area that may lack points before the totals are undefined
-BISECTIONS = 32
+SEARCH_BASE, SEARCH_DIGITS = 32, 7  # a limit is found one digit at a time, to about 1e-10
 
 Mask = Union[np.ndarray, bool]
 
@@ -276,12 +276,13 @@ class _Residual:
     def lower_limit(self) -> np.ndarray:
         """The smallest share that the sample does not reject."""
         limits = np.zeros(len(self.first[0]))
-        for step in 0.5 ** np.arange(1, BISECTIONS + 1):
-            limits += step * (self.lowest(limits + step) > 0)
+        for step in float(SEARCH_BASE) ** -np.arange(1, SEARCH_DIGITS + 1):
+            rejected = self.lowest(limits + step * np.arange(1, SEARCH_BASE)[:, None]) > 0
+            limits += step * np.cumprod(rejected, axis=0).sum(axis=0)
         return limits
 
 
 def _polynomial(coefficients: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
     degree = len(coefficients) - 1
     terms = (each * (1 - shares) ** (degree - power) * (-shares) ** power for power, each in enumerate(coefficients))
-    return sum(terms, np.zeros(len(shares)))
+    return sum(terms, np.zeros(shares.shape))

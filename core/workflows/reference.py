@@ -141,7 +141,7 @@ class ReferenceSamples:
         self._stratified = stratified or strata is not None
         self._rasters = [*maps, on_grid_of(self._strata, maps[0], feedback)] if self._strata else list(maps)
         self._images = [each.image for each in self._rasters]
-        self._feedback = feedback.part(0, 0)  # for passes that few runs need
+        self._feedback = feedback.part(0, 0)  # at the progress reached so far, for the passes that only some runs need
 
     @property
     def files(self) -> list[str]:
@@ -163,10 +163,10 @@ class ReferenceSamples:
             self._refuse_drawn_areas()
         self.sampler.check_not_cleaned()
         self._count_samples(int(added.sum()), feedback.part(0.3, 0.6))
+        self._feedback = feedback.part(0.6, 1)
         self._design: Design | None = None
         self._strata_map: int | None = None  # which of the maps has the strata as its classes
         if points or self._stratified:
-            self._feedback = feedback.part(0.6, 1)
             self._design = self._find_design(points, feedback)
             self._design.warn_of_thin_strata(feedback)
             feedback.info(f"The points are weighted by their sampling design. The strata are {self._design.source}.")
@@ -249,7 +249,7 @@ class ReferenceSamples:
 
     def _columns(self, feedback: Feedback) -> Iterator[list[np.ndarray]]:
         seen: list[set[int]] = [set() for _ in self._images]
-        places, self._trained = self._training_places(), 0
+        places, self._trained = self._training_places(feedback.part(0, 0)), 0
         for batch in self.sampler.batches(feedback):
             if len(batch.parts):
                 codes = [as_codes(values[0], image.name) for values, image in zip(batch.values, self._images)]
@@ -259,11 +259,11 @@ class ReferenceSamples:
                 self._trained += int(among_places(places, batch.rows, batch.columns).sum()) if len(places) else 0
                 yield [batch.parts, *codes]
 
-    def _training_places(self) -> np.ndarray:
+    def _training_places(self, feedback: Feedback) -> np.ndarray:
         if self._training is None:
             return np.zeros(0, np.int64)
         everything = np.arange(len(self._training.ids))
-        return places_of_runs(find_footprints(self._training, everything, self._images[0].grid, self._feedback).runs)
+        return places_of_runs(find_footprints(self._training, everything, self._images[0].grid, feedback).runs)
 
     def _find_design(self, points: DrawnPoints | None, feedback: Feedback) -> Design:
         if points is None:

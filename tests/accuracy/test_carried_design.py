@@ -92,12 +92,9 @@ def test_a_changed_map_gives_the_true_area_of_a_rare_class(run, tmp_path):
     codes = np.where((np.random.default_rng(1).random(truth.shape) < 0.08) & (truth < 3), 3 - truth, truth)
     classified, drawn = write_raster(tmp_path / "map.tif", codes, epsg=EQUAL_AREA), tmp_path / "points.gpkg"
     run("samplingdesign", CLASSIFIED=classified, OUTPUT=drawn)
-    dataset = ogr.Open(str(drawn), 1)
-    for feature in (layer := dataset.GetLayer()):
-        x, y = feature.geometry().GetPoint_2D()
-        feature["reference"] = int(truth[int(TRANSFORM[3] - y) // 10, int(x - TRANSFORM[0]) // 10])
-        layer.SetFeature(feature)
-    del layer, dataset
+    places = np.array([ogr.CreateGeometryFromWkt(row["wkt"]).GetPoint_2D() for row in read_rows(drawn)])
+    columns, rows = (np.abs(places - TRANSFORM[::3]) // 10).astype(int).T
+    label_in_place(drawn, truth[rows, columns])
     changed = run("majorityfilter", INPUT=classified, OUTPUT=tmp_path / "filtered.tif")["OUTPUT"]
     run("areaestimate", CLASSIFIED=changed, REFERENCE=drawn, REFERENCE_FIELD="reference", TABLE=tmp_path / "t.gpkg")
     rare = read_rows(tmp_path / "t.gpkg")[2]
