@@ -276,6 +276,8 @@ class Inputs:
 
 def _refuse_raster(name: str, source: str) -> NoReturn:
     """Core's error gives the cause, such as a file that only holds subdatasets."""
+    if not source.strip():
+        raise InputError(f"{name} is empty. Choose a raster.")
     source = use_credentials(source)
     describe_image(source)
     raise InputError(f"{name} is not a raster that QGIS can open: '{without_secrets(source)}'. Check the file.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -37,6 +38,8 @@ from ..core.io.credentials import public_name, without_credentials, without_secr
 from ..core.io.vectors import CONTAINERS, lacks_geojson_crs, layer_location, only_layer, with_geometries
 from ..core.labels import Label, clean_label
 from ..core.legend import ClassStyle
+
+READS_LAYER = re.compile("get_feature|aggregate|overlay_|raster_", re.IGNORECASE)  # functions in an expression
 
 
 def wkt_of(crs: QgsCoordinateReferenceSystem) -> str:
@@ -95,7 +98,7 @@ def _dependencies(layer: QgsVectorLayer, project: QgsProject | None) -> Iterator
     yield from (join.joinLayer() for join in layer.vectorJoins())
     loaded = project.mapLayers() if project else {}
     yield from (loaded.get(dependency.layerId()) for dependency in layer.dependencies())
-    expressions = " ".join(layer.expressionField(position) for position in layer.attributeList())
+    expressions = " ".join(filter(READS_LAYER.search, map(layer.expressionField, layer.attributeList())))
     yield from (each for key, each in loaded.items() if f"'{key}'" in expressions or f"'{each.name()}'" in expressions)
     if layer.providerType() == "virtual":
         for each in QgsVirtualLayerDefinition.fromUrl(QUrl(layer.source())).sourceLayers():
