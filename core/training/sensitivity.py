@@ -65,10 +65,12 @@ def learning_curve(
     classifier: Classifier | str = "maximumlikelihood",
     settings: SensitivitySettings | None = None,
     feedback: Feedback | None = None,
+    *,
+    weights: np.ndarray | None = None,
 ) -> Curve:
     """Train on shares of `samples`, and score on `validation`, whose codes must mean the same classes.
 
-    Without it, a third of the groups is held out.
+    Without it, a third of the groups is held out. `weights` has the area that each validation sample stands for.
     """
     settings = settings or SensitivitySettings()
     with running(feedback) as feedback:
@@ -76,7 +78,9 @@ def learning_curve(
         if validation is None:
             samples, validation = _held_out(samples, settings.seed, feedback)
         population = Population(samples, samples.counts())
-        return run_experiment(population, validation, as_classifier(classifier), settings, LAYER_FRACTIONS, feedback)
+        return run_experiment(
+            population, validation, as_classifier(classifier), settings, LAYER_FRACTIONS, feedback, weights
+        )
 
 
 def _held_out(samples: Samples, seed: int, feedback: Feedback) -> tuple[Samples, Samples]:
@@ -96,6 +100,7 @@ def run_experiment(
     settings: SensitivitySettings,
     usual_fractions: Sequence[float],
     feedback: Feedback,
+    weights: np.ndarray | None = None,
 ) -> Curve:
     """Only the validation pixels are ever classified."""
     classes_to_compare(population.pool)
@@ -120,6 +125,9 @@ def run_experiment(
             rule = replace(rule, priors={code: n for code, n in zip(legend.codes, draw.counts.tolist()) if n})
         decisions = trial_decisions(rule, draw.samples, validation.values, feedback)
         matrix = ErrorMatrix.of(positions[decisions], truth, names.names)
+        if weights is not None:
+            cells = np.bincount(positions[decisions] * len(names) + truth, weights / weights.sum(), matrix.counts.size)
+            matrix = replace(matrix, proportions=cells.reshape(matrix.counts.shape))
         statistics = replace(BandStatistics.of(draw.samples, legend.names), counts=draw.counts)
         return Trial(matrix.overall_accuracy, matrix.kappa, statistics, matrix.mean_class_accuracy)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ..accuracy.matching import match_reference, rests_on_our_numbers
+from ..accuracy.matching import NO_LABEL_CODES, match_reference, rests_on_our_numbers
 from ..errors import InputError, LimitError
 from ..feedback import Feedback
 from ..footprints import among_places, places_of_runs
@@ -16,6 +17,7 @@ from ..io.vectors import Features
 from ..legend import Legend
 from ..samples import Samples
 from .leakage import leakage
+from .reference_design import DrawnPoints, check_reference_field
 
 MOST_VALUES = 100_000_000
 
@@ -23,7 +25,15 @@ MOST_VALUES = 100_000_000
 class Reference(Sampler):
     """A reference layer laid on an image. Every point counts."""
 
-    def __init__(self, image: Image, features: Features, field: str, feedback: Feedback) -> None:
+    def __init__(
+        self, image: Image, features: Features, field: str, codes: Collection[int], feedback: Feedback
+    ) -> None:
+        """`codes` are those of the training classes. Any other value such as -1 means that there is no label yet."""
+        check_reference_field(field, features.columns, features.name)
+        unlabelled = NO_LABEL_CODES.difference(codes)
+        labels = [None if each in unlabelled else each for each in features.labels(field, feedback)]
+        self._drawn = DrawnPoints.of(features, np.array([each is not None for each in labels], bool))
+        features = replace(features, columns={**features.columns, field: labels})
         most = MOST_VALUES // (len(image.bands) + 5)
         super().__init__([image], features, field, feedback, repeat_points=True, most_pixels=most)
         if self.footprints.pixel_count() > most:
@@ -36,6 +46,24 @@ class Reference(Sampler):
     def covers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Whether any reference feature lies on each pixel."""
         return among_places(self._places, rows, columns)
+
+    def weights(self, samples: Samples, feedback: Feedback) -> np.ndarray | None:
+        """The area that each of this layer's samples stands for, if the points carry a sampling design."""
+        if self._drawn is None:
+            return None
+        if self._drawn.sizes is None:
+            feedback.warn(
+                f"The points of '{self.features.name}' were drawn in strata of unknown size. Their unweighted accuracy "
+                "compares the sample sizes, but is not the accuracy of a map. 'Accuracy assessment' gives that."
+            )
+            return None
+        strata = self._drawn.of_feature[self.footprints.features[samples.groups]]
+        drawn, weights = strata >= 0, np.zeros(len(samples))
+        weights[drawn] = self._drawn.sizes.strata.hectares[strata[drawn]] / np.bincount(strata[drawn])[strata[drawn]]
+        if not drawn.any():
+            return None
+        feedback.info("The reference points are weighted by their sampling design.")
+        return weights
 
     def read(self, legend: Legend, feedback: Feedback) -> Samples:
         return self.samples(list(self.batches(feedback)), legend, feedback)

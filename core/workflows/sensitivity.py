@@ -97,7 +97,8 @@ def sample_sensitivity(
             if isinstance(source, TrainingData):
                 result = _from_layer(source, features, field, untrained, settings, feedback.part(0, 0.95))
             else:
-                laid = Reference(opened, features, field, feedback.part(0, 0.02)) if features else None
+                codes = source.legend.codes
+                laid = Reference(opened, features, field, codes, feedback.part(0, 0.02)) if features else None
                 result = _from_strata(opened, source, laid, untrained, settings, feedback.part(0.02, 0.95))
             feedback.info(conclusion(result.curve))
             if draft:
@@ -118,17 +119,22 @@ def _from_layer(
     settings: SensitivitySettings,
     feedback: Feedback,
 ) -> Sensitivity:
-    (samples, origin), validation = Origin.read(data, feedback.part(0, 0.05)), None
+    samples, origin = Origin.read(data, feedback.part(0, 0.05))
+    validation, weights = None, None
     if reference_features:
-        reference = Reference(data.image, reference_features, reference_field, feedback.part(0.05, 0.07))
+        reference = Reference(
+            data.image, reference_features, reference_field, samples.legend.codes, feedback.part(0.05, 0.07)
+        )
         validation = reference.read(samples.legend, feedback.part(0.07, 0.1))
+        weights = reference.weights(validation, feedback)
         shared = reference.covers(samples.rows, samples.columns)
         if shared.all():
             raise InputError("The reference covers every training pixel. Give independent reference data, or none.")
         if shared.any():
             feedback.info(f"{shared.sum():,} training pixels are under the reference, and were kept out of training.")
         samples = samples.take(~shared)
-    return Sensitivity(learning_curve(samples, validation, classifier, settings, feedback.part(0.1, 1)), origin)
+    curve = learning_curve(samples, validation, classifier, settings, feedback.part(0.1, 1), weights=weights)
+    return Sensitivity(curve, origin)
 
 
 def _from_strata(
@@ -144,6 +150,9 @@ def _from_strata(
     read = 0.8 if summed else 0.1
     population, validation = pool_strata(image, strata, reference, summed, settings.seed, feedback.part(0, read))
     validation.check_validation()
-    curve = run_experiment(population, validation, classifier, settings, RASTER_FRACTIONS, feedback.part(read, 1))
+    weights = reference.weights(validation, feedback) if reference else None
+    curve = run_experiment(
+        population, validation, classifier, settings, RASTER_FRACTIONS, feedback.part(read, 1), weights
+    )
     legend, sources = population.pool.legend, np.arange(population.pool.groups.max() + 1) + 1
     return Sensitivity(curve, Origin(image.grid, STRATA_CLASS_FIELD, legend, legend.codes, sources))

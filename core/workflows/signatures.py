@@ -39,7 +39,8 @@ def class_signatures(
             table_draft, report_draft = staging.optional(table), staging.optional(report)
             samples, validation = data.samples(feedback.part(0, 0.15)), None
             if features:
-                laid = Reference(data.image, features, reference_field or class_field, feedback.part(0.15, 0.2))
+                field = reference_field or class_field
+                laid = Reference(data.image, features, field, samples.legend.codes, feedback.part(0.15, 0.2))
                 validation = laid.read(samples.legend, feedback.part(0.2, 0.25))
                 shared = laid.covers(samples.rows, samples.columns).sum()
                 if shared:
