@@ -69,7 +69,7 @@ class Samples:
         samples = cls(table, codes, grouping, grouping, rows, np.zeros_like(rows), legend, names)
         if usable.all():
             return samples
-        feedback.warn(f"{np.count_nonzero(~usable):,} samples with no label or with a missing value were left out.")
+        feedback.warn(f"Samples with no label or with a missing value were left out: {np.count_nonzero(~usable):,}.")
         return samples.take(usable)
 
     def __len__(self) -> int:

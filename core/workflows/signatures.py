@@ -44,7 +44,7 @@ def class_signatures(
                 validation = laid.read(samples.legend, feedback.part(0.2, 0.25))
                 shared = laid.covers(samples.rows, samples.columns).sum()
                 if shared:
-                    feedback.warn(f"{shared:,} pixels of '{features.name}' are also training pixels.")
+                    feedback.warn(f"Pixels of '{features.name}' that are also training pixels: {shared:,}.")
             result = Signatures.of(samples, validation, seed, feedback.part(0.25, 0.6 if report else 1))
             for number, text in enumerate(training_advice(result)[:SHORT_LIST], 1):
                 feedback.info(f"{number}. {text}")

@@ -18,7 +18,7 @@ from ..io.provenance import SOURCE_ID, SOURCE_SIZE, carried_numbers
 from ..io.staging import staged
 from ..io.tables import write_layer
 from ..io.vectors import Features, FeaturesLike, as_features
-from ..labels import Label
+from ..labels import Label, check_encoding
 from ..legend import Legend
 from ..samples import spatial_blocks
 from ..table import Table
@@ -79,7 +79,12 @@ def _labelled_parts(features: Features, field: str, feedback: Feedback) -> tuple
     if unusable == len(labels):
         raise InputError(f"{origin} has no feature with a class and a geometry. Check the filter and selection.")
     if unusable:
-        feedback.warn(f"{unusable:,} features of '{features.name}' have no class or no geometry, and stay in training.")
+        subject = (
+            f"1 feature of '{features.name}' has"
+            if unusable == 1
+            else f"{unusable:,} features of '{features.name}' have"
+        )
+        feedback.warn(f"{subject} no class or no geometry, and will stay in training.")
     return labels, parts
 
 
@@ -151,5 +156,8 @@ def _counted(classes: np.ndarray, held: np.ndarray, legend: Legend, feedback: Fe
 
 
 def _write(draft: Path, features: Features, feedback: Feedback) -> None:
+    for name, column in features.columns.items():
+        for text in {cell for cell in column if isinstance(cell, str) and "\ufffd" not in cell}:
+            check_encoding(text, features.describe_field(name))
     table = Table(list(features.columns), list(zip(*features.columns.values())))
     write_layer(draft, table, features.geometries, features.crs, feedback)
