@@ -45,12 +45,12 @@ def open_map(raster: RasterLike, feedback: Feedback) -> ClassMap:
 
 def read_training_digest(image: Image) -> str:
     with gdal_errors(f"Cannot open '{image.name}'", READ_REMEDY):
-        return _band_item(open_raster(image.path), image.bands[0].number, DIGEST_KEY) or ""
+        return _band_item(open_raster(image.path), image.bands[0].number, DIGEST_KEY)
 
 
-def _band_item(dataset: gdal.Dataset, number: int, key: str) -> str | None:
+def _band_item(dataset: gdal.Dataset, number: int, key: str) -> str:
     """Older versions of GDAL give a GeoPackage's band metadata only as a domain of the dataset."""
-    return dataset.GetRasterBand(number).GetMetadataItem(key) or dataset.GetMetadataItem(key, f"BAND_{number}")
+    return dataset.GetRasterBand(number).GetMetadataItem(key) or dataset.GetMetadataItem(key, f"BAND_{number}") or ""
 
 
 def read_legend(raster: RasterLike) -> tuple[Legend, int | None]:

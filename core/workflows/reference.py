@@ -195,7 +195,7 @@ class ReferenceSamples:
 
     def _drawn_points(self, labelled: np.ndarray) -> DrawnPoints | None:
         points = DrawnPoints.of(self.features, labelled)
-        if points is None:
+        if points is None or self._field.casefold() == "stratum":  # a forester's classes, for example
             return None
         self._on_map, self._point_codes, are_points = self._under(points, self._images)
         # Other layers can have a field named 'stratum' too.

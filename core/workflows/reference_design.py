@@ -45,8 +45,8 @@ def _short_hash(*values: object) -> str:
 
 def check_reference_field(field: str, fields: Collection[str], layer: str) -> None:
     """Refuse a field that was filled in when the points were drawn, by 'Sampling design' or by ArcGIS."""
-    markers = [name for name in DESIGN_FIELDS if find_field(fields, name)]
-    if len(markers) > 1 and field.casefold() in (*DESIGN_FIELDS, "sample"):
+    markers = [name for name in ("sample", *DESIGN_FIELDS) if find_field(fields, name)]
+    if len(markers) > 1 and field.casefold() in ("sample", *DESIGN_FIELDS):
         truth = "reference"
     elif field.casefold() == "classified" and find_field(fields, "GrndTruth"):
         truth = "GrndTruth"

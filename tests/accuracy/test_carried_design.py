@@ -361,6 +361,8 @@ def test_another_field_named_stratum_does_not_stop_an_assessment(survey):
     regions = replace(plain, columns={**plain.columns, "Stratum": ["north", "south"] * 450})
     result = core.assess_accuracy(survey.map, regions, "reference")
     assert result.overall.value == np.mean(survey.strata == survey.labels)
+    own_classes = replace(plain, columns={"stratum": plain.columns["reference"]})
+    assert core.estimate_areas(survey.map, own_classes, "stratum").overall == areas(survey.map, plain).overall
 
 
 @pytest.mark.parametrize("field", ["map_class", "Stratum", "stratum_n", "sample"])
