@@ -97,6 +97,10 @@ def test_float32_stays_within_its_bound(seed, classes, bands, spread):
 def test_pixels_a_hair_from_the_boundary_go_to_the_right_side(seed, classes, bands):
     training, labels, values = gaussian_classes(np.random.default_rng(seed), classes, bands, 60 + 2 * bands)
     pixels = across_boundaries(lambda pixels: oracles.likelihood_labels(training, labels, pixels), values)
+    second, best = np.sort(oracles.log_posteriors(training, labels, pixels), axis=0)[-2:]
+    decidable = best - second > 1e-10 * np.abs(best)  # closer than this, rounding in float64 decides
+    assert decidable.mean() > 0.8
+    pixels = pixels[decidable]
     predicted = core.MaximumLikelihood().fit(training, labels).predict(pixels)
     assert np.array_equal(predicted, oracles.likelihood_labels(training, labels, pixels))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...errors import check_choice, check_whole
 from ...feedback import Feedback
+from ...optional import has_scipy
 from ...samples import Samples
 from ..products import least
 from ..shared.balancing import PIXELS_PER_WEIGHT, PolygonWeights
@@ -79,7 +80,8 @@ class NearestNeighbours(StandardisedClassifier):
         useful = _first_copies(points.T, count)
         points, self._owners = np.ascontiguousarray(points[:, useful]), owners[useful]
         self._weights = self.pixel_weights_[useful]
-        self._search = (TreeSearch if suits_tree(len(useful), self.band_count_) else ProductSearch)(points, count)
+        use_tree = suits_tree(len(useful), self.band_count_) and has_scipy("spatial")
+        self._search = (TreeSearch if use_tree else ProductSearch)(points, count)
 
     def pieces(self, count: int) -> list[slice]:
         return self._pieces_costing(count, len(self._owners) * (1 + self.band_count_ // 32) + 1_000 * int(self.voters_))
