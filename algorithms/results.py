@@ -18,6 +18,7 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
+    QgsRasterLayer,
     QgsWkbTypes,
 )
 
@@ -94,6 +95,9 @@ class Results:
         pending, value = self._context.layersToLoadOnCompletion(), self._parameters[name]
         if output.is_raster:
             pending.pop(self._paths[name], None)
+        if output.is_raster and self.values[name] != self._paths[name] and not is_loaded:
+            # QGIS 3.22 finds a GeoPackage's raster by its source only if the layer exists already.
+            self._context.temporaryLayerStore().addMapLayer(QgsRasterLayer(self.values[name], output.target.file.stem))
         if isinstance(value, QgsProcessingOutputLayerDefinition) and value.destinationProject and not is_loaded:
             title = value.destinationName or self._algorithm.parameterDefinition(name).description()
             hint = QgsProcessingUtils.LayerHint.Raster if output.is_raster else QgsProcessingUtils.LayerHint.Vector

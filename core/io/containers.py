@@ -17,7 +17,7 @@ from .gdal_calls import gdal_errors, ignored_gdal_errors, thread_options
 from .image import PathLike
 from .layer_names import DATABASES, OUTPUT_MARK, WORKBOOKS, output_names, own_layer
 from .styles import style_fits
-from .workbooks import copy_with_sheet, is_encrypted
+from .workbooks import copy_with_sheet, sheet_names
 from .xml import Node, element, to_text
 
 SQLITE_DRIVERS = ["GPKG", "SQLite"]
@@ -85,7 +85,7 @@ def layers_in(file: Path) -> Layers:
     if is_database(file):
         with ignored_gdal_errors(), _database(file) as database:  # an empty one does not open
             return _layers(database)
-    return Layers(_vector_layers(file) if file.suffix.lower() in WORKBOOKS else ())
+    return Layers(sheet_names(file) if file.suffix.lower() in WORKBOOKS else ())
 
 
 def source_of(target: Location, is_raster: bool) -> str:
@@ -118,15 +118,15 @@ def check_target(target: Location) -> None:
         raise OutputError(f"A layer cannot be added to '{file.name}'. Use a GeoPackage, or give only a file name.")
     others: Sequence[str] = ()
     if suffix in VECTOR_COLLECTIONS:
-        names = _vector_layers(file, keep_empty=False)
+        names = _layers_with_features(file)
         others = names if len(names) > 1 else ()
     elif suffix in ARRAY_COLLECTIONS:
         others = [name for name in _variables(file) if not re.fullmatch(r"Band\d+", name)]
     elif is_database(file):
         with _database_errors(file), _database(file, gdal.OF_UPDATE) as database:
             _layers(database)  # fails if it is damaged or locked
-    elif suffix in WORKBOOKS and is_encrypted(file):
-        raise OutputError(f"'{file.name}' is protected by a password, so no sheet can be added. Choose another name.")
+    elif suffix in WORKBOOKS:
+        sheet_names(file)  # fails if it is damaged or encrypted
     if others:
         raise OutputError(
             f"'{file.name}' holds {listed(others)}, and this format cannot keep them when an output is added. "
@@ -134,10 +134,10 @@ def check_target(target: Location) -> None:
         )
 
 
-def _vector_layers(file: Path, keep_empty: bool = True) -> list[str]:
+def _layers_with_features(file: Path) -> list[str]:
     with ignored_gdal_errors():
         dataset = gdal.OpenEx(str(file), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
-        return [layer.GetName() for layer in _each_layer(dataset) if keep_empty or layer.GetFeatureCount()]
+        return [layer.GetName() for layer in _each_layer(dataset) if layer.GetFeatureCount()]
     return []
 
 

@@ -106,7 +106,8 @@ class Sidecars:
         is_addition = is_named_layer and self._target.exists()
         if is_raster or not (is_addition or is_database(self._target)):
             changes.stale = [path for path in self._files if self._is_own(path) and path not in self._planned]
-        if is_raster and any(_suffix(path) == ".aux" and self._owner(path) for path in self._files):
+        pyramids = (path for path in self._files if path.name.casefold() == f"{self._target.stem}.aux".casefold())
+        if is_raster and any(map(self._owner, pyramids)):
             _add_overviews(self._draft)
         for source in written_with(self._draft):
             if _suffix(source) != ".qml":
@@ -133,12 +134,14 @@ class Sidecars:
         suffix, is_new = _suffix(sidecar), not self._target.exists()
         if suffix in PYRAMIDS and (dataset := _dependent_file(sidecar)):
             return None if is_same_file(dataset, self._target) else dataset
+        if suffix in APPENDED and sidecar.with_suffix("") in self._files and sidecar.stem != self._target.name:
+            return sidecar.with_suffix("")
         if not sidecar.exists():
             readers = [each for each in self._namesakes if _would_read(each, suffix)]
             if suffix == ".hdr":  # GDAL looks for it in any letter case
                 return next(iter(readers), None)
-        elif is_new and suffix in (".prj", ".hdr"):  # some programs write these beside any format
-            readers = self._namesakes
+        elif (is_new and suffix in (".prj", ".hdr")) or (suffix == ".hdr" and Path(f"{self._target}.hdr").exists()):
+            readers = self._namesakes  # it is not the target's, and some programs write these beside any format
         else:
             readers = [each for each in self._namesakes if _reads(each, suffix)]
         # Where letter case matters, Site.prj belongs to Site.shp and not to site.shp.
@@ -183,7 +186,7 @@ class Sidecars:
         is_free = not any(_is_spatial(path) for path, _ in sharers)
         if style.exists():
             users = [path for path, raster in sharers if style_is_for_raster(saved) in (raster, None)]
-            if saved == self._generated_style():
+            if is_raster and saved == self._generated_style():
                 changes.stale.append(style)
             elif style_fits(saved, new, is_raster):
                 return
@@ -272,7 +275,10 @@ def _is_dataset(path: Path, parts_of_others: set[str]) -> bool:
 
 def _reads(dataset: Path, suffix: str) -> bool:
     if (_suffix(dataset), suffix) == (".img", ".hdr"):
-        return not _start(dataset).startswith("ehfa_header_tag")
+        return not _start(dataset).startswith("ehfa_header_tag")  # an ERDAS file has no separate header
+    world_files = (dataset.with_suffix(each) for each in _suffixes(dataset) if WORLD_FILE.fullmatch(each))
+    if suffix == ".prj" and any(map(Path.exists, world_files)):
+        return True
     return suffix in _suffixes(dataset) and (suffix != ".prj" or _suffix(dataset) != ".csv" or _is_spatial(dataset))
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import html
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, is_zipfile
 
 from ..errors import OutputError
 
@@ -14,13 +16,15 @@ BOOK, LINKS, TYPES = "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "[Content_
 RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 SHEET_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.worksheet+xml"
 ODS_SHEET = re.compile(r"<table:table\s[^>]*?(?:/>|>.*?</table:table>)", re.DOTALL)
+XLSX_SHEET = re.compile(r"<(?:\w+:)?sheet\s[^>]*>")
+OLE_SIGNATURE = bytes.fromhex("d0cf11e0")  # Excel wraps an encrypted workbook in this format
 Parts = dict[str, str]
 
 
 def copy_with_sheet(workbook: Path | None, draft: Path, name: str, result: Path) -> None:
     """Copy `workbook`, if there is one, with the draft's only sheet as `name`. Other sheets are kept byte for byte."""
     is_ods = draft.suffix.lower() == ".ods"
-    try:
+    with _workbook_errors(draft):
         parts = _read(workbook or draft)
         if not workbook:
             listing, first_name = ("content.xml", "table:table table:name") if is_ods else (BOOK, "sheet name")
@@ -28,17 +32,32 @@ def copy_with_sheet(workbook: Path | None, draft: Path, name: str, result: Path)
                 f'<{first_name}="[^"]*"', lambda _: f'<{first_name}="{html.escape(name)}"', parts[listing]
             )
         (_set_ods_sheet if is_ods else _set_xlsx_sheet)(parts, _read(draft), name)
-    except (BadZipFile, LookupError) as cause:
-        raise OutputError(f"Cannot add this output to the workbook '{draft.name}'. Choose another name.") from cause
     with ZipFile(result, "w") as archive:
         for part, text in parts.items():
             compression = ZIP_STORED if part == "mimetype" else ZIP_DEFLATED  # as the ODS standard requires
             archive.writestr(part, text.encode(errors="surrogateescape"), compression)
 
 
-def is_encrypted(workbook: Path) -> bool:
-    """Excel then wraps it in an OLE file. GDAL would see no sheets to keep."""
-    return workbook.is_file() and workbook.read_bytes().startswith(b"\xd0\xcf\x11\xe0")
+def sheet_names(workbook: Path) -> list[str]:
+    """Not through GDAL, which lists no sheets if it fails to read one. A file that is no workbook has none."""
+    if workbook.is_file() and workbook.read_bytes().startswith(OLE_SIGNATURE):
+        raise OutputError(
+            f"'{workbook.name}' is protected by a password, so no sheet can be added. Choose another name."
+        )
+    if not is_zipfile(workbook):
+        return []
+    with _workbook_errors(workbook):
+        parts = _read(workbook)
+        tags = ODS_SHEET.findall(parts["content.xml"]) if "content.xml" in parts else XLSX_SHEET.findall(parts[BOOK])
+        return [_attribute(tag, "name") for tag in tags]
+
+
+@contextmanager
+def _workbook_errors(workbook: Path) -> Iterator[None]:
+    try:
+        yield
+    except (BadZipFile, LookupError) as cause:
+        raise OutputError(f"Cannot add this output to the workbook '{workbook.name}'. Choose another name.") from cause
 
 
 def _read(workbook: Path) -> Parts:
@@ -73,7 +92,7 @@ def _set_xlsx_sheet(parts: Parts, draft: Parts, name: str) -> None:
 
 def _xlsx_part(parts: Parts, name: str) -> str | None:
     links = {_attribute(tag, "Id"): tag for tag in re.findall(r"<Relationship\s[^>]*>", parts[LINKS])}
-    for tag in re.findall(r"<sheet\s[^>]*>", parts[BOOK]):
+    for tag in XLSX_SHEET.findall(parts[BOOK]):
         if _attribute(tag, "name") == name:
             target = _attribute(links[_attribute(tag, "id")], "Target")
             return target[1:] if target.startswith("/") else f"xl/{target}"

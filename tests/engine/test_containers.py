@@ -190,7 +190,7 @@ def test_other_tables_and_sheets_survive(scene, tmp_path, suffix, driver):
     path = tmp_path / f"book.{suffix}"
     gdal.VectorTranslate(str(path), scene.training, format=driver, layerName="budget")
     before = layers(path)
-    for count in (2, 3):
+    for count in (2, 0, 3):
         write(path, count=count)
     after = layers(path)
     assert [row["Label"] for row in after.pop("book")] == ["<a&0> é", "<a&1> é", "<a&2> é"]
@@ -222,7 +222,7 @@ def test_a_workbook_keeps_its_formulas(tmp_path, suffix, part, plain, formula):
     write(path)
     with zipfile.ZipFile(path) as book:
         assert formula in book.read(part).decode()
-    assert list(layers(path)) == ["sums", "book"]
+        assert book.read(part if suffix == "ods" else "xl/workbook.xml").count(b'name="book"') == 1
 
 
 def test_a_table_in_a_workbook_leaves_the_crs_of_its_points(tmp_path):

@@ -99,6 +99,24 @@ def test_a_header_in_another_letter_case_survives(scene, out):
         assert np.array_equal(read(out / "SCENE.BIL"), read(scene.image))
 
 
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("scene.dat", ["scene.tif", "scene.hdr"]),
+        ("scene.bil.dat", ["scene.bil", "scene.bil.hdr"]),
+        ("scene.asc", ["scene.tif", "scene.tfw", "scene.prj"]),
+    ],
+)
+def test_sidecars_that_other_programs_write_survive_a_rerun(scene, out, name, files):
+    for each in files:
+        (out / each).write_text(reference(32633).ExportToWkt())
+    before = snapshot(out)
+    for _ in range(2):
+        core.classify(*scene.arguments, out / name)
+    assert unchanged(before, out)
+    assert np.array_equal(read(out / name), oracles.expected_map(scene))
+
+
 def test_two_outputs_each_get_a_header(scene, out):
     core.classify(*scene.arguments, out / "a.dat", confidence=out / "a.bsq")
     assert np.array_equal(read(out / "a.dat"), oracles.expected_map(scene))
