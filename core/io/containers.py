@@ -240,7 +240,7 @@ def _add_layer(database: gdal.Dataset, target: Location, draft: Path) -> None:
             _copy_vector(database, name, source.GetLayer(0))
             _unset_default_styles(database, name)
         if is_ambiguous and database.GetDriver().ShortName == "GPKG":
-            _sql(database, f"UPDATE gpkg_contents SET description = '{OUTPUT_MARK}' WHERE table_name = {_text(name)}")
+            _sql(database, "UPDATE gpkg_contents SET description = ? WHERE table_name = ?", OUTPUT_MARK, name)
 
 
 def _copy_vector(database: gdal.Dataset, name: str, source: ogr.Layer) -> None:
@@ -258,64 +258,59 @@ def _copy_vector(database: gdal.Dataset, name: str, source: ogr.Layer) -> None:
 def _unset_default_styles(database: gdal.Dataset, name: str) -> None:
     """A style that QGIS saved for the earlier layer stays in the file, but no longer loads by default."""
     if "layer_styles" in _tables(database, "main"):
-        chosen = f"f_table_name = {_text(name)} AND useAsDefault"
-        for key, style in _sql(database, f"SELECT id + 0, styleQML FROM layer_styles WHERE {chosen}"):
+        query = "SELECT id + 0, styleQML FROM layer_styles WHERE f_table_name = ? AND useAsDefault"
+        for key, style in _sql(database, query, name):
             if not style_fits(style or "", "", is_raster=False):
-                _sql(database, f"UPDATE layer_styles SET useAsDefault = 0 WHERE id = {key}")
+                _sql(database, "UPDATE layer_styles SET useAsDefault = 0 WHERE id = ?", key)
 
 
 def _copy_raster(database: gdal.Dataset, name: str, source: gdal.Dataset, source_name: str) -> None:
     """In SQL, because GDAL can neither replace a GeoPackage's raster nor add one inside a transaction."""
-    _sql(database, f"ATTACH DATABASE {_text(source.GetDescription())} AS draft")
+    _sql(database, "ATTACH DATABASE ? AS draft", source.GetDescription())
     present, needed = _tables(database, "main"), _tables(database, "draft")
     _delete_raster(database, name, present)
     for table in (*RASTER_TABLES, "gpkg_metadata"):
         if table in needed and table not in present:
             _sql(database, needed[table])
-    _sql(database, f"CREATE TABLE main.{_quoted(name)} ({TILE_COLUMNS})")
-    _sql(database, f"INSERT INTO main.{_quoted(name)} SELECT * FROM draft.{_quoted(source_name)}")
-    changed = {"srs_id": str(_srs_id(database, source)), "identifier": _text(name)}
-    if "gpkg_metadata" in needed:
-        ((last,),) = _sql(database, "SELECT coalesce(max(id), 0) FROM main.gpkg_metadata")
-        _copy_rows(database, "gpkg_metadata", {"id": f"id + {last}"}, "1")
-        changed["md_file_id"] = f"md_file_id + {last}"
+    _sql(database, f"CREATE TABLE main.? ({TILE_COLUMNS})", _Name(name))
+    _sql(database, "INSERT INTO main.? SELECT * FROM draft.?", _Name(name), _Name(source_name))
+    changed: dict[str, object] = {"id": None, "srs_id": _srs_id(database, source), "identifier": name}
+    if "gpkg_metadata" in needed:  # GDAL gives a raster one row
+        _copy_rows(database, "gpkg_metadata", changed, "md_scope", "dataset")
+        changed["md_file_id"] = _sql(database, "SELECT max(id) FROM main.gpkg_metadata")[0][0]
     for table, key in RASTER_TABLES.items():
         if table in needed:
-            _copy_rows(database, table, {**changed, "id": "NULL", key: _text(name)}, f"{key} = {_text(source_name)}")
-    if "gpkg_extensions" in needed:
-        _copy_rows(
-            database,
-            "gpkg_extensions",
-            {},
-            f"table_name NOT IN (SELECT table_name FROM main.gpkg_extensions) AND table_name <> {_text(source_name)}",
-        )
+            _copy_rows(database, table, {**changed, key: name}, key, source_name)
+    for table in sorted(needed.keys() - present.keys() - {source_name}) if "gpkg_extensions" in needed else ():
+        _copy_rows(database, "gpkg_extensions", {}, "table_name", table)
 
 
 def _delete_raster(database: gdal.Dataset, name: str, tables: dict[str, str]) -> None:
     if "gpkg_metadata_reference" in tables:
-        used = "SELECT md_file_id FROM main.gpkg_metadata_reference WHERE table_name"
-        own = f"id IN ({used} IS {_text(name)}) AND id NOT IN ({used} IS NOT {_text(name)})"
-        _sql(database, f"DELETE FROM main.gpkg_metadata WHERE {own}")
+        statement = (
+            "DELETE FROM main.gpkg_metadata WHERE id IN (SELECT md_file_id FROM main.gpkg_metadata_reference "
+            "GROUP BY md_file_id HAVING min(table_name IS ?))"
+        )
+        _sql(database, statement, name)
     for table, key in reversed(RASTER_TABLES.items()):
         if table in tables:
-            _sql(database, f"DELETE FROM main.{table} WHERE {key} = {_text(name)}")
-    _sql(database, f"DROP TABLE IF EXISTS main.{_quoted(name)}")
+            _sql(database, "DELETE FROM main.? WHERE ? = ?", _Name(table), _Name(key), name)
+    _sql(database, "DROP TABLE IF EXISTS main.?", _Name(name))
 
 
-def _copy_rows(database: gdal.Dataset, table: str, changed: dict[str, str], condition: str) -> None:
-    columns = [row[0] for row in _sql(database, f"SELECT name FROM pragma_table_info('{table}', 'draft')")]
-    values = ", ".join(changed.get(column, column) for column in columns)
-    _sql(
-        database,
-        f"INSERT INTO main.{table} ({', '.join(columns)}) SELECT {values} FROM draft.{table} WHERE {condition}",
-    )
+def _copy_rows(database: gdal.Dataset, table: str, changed: dict[str, object], key: str, value: str) -> None:
+    """Copy the draft's rows whose `key` column has this value, with new values in the `changed` columns."""
+    columns = [_Name(row[0]) for row in _sql(database, "SELECT name FROM pragma_table_info(?, 'draft')", table)]
+    values = [changed.get(column, column) for column in columns]
+    statement = "INSERT INTO main.? (?) SELECT ? FROM draft.? WHERE ? = ?"
+    _sql(database, statement, _Name(table), columns, values, _Name(table), _Name(key), value)
 
 
 def _srs_id(database: gdal.Dataset, source: gdal.Dataset) -> int:
     """GDAL finds or registers a CRS only for a new layer, so one is made and deleted again."""
     name = "thematica_crs_probe"
     database.CreateLayer(name, source.GetSpatialRef(), ogr.wkbPoint, ["SPATIAL_INDEX=NO"]).SyncToDisk()
-    ((key,),) = _sql(database, f"SELECT srs_id + 0 FROM main.gpkg_contents WHERE table_name = '{name}'")
+    ((key,),) = _sql(database, "SELECT srs_id + 0 FROM main.gpkg_contents WHERE table_name = ?", name)
     database.DeleteLayer(name)
     return key
 
@@ -343,13 +338,18 @@ def _layers(database: gdal.Dataset) -> Layers:
 
 def _tables(database: gdal.Dataset, schema: str) -> dict[str, str]:
     """The statement that created each table."""
-    return {
-        row[0]: row[1] for row in _sql(database, f"SELECT name, sql FROM {schema}.sqlite_master WHERE type = 'table'")
-    }
+    rows = _sql(database, "SELECT name, sql FROM ?.sqlite_master WHERE type = 'table'", _Name(schema))
+    return {row[0]: row[1] for row in rows}
 
 
-def _sql(database: gdal.Dataset, statement: str) -> list[list[Any]]:
-    result = database.ExecuteSQL(statement)
+class _Name(str):
+    """A table or column in an SQL statement, as opposed to a text value."""
+
+
+def _sql(database: gdal.Dataset, statement: str, *values: object) -> list[list[Any]]:
+    """GDAL cannot bind parameters, so each ? is replaced by a quoted value."""
+    quoted = map(_quoted, values)
+    result = database.ExecuteSQL(re.sub(r"\?", lambda _: next(quoted), statement))
     if result is None:
         return []
     try:
@@ -358,9 +358,10 @@ def _sql(database: gdal.Dataset, statement: str) -> list[list[Any]]:
         database.ReleaseResultSet(result)
 
 
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+def _quoted(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_quoted, value))
+    if isinstance(value, str):
+        mark = '"' if isinstance(value, _Name) else "'"
+        return mark + value.replace(mark, 2 * mark) + mark
+    return "NULL" if value is None else str(value)

@@ -254,3 +254,12 @@ def test_a_kml_file_with_several_folders_is_refused(tmp_path):
     (tmp_path / "a.kml").write_text(f'<kml xmlns="http://www.opengis.net/kml/2.2">{document}</kml>')
     with pytest.raises(core.OutputError, match="holds 'wells', 'farms'"):
         write(tmp_path / "a.kml")
+
+
+@geopackage_maps
+def test_a_file_name_stays_text(scene, project):
+    path = project.rename(project.with_name("""it's a "map"? x.gpkg"""))
+    for _ in range(2):
+        core.classify(*scene.arguments, path)
+    assert sorted(sql(path, "SELECT table_name FROM gpkg_tile_matrix_set")) == [("dem",), (path.stem,)]
+    assert sql(path, "SELECT count(*) FROM gpkg_metadata") == sql(path, "SELECT count(*) FROM gpkg_metadata_reference")
