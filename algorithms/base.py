@@ -23,6 +23,7 @@ from ..core.errors import ThematicaError
 from ..core.feedback import Feedback, running
 from ..core.io.credentials import without_secrets
 from .inputs import Inputs
+from .parameters import is_image, zero_fill
 from .results import Results
 from .translation import tr
 
@@ -102,8 +103,14 @@ class Algorithm(QgsProcessingAlgorithm):
     def createInstance(self) -> Algorithm:
         return type(self)()
 
+    def all_parameters(self) -> list[QgsProcessingParameterDefinition]:
+        """Its own, and for an algorithm that reads an image, the switch for zero fill before the outputs."""
+        own = list(self.parameters())
+        outputs = next((position for position, each in enumerate(own) if each.isDestination()), len(own))
+        return [*own[:outputs], *([zero_fill()] if any(map(is_image, own)) else []), *own[outputs:]]
+
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
-        for parameter in self.parameters():
+        for parameter in self.all_parameters():
             is_report = parameter.name() == "REPORT"
             self.addParameter(parameter, createOutput=not is_report)
             if is_report:  # the results viewer lists it by this title alone

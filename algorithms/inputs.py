@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
 from qgis.core import (
@@ -125,7 +126,8 @@ class Inputs:
         return layer
 
     def raster(self, name: str = "INPUT") -> Raster:
-        return raster_of(self.raster_layer(name))
+        switched_off = self._algorithm.parameterDefinition("ZERO_FILL") and not self.flag("ZERO_FILL")
+        return replace(raster_of(self.raster_layer(name)), zero_fill=not switched_off)
 
     def optional_raster(self, name: str) -> Raster | None:
         return self.raster(name) if self.given(name) else None

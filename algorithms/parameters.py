@@ -154,6 +154,18 @@ def image() -> Parameter:
     return _with_suggestions(raster("INPUT", tr("Image"), help))
 
 
+def is_image(parameter: Parameter) -> bool:
+    return parameter.name() == "INPUT" and parameter.description() == tr("Image")
+
+
+def zero_fill() -> Parameter:
+    help = tr(
+        "If the image declares no nodata value, pixels that are 0 in all of three or more bands are nodata. In an "
+        "8-bit image this applies only to a border. Turn it off if such pixels are real."
+    )
+    return advanced(flag("ZERO_FILL", tr("Treat zero fill as nodata"), help, default=True))[0]
+
+
 def bands() -> Parameter:
     return band("BANDS", tr("Bands"), tr("The bands to use. By default, all of them."), multiple=True)
 

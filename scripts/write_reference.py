@@ -40,7 +40,7 @@ def _section(algorithm: Any) -> Iterator[str]:
     yield f"\n## {algorithm.name()}\n"
     yield f"**{algorithm.displayName()}.** {algorithm.help} [More]({algorithm.manual_page()})\n"
     yield "| Name | Kind | Default | Meaning |\n|---|---|---|---|"
-    for parameter in algorithm.parameters():
+    for parameter in algorithm.all_parameters():
         optional = parameter.flags() & parameter.Flag.FlagOptional or parameter.defaultValue() is not None
         name = f"`{parameter.name()}`" if optional else f"**`{parameter.name()}`**"
         default = "" if parameter.defaultValue() is None else parameter.defaultValue()

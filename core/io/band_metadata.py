@@ -14,6 +14,7 @@ from osgeo import gdal
 
 from ..bands import BandInfo, band_label, completed, nanometres
 from ..sensors import Scene, date_in, scene_of_file, sentinel_product
+from .credentials import public_name
 
 BAND_KEY = "THEMATICA_BAND"
 DIGEST_KEY = "THEMATICA_TRAINING_DIGEST"  # of a map
@@ -45,7 +46,7 @@ class BandMetadata:
             for number, band in enumerate(self._bands, 1)
         ]
         self._shared = _items(dataset, "", "ENVI")
-        self._stem = "" if path.startswith("<") else PurePath(path).stem
+        self._stem = "" if path.startswith("<") else PurePath(public_name(path)).stem
         self._scene = _scene(self._shared, "" if path.startswith("<") else path)
         self._lists = {key: self._envi_list(key) for key in ("wavelength", "fwhm", "bbl")}
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple, Union
 
 import numpy as np
@@ -19,7 +18,7 @@ from ..grid import Grid
 from ..legend import ClassStyle
 from ..limits import MAX_BANDS
 from .band_metadata import BandMetadata
-from .credentials import use_credentials
+from .credentials import public_name, use_credentials
 from .gdal_calls import gdal_errors, open_raster
 from .storage import storage_of
 
@@ -105,7 +104,7 @@ class Image:
 def as_raster(raster: RasterLike) -> Raster:
     given = raster if isinstance(raster, Raster) else Raster(os.fspath(raster))
     path = use_credentials(given.path)
-    return replace(given, path=path, name=given.name or Path(path).name)
+    return replace(given, path=path, name=given.name or public_name(path))
 
 
 def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Image:

@@ -122,3 +122,13 @@ def test_regions_of_runs_are_scipys_components(seed, share):
     labels, count = ndimage.label(mask)
     pairs = set(zip(_connected_regions(runs), labels[runs["row"], runs["start"]]))
     assert len(pairs) == len({region for region, _ in pairs}) == count
+
+
+def test_the_parameter_turns_the_rule_off(run, scene, tmp_path):
+    given = {**scene.parameters, "INPUT": with_zeros(tmp_path / "a.tif", BORDER), "OUTPUT": tmp_path / "map.tif"}
+    run("maximumlikelihood", **given, MODEL=tmp_path / "m.npz")
+    assert np.array_equal(read(tmp_path / "map.tif") == 255, BORDER)
+    run("maximumlikelihood", **given, ZERO_FILL=False)
+    assert (read(tmp_path / "map.tif") != 255).all()
+    run("applymodel", INPUT=given["INPUT"], MODEL=tmp_path / "m.npz", ZERO_FILL=False, OUTPUT=tmp_path / "again.tif")
+    assert np.array_equal(read(tmp_path / "again.tif"), read(tmp_path / "map.tif"))
