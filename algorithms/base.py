@@ -19,13 +19,13 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
-from ..core.errors import ThematicaError
-from ..core.feedback import Feedback, running
-from ..core.io.credentials import without_secrets
+from ..core.io.paths import without_secrets
+from ..core.runtime.errors import ThematicaError
+from ..core.runtime.feedback import Feedback, running
+from ..qgis_bridge.translation import tr
 from .inputs import Inputs
 from .parameters import is_image, zero_fill
 from .results import Results
-from .translation import tr
 
 PLUGIN = Path(__file__).absolute().parent.parent
 ICONS = PLUGIN / "icons"

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ..core import classifier_types
+from ..qgis_bridge.translation import tr
 from . import parameters as declare
 from .inputs import Inputs
 from .parameters import Parameter
-from .translation import tr
 
 # Users' models store a position in this list, so a new classifier goes at its end.
 FIXED_ORDER = (

@@ -23,12 +23,11 @@ from qgis.core import (
 )
 
 from ..core import InputError
-from ..core.io.coordinate_columns import has_coordinates
+from ..core.data.labels import clean_labels
 from ..core.io.gdal_calls import gdal_errors, open_raster
-from ..core.io.map_legend import LEGEND_KEY, SCORE_KEY
-from ..core.io.vectors import CARRIED_FIELDS, find_field
-from ..core.labels import clean_labels
-from .layers import plain_value, primary_key, raster_of
+from ..core.io.raster.maps import LEGEND_KEY, SCORE_KEY
+from ..core.io.vector.features import CARRIED_FIELDS, find_field, has_coordinates
+from ..qgis_bridge.layers import plain_value, primary_key, raster_of
 
 CLASS_PARAMETERS = ("CLASS_FIELD", "REFERENCE_FIELD")
 CLASS_NAME = re.compile(r"class|label|reference|truth|cover|categor|^lulc|^code$|^type$", re.IGNORECASE)

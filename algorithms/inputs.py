@@ -19,12 +19,13 @@ from qgis.core import (
 )
 
 from ..core import Features, InputError, Raster
-from ..core.feedback import Feedback
-from ..core.io.credentials import public_name, use_credentials, without_secrets
 from ..core.io.gdal_calls import ignored_gdal_errors, open_raster
-from ..core.io.image import describe_image
-from ..core.io.vectors import CARRIED_FIELDS, find_field, vector_files
-from .layers import (
+from ..core.io.paths import public_name, use_credentials, without_secrets
+from ..core.io.raster.image import describe_image
+from ..core.io.vector.features import CARRIED_FIELDS, find_field, vector_files
+from ..core.runtime.feedback import Feedback
+from ..core.runtime.settings import Choice, Flag, Integer, Setting, declared_fields
+from ..qgis_bridge.layers import (
     PlacedTable,
     features_of,
     file_of,
@@ -37,9 +38,10 @@ from .layers import (
     raster_of,
     with_dependencies,
 )
-from .parameters import needs_geometry
+from .parameters import needs_geometry, parameter_name
 
-Choice = TypeVar("Choice")
+Option = TypeVar("Option")
+Built = TypeVar("Built")
 
 
 class Inputs:
@@ -84,11 +86,27 @@ class Inputs:
     def optional_real(self, name: str) -> float | None:
         return self.real(name) if self.text(name) else None
 
-    def choice(self, name: str, options: Sequence[Choice]) -> Choice:
+    def choice(self, name: str, options: Sequence[Option]) -> Option:
         return options[self._read("Enum", name)]
 
-    def choices(self, name: str, options: Sequence[Choice]) -> list[Choice]:
+    def choices(self, name: str, options: Sequence[Option]) -> list[Option]:
         return [options[position] for position in self._read("Enums", name)] if self.given(name) else []
+
+    def setting(self, name: str, declared: Setting) -> Any:
+        """The value of one of core's settings, as core takes it."""
+        if isinstance(declared, Choice):
+            return self.choice(name, list(declared.options))
+        if isinstance(declared, Flag):
+            return self.flag(name)
+        if declared.default is None and not self.text(name):
+            return None
+        return self.integer(name) if isinstance(declared, Integer) else self.real(name)
+
+    def build(self, owner: type[Built], **others: Any) -> Built:
+        """One of core's dataclasses, with each declared setting that this algorithm has a parameter for."""
+        offered = (each for each in declared_fields(owner) if self._algorithm.parameterDefinition(parameter_name(each)))
+        values = {each.name: self.setting(parameter_name(each), each.metadata["setting"]) for each in offered}
+        return owner(**{**values, **others})
 
     def file(self, name: str) -> str:
         return self._read("File", name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from dataclasses import Field
 
 from qgis.core import (
     QgsProcessing,
@@ -24,7 +25,8 @@ from qgis.core import (
 )
 from qgis.core import QgsProcessingParameterDefinition as Parameter
 
-from .translation import tr
+from ..core.runtime.settings import MAX_INTEGER, SEED, Choice, Integer, Real, Setting, declared_fields
+from ..qgis_bridge.translation import tr
 
 ANY_GEOMETRY = QgsProcessing.SourceType.TypeVectorAnyGeometry
 POLYGONS = QgsProcessing.SourceType.TypeVectorPolygon
@@ -87,18 +89,20 @@ def choices(name: str, title: str, help: str, options: Sequence[str], default: S
     return _helped(parameter, help)
 
 
-def integer(name: str, title: str, help: str, default: int | None, least: int = 0, most: int = 2**31 - 1) -> Parameter:
+def integer(
+    name: str, title: str, help: str, default: int | None, minimum: int = 0, maximum: int = 2**31 - 1
+) -> Parameter:
     """With no default, it is optional."""
     kind = QgsProcessingParameterNumber.Type.Integer
-    return _helped(QgsProcessingParameterNumber(name, title, kind, default, default is None, least, most), help)
+    return _helped(QgsProcessingParameterNumber(name, title, kind, default, default is None, minimum, maximum), help)
 
 
 def real(
-    name: str, title: str, help: str, default: float | None, least: float = -LARGEST, most: float = LARGEST
+    name: str, title: str, help: str, default: float | None, minimum: float = -LARGEST, maximum: float = LARGEST
 ) -> Parameter:
     """With no default, it is optional."""
     kind = QgsProcessingParameterNumber.Type.Double
-    return _helped(QgsProcessingParameterNumber(name, title, kind, default, default is None, least, most), help)
+    return _helped(QgsProcessingParameterNumber(name, title, kind, default, default is None, minimum, maximum), help)
 
 
 def with_decimals(parameter: Parameter, decimals: int) -> Parameter:
@@ -126,7 +130,7 @@ def model(help: str) -> Parameter:
 
 
 def seed() -> Parameter:
-    return integer("SEED", tr("Random seed"), tr("The same seed gives the same result."), 0)
+    return setting("SEED", SEED)
 
 
 def raster_output(name: str, title: str, help: str, optional: bool = False) -> Parameter:
@@ -184,3 +188,32 @@ def samples(optional: bool = False) -> list[Parameter]:
         field("CLASS_FIELD", tr("Class field"), classes, "TRAINING", optional),
         *advanced(bands(), field("GROUP_FIELD", tr("Group field"), groups, "TRAINING", optional=True)),
     ]
+
+
+def setting(name: str, declared: Setting) -> Parameter:
+    """The parameter for one of core's settings. `Inputs.setting` reads it."""
+    texts, default = (tr(declared.title), tr(declared.help)), declared.default
+    if isinstance(declared, Integer):
+        return integer(name, *texts, default, declared.minimum, min(declared.maximum, MAX_INTEGER))
+    if isinstance(declared, Real):
+        parameter = real(name, *texts, default, max(declared.minimum, -LARGEST), min(declared.maximum, LARGEST))
+        return with_decimals(parameter, declared.decimals) if declared.decimals else parameter
+    if isinstance(declared, Choice):
+        parameter = choice(name, *texts, [tr(label) for label in declared.options.values()])
+        parameter.setDefaultValue(list(declared.options).index(default))
+        return parameter
+    return flag(name, *texts, default)
+
+
+def settings(owner: type, *only: str) -> list[Parameter]:
+    """The parameters for the declared fields of one of core's dataclasses, or for some. `Inputs.build` reads them."""
+    fields = {each.name: each for each in declared_fields(owner)}
+    parameters = []
+    for each in (fields[name] for name in only or fields):
+        parameter = setting(parameter_name(each), each.metadata["setting"])
+        parameters += advanced(parameter) if each.metadata["advanced"] else [parameter]
+    return parameters
+
+
+def parameter_name(declared: Field) -> str:
+    return declared.metadata["parameter"] or declared.name.upper()

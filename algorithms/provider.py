@@ -5,7 +5,7 @@ from __future__ import annotations
 from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from ..core.discovery import import_modules
+from ..core.runtime.imports import import_modules
 from .base import ICONS, PLUGIN, Algorithm
 
 RASTER_FORMATS = (

@@ -23,17 +23,25 @@ from qgis.core import (
 )
 
 from ..core import OutputError
-from ..core.feedback import cancellable
-from ..core.io.containers import Location, source_of
-from ..core.io.staging import WRITE_REMEDY, check_outputs, staged, transaction
-from ..core.io.tables import write_points
-from ..core.table import Points, Table
+from ..core.data.tables import Points, Table
+from ..core.io.output.containers import Location, source_of
+from ..core.io.output.drafts import WRITE_REMEDY
+from ..core.io.output.staging import check_outputs, staged, transaction
+from ..core.io.output.tables import write_points
+from ..core.runtime.feedback import cancellable
+from ..qgis_bridge.loaded_layers import LayerOutput, check_not_edited, commit_and_refresh
+from ..qgis_bridge.sinks import (
+    check_sink,
+    features_for,
+    fields_for,
+    is_temporary,
+    point_features,
+    sink_file,
+    write_features,
+)
+from ..qgis_bridge.styles import Style, style_for_file, style_on_load
 from .inputs import Inputs
-from .loaded_layers import LayerOutput, check_not_edited, commit_and_refresh
 from .parameters import NO_GEOMETRY
-from .sinks import check_sink, is_temporary, sink_file
-from .styling import Style, style_for_file, style_on_load
-from .tables import features_for, fields_for, point_features, write_features
 
 Shape = tuple[Any, QgsCoordinateReferenceSystem]  # with the type of geometry
 DESTINATION_READERS = {"rasterDestination": "parameterAsOutputLayer", "fileDestination": "parameterAsFileOutput"}
@@ -157,7 +165,7 @@ class Results:
         if name in self._paths:
             write = write or partial(write_features, fields, features, *shape, self._feedback)
             with staged(()) as staging:
-                write(staging.draft(self.path(name, style_for_file(self._paths[name], geometry_type, style))))
+                write(staging.temporary_path(self.path(name, style_for_file(self._paths[name], geometry_type, style))))
         elif is_temporary(self._destination(name)):
             self._fill(name, fields, shape, cancellable(features, self._feedback, 1), style)
         else:

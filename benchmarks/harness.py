@@ -78,7 +78,7 @@ class Bench:
             "QGIS_CUSTOM_CONFIG_PATH": str(scratch / "profile"),
             "PYTHONPATH": os.pathsep.join([str(scratch), os.environ.get("PYTHONPATH", "")]),
         }
-        for folder in ("core", "algorithms"):  # an installed plugin has its bytecode, as the peers have
+        for folder in ("core", "algorithms", "qgis_bridge"):  # an installed plugin has its bytecode, as the peers have
             compileall.compile_dir(ROOT / folder, quiet=1)
         self.measure(Contender("", ["qgis_process", "plugins", "enable", "thematica"]))
 

@@ -133,7 +133,7 @@ def cases(scene: Scene, image: np.ndarray, part: Any, labeller: Any) -> Iterator
 
 def measure(core: Any, scene: Scene) -> Iterator[tuple[str, str, bool, bool]]:
     """For each case and method: its kind, whether its map is right or wrong, whether it was refused, and why."""
-    shift, quiet = importlib.import_module("thematica.core.dataset_shift"), core.Feedback(on_warning=len)
+    shift, quiet = importlib.import_module("thematica.core.estimators.dataset_shift"), core.Feedback(on_warning=len)
     image = read(scene.image, scene.bands)
     samples = core.extract_samples(scene.image, scene.training, scene.field, bands=scene.bands, feedback=quiet)
     row, column = image.shape[0] // 2, image.shape[1] // 2

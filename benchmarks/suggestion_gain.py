@@ -13,7 +13,7 @@ from harness import SHARED
 from osgeo import gdal
 
 from thematica import core
-from thematica.core.model import ModelBand
+from thematica.core.estimators.model import ModelBand
 
 DATA = SHARED / "data" / "north_carolina"
 STACK = "/vsimem/stack.vrt"

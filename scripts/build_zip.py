@@ -17,6 +17,7 @@ CONTENTS = (
     "__init__.py",
     "plugin.py",
     "algorithms/**/*.py",
+    "qgis_bridge/*.py",
     "core/**/*.py",
     "core/reports/templates/*",
     "icons/*.svg",

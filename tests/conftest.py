@@ -121,8 +121,8 @@ def qgis_process(tmp_path_factory):
 @pytest.fixture(params=[(1, 2**26), (3, 2**26), (2, 2000)], ids=["one thread", "three threads", "shared cells"])
 def tiny_windows(request, monkeypatch):
     """Cuts even a small image into many windows."""
-    from thematica.core import parallel
-    from thematica.core.io import layout
+    from thematica.core.io.raster import engine as layout
+    from thematica.core.runtime import parallel
 
     monkeypatch.setattr(layout, "WINDOW_PIXELS", 512)
     monkeypatch.setattr(layout, "CELL_BYTES", request.param[1])

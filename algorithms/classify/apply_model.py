@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from ... import core
-from ...core.feedback import Feedback
+from ...core.runtime.feedback import Feedback
+from ...qgis_bridge.styles import components_style, map_style
+from ...qgis_bridge.translation import tr
 from .. import parameters as declare
 from ..base import CLASSIFY, Algorithm
-from ..features.styles import components_style
 from ..inputs import Inputs
 from ..parameters import Parameter
 from ..results import Results
-from ..styling import map_style
-from ..translation import tr
-from . import common
+from . import base
 
 
 class ApplyModelAlgorithm(Algorithm):
@@ -43,13 +42,13 @@ class ApplyModelAlgorithm(Algorithm):
                 declare.flag("CHECK_UNITS", tr("Check the units"), units, default=True),
                 declare.text("SCHEDULER", tr("Dask scheduler"), cluster),
             ),
-            *common.smoothing_parameter(tr("By default, the radius that the model was saved with. 0 is off."), None),
-            *common.mask_parameters(),
-            common.map_output(),
-            common.confidence_output(),
-            common.scores_output(has_probabilities=True),
-            common.scores_output(has_probabilities=False),
-            common.map_report_output(),
+            *base.smoothing_parameter(tr("By default, the radius that the model was saved with. 0 is off."), None),
+            *base.mask_parameters(),
+            base.map_output(),
+            base.confidence_output(),
+            base.scores_output(has_probabilities=True),
+            base.scores_output(has_probabilities=False),
+            base.map_report_output(),
         ]
 
     def check(self, inputs: Inputs) -> None:
@@ -60,13 +59,13 @@ class ApplyModelAlgorithm(Algorithm):
         model = core.load_model(inputs.file("MODEL"))
         has_probabilities = getattr(model.method, "has_probabilities", True)
         style = map_style if isinstance(model.method, core.Classifier) else components_style
-        absent = common.scores_name(not has_probabilities)
+        absent = base.scores_name(not has_probabilities)
         if results.wanted(absent):
             raise core.InputError(f"{model.method.title} has no {absent.lower()}. Skip the output {absent}.")
         core.apply_model(
             inputs.raster(),
             model,
-            **common.map_arguments(inputs, results, has_probabilities, style),
+            **base.map_arguments(inputs, results, has_probabilities, style),
             bands=inputs.bands(),
             smoothing=inputs.optional_integer("SMOOTHING"),
             scheduler=inputs.text("SCHEDULER").strip() or None,

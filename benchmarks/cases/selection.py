@@ -94,7 +94,7 @@ def peer_setting(samples: Samples) -> tuple:
     """The same classifier and folds."""
     from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
-    from thematica.core.accuracy.folds import make_folds
+    from thematica.core.data.folds import make_folds
 
     folds, classes = make_folds(samples).of_sample, len(samples.legend)
     splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(5)]

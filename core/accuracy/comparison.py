@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..distinct import grouped
-from ..distributions import Z, student_quantile, two_sided_p
-from ..errors import InputError
-from ..feedback import Feedback, running
-from ..table import Table
+from ..data.grouping import grouped
+from ..data.tables import Table
+from ..numerics.distributions import Z, student_quantile, two_sided_p
+from ..runtime.errors import InputError
+from ..runtime.feedback import Feedback, running
+from .assessment import Assessment
 from .design import Design
-from .figures import Assessment
 from .intervals import Estimate, ratio
 from .matrix import ErrorMatrix, kappa_of
 from .tally import Tally, merged
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 RESAMPLES = 2_000
-LEAST_RESAMPLES, MOST_RESAMPLES = 100, 100_000
+MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
 EXACT_WORK = 2 * 10**8  # additions that the exact test may take
 EXACT_SAMPLES = 5 * 10**6  # and the length of its table of probabilities
 
@@ -98,9 +98,9 @@ def _weighted_kappa_difference(first: Assessment, second: Assessment, design: De
 
 
 def check_resamples(resamples: int) -> None:
-    if not LEAST_RESAMPLES <= resamples <= MOST_RESAMPLES:
+    if not MIN_RESAMPLES <= resamples <= MAX_RESAMPLES:
         raise InputError(
-            f"The bootstrap cannot take {resamples:,} resamples. Use {LEAST_RESAMPLES} to {MOST_RESAMPLES:,}."
+            f"The bootstrap cannot take {resamples:,} resamples. Use {MIN_RESAMPLES} to {MAX_RESAMPLES:,}."
         )
 
 
@@ -125,13 +125,13 @@ def mcnemar(first: Tally, second: Tally, feedback: Feedback) -> tuple[float, flo
     return chi_square, min(1.0, 2 * _chance_of_at_most(behind, sizes, feedback)), True
 
 
-def _chance_of_at_most(most: int, sizes: np.ndarray, feedback: Feedback) -> float:
+def _chance_of_at_most(maximum: int, sizes: np.ndarray, feedback: Feedback) -> float:
     """Of the sum of `sizes`, when a fair coin decides whether each one counts."""
-    chances = np.zeros(most + 1)
+    chances = np.zeros(maximum + 1)
     chances[0] = 1
     for size in sizes.tolist():
         feedback.check()
-        chances[size:] += chances[: max(most + 1 - size, 0)].copy()
+        chances[size:] += chances[: max(maximum + 1 - size, 0)].copy()
         chances *= 0.5
     return float(chances.sum())
 

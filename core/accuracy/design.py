@@ -10,9 +10,9 @@ from typing import Union
 
 import numpy as np
 
-from ..distributions import Z, normal_score, skewed_quantile
-from ..errors import listed
-from ..feedback import Feedback
+from ..numerics.distributions import Z, normal_score, skewed_quantile
+from ..runtime.errors import listed
+from ..runtime.feedback import Feedback
 from .intervals import Estimate, ratio
 from .matrix import ErrorMatrix
 from .tally import Tally

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..distributions import Z, student_quantile
+from ..numerics.distributions import Z, student_quantile
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

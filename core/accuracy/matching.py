@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..errors import InputError, listed
-from ..feedback import Feedback
-from ..labels import Label
-from ..legend import Legend
+from ..data.labels import Label
+from ..data.legend import Legend
+from ..runtime.errors import InputError, listed
+from ..runtime.feedback import Feedback
 from .matrix import ErrorMatrix
 
 # ArcGIS marks points that are not labelled yet with -1. The others are the usual codes for a missing value.

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import InputError
-from ..legend import UNCLASSIFIED_NAME
-from ..table import Table
+from ..data.legend import UNCLASSIFIED_NAME
+from ..data.tables import Table
+from ..runtime.errors import InputError
 from .intervals import ratio
 
 if TYPE_CHECKING:

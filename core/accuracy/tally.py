@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..distinct import grouped, stretch_starts
-from ..errors import InputError
-from ..feedback import Feedback
-from ..labels import Label, check_labels, clean_labels
-from ..legend import Legend
+from ..data.grouping import grouped, run_starts
+from ..data.labels import Label, check_labels, clean_labels
+from ..data.legend import Legend
+from ..runtime.errors import InputError
+from ..runtime.feedback import Feedback
 from .matching import match_reference, no_common_class_error
 from .matrix import ErrorMatrix
 
@@ -59,7 +59,7 @@ class Tally:
 
     def in_groups(self, groups: np.ndarray) -> Tally:
         """With a group for each entry. Groups of one sample each are independent samples."""
-        starts = stretch_starts(groups)
+        starts = run_starts(groups)
         distinct, clusters = np.unique(groups[starts], return_inverse=True)
         clusters = clusters.repeat(np.diff(starts, append=len(groups)))
         return replace(self, clusters=clusters if len(distinct) < self.counts.sum() else None)

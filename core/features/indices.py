@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, check_choice, listed
-from ..sensors import ROLES, SENSORS
+from ..data.sensors import ROLES, SENSORS
+from ..runtime.errors import InputError, listed
+from ..runtime.settings import check_choice
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 TASSELLED_CAP = "tasselledcap"
 TASSELLED_NAMES = ("Brightness", "Greenness", "Wetness")
-MOST_REFLECTANCE = 2  # snow and cloud pass 1, but hardly any counts are this low
+MAX_REFLECTANCE = 2  # snow and cloud pass 1, but hardly any counts are this low
 VANISHING = 1e10  # a quotient beyond this has a denominator that is 0 but for rounding
 
 
@@ -105,7 +106,7 @@ def check_reflectance(indices: Sequence[Index], typical: Mapping[Hashable, np.nd
         for role in index.roles if index.needs_reflectance else ():
             values = typical[role][np.isfinite(typical[role])]
             high = np.percentile(values, 90) if values.size else 0
-            if high > MOST_REFLECTANCE:
+            if high > MAX_REFLECTANCE:
                 raise InputError(
                     f"{index.name} needs reflectance, from 0 to 1, but the {role} band reaches {high:.6g}. {remedy}"
                 )

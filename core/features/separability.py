@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from ..classifiers.shared.covariance import informative_statistics, means_and_deviations, regular_covariances
-from ..errors import InputError, listed
-from ..feedback import Feedback, running
-from ..legend import Legend
-from ..parallel import run_tasks, slices
-from ..samples import Samples
-from ..table import Table
+from ..data.legend import Legend
+from ..data.samples import Samples
+from ..data.tables import Table
+from ..numerics.covariance import informative_statistics, means_and_deviations, regular_covariances
+from ..runtime.errors import InputError, listed
+from ..runtime.feedback import Feedback, running
+from ..runtime.parallel import run_tasks, slices
 
 POOR, GOOD = 1.0, 1.9  # Jeffries-Matusita distances at which the error can reach 25% and 2.5%
 NODES = 1024

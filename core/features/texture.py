@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..context.windows import trimmed, window_sums
-from ..errors import InputError, check_whole
+from ..runtime.errors import InputError
+from ..runtime.settings import check_whole
+from ..spatial.filters import trimmed, window_sums
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

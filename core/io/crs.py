@@ -1,10 +1,16 @@
-"""Coordinate reference systems, given as WKT and always in x, y order."""
+"""Coordinate reference systems, given as WKT and always in x, y order.
+
+Features on an image in degrees that crosses 180°, or that runs from 0° to 360°.
+"""
 
 from __future__ import annotations
 
-import numpy as np
-from osgeo import osr
+from collections.abc import Callable
 
+import numpy as np
+from osgeo import ogr, osr
+
+from ..data.grid import Grid
 from .gdal_calls import gdal_errors, silent_gdal
 
 
@@ -32,3 +38,33 @@ def transform_points(xs: np.ndarray, ys: np.ndarray, source: str, target: str) -
     with silent_gdal():
         moved = np.array(change.TransformPoints(np.column_stack([xs, ys]).tolist()))
     return moved[:, 0], moved[:, 1]
+
+
+def longitude_span(grid: Grid) -> tuple[float, float] | None:
+    """The grid's west and east, if it is in degrees."""
+    xs, _ = grid.corners()
+    in_degrees = grid.crs and spatial_reference(grid.crs).IsGeographic()
+    return (float(xs.min()), float(xs.max())) if in_degrees else None
+
+
+def on_span(part: ogr.Geometry, west: float, east: float) -> list[ogr.Geometry]:
+    """A point, line or polygon at each whole turn of the globe at which it meets the span, or else as it is."""
+    left, right, _, _ = part.GetEnvelope()
+    # Transforming wraps longitudes, which turns a feature across 180° into a belt round the globe.
+    if 180 < right - left < 360 and all(abs(x) > 90 for ring in _rings(part) for x, *_ in ring.GetPoints()):
+        part = _moved(part, lambda x: x % 360)
+        left, right, _, _ = part.GetEnvelope()
+    turns = [turn for turn in (0, 360, -360) if left + turn < east and right + turn >= west]
+    return [_moved(part, float(turn).__add__) if turn else part for turn in turns] or [part]
+
+
+def _rings(part: ogr.Geometry) -> list[ogr.Geometry]:
+    return list(part) if part.GetGeometryCount() else [part]
+
+
+def _moved(part: ogr.Geometry, change: Callable[[float], float]) -> ogr.Geometry:
+    moved = part.Clone()
+    for ring in _rings(moved):
+        for position, (x, y, *_) in enumerate(ring.GetPoints()):
+            ring.SetPoint_2D(position, change(x), y)
+    return moved

@@ -1,15 +1,19 @@
-"""Calling GDAL without touching, or depending on, the settings that other plugins share."""
+"""Calling GDAL without touching, or depending on, the settings that other plugins share.
+
+XML for styles and VRTs, escaped and written by GDAL.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import Any
 
 from osgeo import gdal, ogr, osr
 
-from ..errors import InputError, ThematicaError
-from .credentials import without_secrets
-from .layer_names import OUTPUT_MARK, own_layer
+from ..data.grid import Grid
+from ..runtime.errors import InputError, ThematicaError
+from .paths import OUTPUT_MARK, own_layer, without_secrets
 
 
 @contextmanager
@@ -95,3 +99,24 @@ def _own_output(container: gdal.Dataset, path: str) -> gdal.Dataset | None:
     name = own_layer(path, sources)
     dataset = open_raster(sources[name]) if name else None
     return dataset if dataset and dataset.GetMetadataItem("DESCRIPTION") == OUTPUT_MARK else None
+
+
+Node = list[Any]
+
+
+def element(tag: str, /, *children: Node | str | float, **attributes: object) -> Node:
+    named = [[gdal.CXT_Attribute, key, [gdal.CXT_Text, str(value)]] for key, value in attributes.items()]
+    inside = [child if isinstance(child, list) else [gdal.CXT_Text, str(child)] for child in children]
+    return [gdal.CXT_Element, tag, *named, *inside]
+
+
+def to_text(node: Node) -> str:
+    return gdal.SerializeXMLTree(node)
+
+
+def memory_raster(grid: Grid, data_type: int, with_crs: bool = False) -> gdal.Dataset:
+    raster = gdal.GetDriverByName("MEM").Create("", grid.width, grid.height, 1, data_type)
+    raster.SetGeoTransform(grid.transform)
+    if with_crs:
+        raster.SetProjection(grid.crs)
+    return raster

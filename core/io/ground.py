@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..distinct import stretch_starts
-from ..errors import InputError
-from ..grid import Grid, Window
+from ..data.grid import Grid, Window
+from ..data.grouping import run_starts
+from ..runtime.errors import InputError
 from .crs import spatial_reference, transform_points
 from .gdal_calls import gdal_errors
 
@@ -24,8 +24,8 @@ class Ground:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._rows, self._columns = (
-            np.linspace(0, max(size - 1, 1), min(max(size, 2), most))
-            for size, most in zip((grid.height, grid.width), LATTICE)
+            np.linspace(0, max(size - 1, 1), min(max(size, 2), maximum))
+            for size, maximum in zip((grid.height, grid.width), LATTICE)
         )
         self._hectares = self._measured(*np.meshgrid(self._columns, self._rows))
 
@@ -53,7 +53,7 @@ class Ground:
         lines = self._along(np.arange(above[0], above[-1] + 2)[:, None], *across)
         slopes, above = np.diff(lines, axis=0), above - above[0]
         buffer = np.empty((max(1, STRIP_PIXELS // window.width), window.width))
-        starts = stretch_starts(above, np.arange(window.height) // len(buffer)).tolist()
+        starts = run_starts(above, np.arange(window.height) // len(buffer)).tolist()
         for start, stop in zip(starts, [*starts[1:], window.height]):
             hectares = np.multiply(slopes[above[start]], down[start:stop, None], out=buffer[: stop - start])
             hectares += lines[above[start]]

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import LimitError, ModelError
-from ..limits import MAX_MODEL_BYTES
-from ..model import FORMAT_VERSION
-from .staging import write_errors
+from ..estimators.model import FORMAT_VERSION
+from ..runtime.errors import LimitError, ModelError
+from ..runtime.limits import MAX_MODEL_BYTES
+from .output.drafts import write_errors
 
 FORMAT = "thematica-model"
-MOST_ARRAYS = 1_000
-MOST_HEADER_BYTES = 2**26
+MAX_ARRAYS = 1_000
+MAX_HEADER_BYTES = 2**26
 READ_FAULTS = (OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
@@ -48,9 +48,9 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         with zipfile.ZipFile(path) as archive:
             members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
             size = sum(member.file_size for member in members.values())
-            if size > MAX_MODEL_BYTES + MOST_HEADER_BYTES:
+            if size > MAX_MODEL_BYTES + MAX_HEADER_BYTES:
                 raise _too_large(path, size)
-            if "header" not in members or members["header"].file_size > MOST_HEADER_BYTES or len(members) > MOST_ARRAYS:
+            if "header" not in members or members["header"].file_size > MAX_HEADER_BYTES or len(members) > MAX_ARRAYS:
                 raise ValueError("it is not a Thematica model")
             header = json.loads(_read_array(archive, members.pop("header")).tobytes())
             _check_version(header, path)

@@ -13,19 +13,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..digest import make_digest, matching_share
-from ..distinct import stretch_starts
-from ..errors import InputError
-from ..feedback import Feedback
-from ..footprints import AREA, POINT, overlap, run_bounds, run_pixels, runs_in_window
-from ..samples import numbered_by_appearance, spatial_blocks
-from .block import Block
-from .engine import map_blocks
-from .image import Image, warn_of_missing_crs
-from .layout import Layout
-from .provenance import Provenance, part_keys
-from .rasterising import find_footprints, no_overlap_error
-from .vectors import Features
+from ..data.digest import make_digest, matching_share
+from ..data.footprints import AREA, POINT, overlap, run_bounds, run_pixels, runs_in_window
+from ..data.grouping import run_starts
+from ..data.samples import numbered_by_appearance, spatial_blocks
+from ..runtime.errors import InputError
+from ..runtime.feedback import Feedback
+from .raster.engine import Layout, map_blocks
+from .raster.image import Image, warn_of_missing_crs
+from .raster.reader import Block
+from .vector.features import Features
+from .vector.provenance import Provenance, part_keys
+from .vector.rasterising import find_footprints, no_overlap_error
 
 NO_CLASS = "features with no class"
 NO_GEOMETRY = "features with no geometry"
@@ -66,7 +65,7 @@ class Sampler:
         class_field: str,
         feedback: Feedback,
         repeat_points: bool = False,
-        most_pixels: float = math.inf,
+        max_pixels: float = math.inf,
     ) -> None:
         self._images, self._repeat_points, self.features = images, repeat_points, features
         origin, feature_labels = features.describe_field(class_field), features.labels(class_field, feedback)
@@ -75,7 +74,7 @@ class Sampler:
             raise InputError(f"{origin} has no feature with a class. Fill it in, or check the filter and selection.")
         image = images[0]
         warn_of_missing_crs((image.name, image.grid.crs), (features.name, features.crs), feedback)
-        self.footprints = find_footprints(features, labelled, image.grid, feedback, most_pixels)
+        self.footprints = find_footprints(features, labelled, image.grid, feedback, max_pixels)
         if not len(self.footprints.runs):
             raise no_overlap_error(features, self.footprints, image.name, image.grid)
         self.labels = [label for label in dict.fromkeys(feature_labels) if label is not None]
@@ -88,7 +87,7 @@ class Sampler:
         self.left_out = Counter(
             {
                 NO_CLASS: len(feature_labels) - len(labelled),
-                NO_GEOMETRY: len(labelled) - len(stretch_starts(self.footprints.features)),
+                NO_GEOMETRY: len(labelled) - len(run_starts(self.footprints.features)),
                 OUTSIDE: self.footprints.parts_outside(),
             }
         )

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..accuracy.allocation import SampleDesign
+from ..accuracy.areas import AreaEstimate
 from ..accuracy.intervals import Estimate
-from ..accuracy.stratified import AreaEstimate
-from ..feedback import Feedback
-from ..table import Table
-from . import accuracy_methods as methods
+from ..accuracy.sampling import SampleDesign
+from ..data.tables import Table
+from ..runtime.feedback import Feedback
+from . import accuracy as methods
 from .accuracy import (
     class_parts,
     confusions,

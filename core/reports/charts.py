@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..legend import Legend
+from ..data.legend import Legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 ACCENT = "#2b6ca3"
-MOST_DRAWN = 100  # classes in a matrix or a chart
+MAX_DRAWN = 100  # classes in a matrix or a chart
 STYLE: Any = {
     "svg.fonttype": "none",  # the browser sets the text, so that any script shows
     "svg.hashsalt": "thematica",
@@ -60,15 +60,15 @@ class Chart:
         return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def short(name: str, most: int = 28) -> str:
+def short(name: str, maximum: int = 28) -> str:
     """A name cut to fit an axis. Tables have it whole."""
     printable = "".join(character if character.isprintable() else " " for character in name)
-    return printable if len(printable) <= most else printable[: most - 1] + "…"
+    return printable if len(printable) <= maximum else printable[: maximum - 1] + "…"
 
 
 def of_the_first(classes: int) -> str:
     """For the caption of a chart that cannot hold them all."""
-    return f" These are the first {MOST_DRAWN} classes of {classes:,}." if classes > MOST_DRAWN else ""
+    return f" These are the first {MAX_DRAWN} classes of {classes:,}." if classes > MAX_DRAWN else ""
 
 
 def class_axis(axes: Axes, names: Sequence[str]) -> np.ndarray:
@@ -100,7 +100,7 @@ def class_key(axes: Axes, legend: Legend, most_classes: int, most_letters: int =
 def class_bars(names: Sequence[str], values: np.ndarray, colours: Sequence[str], axis: str, caption: str) -> Chart:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        axes.barh(class_axis(axes, names[:MOST_DRAWN]), values[:MOST_DRAWN], color=colours[:MOST_DRAWN])
+        axes.barh(class_axis(axes, names[:MAX_DRAWN]), values[:MAX_DRAWN], color=colours[:MAX_DRAWN])
         axes.set_xlabel(axis)
 
-    return Chart(draw, caption + of_the_first(len(names)), (7.5, 0.8 + 0.26 * min(len(names), MOST_DRAWN)))
+    return Chart(draw, caption + of_the_first(len(names)), (7.5, 0.8 + 0.26 * min(len(names), MAX_DRAWN)))

@@ -7,14 +7,14 @@ from typing import cast
 import numpy as np
 
 from ..accuracy.matrix import ErrorMatrix
-from ..accuracy.trials import cross_validate_samples
-from ..classifiers import Classifier
-from ..errors import InputError
-from ..feedback import Feedback
-from ..legend import MapCoding
-from ..model import Model
-from ..samples import Samples
-from ..table import Table
+from ..data.legend import MapCoding
+from ..data.samples import Samples
+from ..data.tables import Table
+from ..estimators.base import Classifier
+from ..estimators.model import Model
+from ..model_selection.cross_validation import cross_validate_samples
+from ..runtime.errors import InputError
+from ..runtime.feedback import Feedback
 from .accuracy import matrix_view
 from .charts import class_bars
 from .cross_validation import cross_validation_section

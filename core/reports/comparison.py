@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 
 from ..accuracy.comparison import Comparison
-from ..feedback import Feedback
-from ..table import Table
-from . import accuracy_methods as methods
+from ..data.tables import Table
+from ..runtime.feedback import Feedback
+from . import accuracy as methods
 from .accuracy import accuracy_label, describe_use, interval, interval_bars, matrix_view
 from .document import Figures, Heading, Part, Report, TableView, Text, shown
 

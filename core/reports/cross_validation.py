@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..accuracy.trials import CrossValidation
-from ..feedback import Feedback
-from ..table import Table
-from . import accuracy_methods as methods
+from ..data.tables import Table
+from ..model_selection.cross_validation import CrossValidation
+from ..runtime.feedback import Feedback
+from . import accuracy as methods
 from .accuracy import agreement_table, class_parts, confusions, headline, interval, interval_bars, matrix_view
 from .comparison import shown_p
 from .document import Figures, Heading, Part, Report, TableView, Text, shown

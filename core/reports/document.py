@@ -10,9 +10,9 @@ from typing import Union
 
 import numpy as np
 
-from ..errors import OutputError
-from ..feedback import Feedback
-from ..table import Table, is_undefined
+from ..data.tables import Table, is_undefined
+from ..runtime.errors import OutputError
+from ..runtime.feedback import Feedback
 from .charts import Chart
 
 UNDEFINED = "undefined"

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import listed
-from ..feedback import Feedback
-from ..table import Table
+from ..data.tables import Table
+from ..runtime.errors import listed
+from ..runtime.feedback import Feedback
 from ..training.advice import NARROW
-from ..training.comparison import LEAST_REFERENCE
-from ..training.curve import Curve, spread
+from ..training.sensitivity import Curve, spread
+from ..training.signatures import MIN_REFERENCE
 from .charts import ACCENT, Chart, class_key
 from .document import Bullets, Figures, Heading, Part, Report, TableView, Text
-from .signature_charts import MOST_CLASSES, side_by_side
+from .signatures import MAX_CLASSES, side_by_side
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -153,13 +153,13 @@ def _statistics_chart(curve: Curve) -> Chart:
         for axes, (figures, ideal, label) in zip(figure.subplots(1, 2), panels):
             sizes = _size_axis(axes, curve)
             axes.axhline(ideal, color="#8793a1", lw=1)
-            for column, colour in zip(figures.T[:MOST_CLASSES], legend.colours):
+            for column, colour in zip(figures.T[:MAX_CLASSES], legend.colours):
                 axes.plot(sizes, column, "o-", color=colour, ms=3)
             axes.set_ylabel(label)
-        class_key(axes, legend, MOST_CLASSES)
+        class_key(axes, legend, MAX_CLASSES)
 
     caption = (
         "Training against validation, averaged over bands and draws. A typical sample lies on the grey line. "
-        f"Classes with under {LEAST_REFERENCE} validation pixels are left out."
+        f"Classes with under {MIN_REFERENCE} validation pixels are left out."
     )
-    return Chart(draw, caption, (9, max(3.4, 0.21 * min(len(legend), MOST_CLASSES) + 0.8)))
+    return Chart(draw, caption, (9, max(3.4, 0.21 * min(len(legend), MAX_CLASSES) + 0.8)))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..feedback import Feedback
-from ..legend import Legend
-from ..table import Table
+from ..data.legend import Legend
+from ..data.tables import Table
+from ..runtime.feedback import Feedback
 from ..training.suggestion import Suggestions
 from .charts import ACCENT, Chart
 from .document import Bullets, Figures, Heading, Part, Report, TableView
@@ -17,7 +17,7 @@ from .document import Bullets, Figures, Heading, Part, Report, TableView
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-REASON_COLOURS = {"uncertain": ACCENT, "unfamiliar": "#d1392e"}
+SUGGESTION_COLOURS = {"uncertain": ACCENT, "unfamiliar": "#d1392e"}
 CLOSE_CALL = 0.2
 NOTABLE_UNFAMILIAR = 0.03
 SHOWN_PAIRS = 10
@@ -69,7 +69,7 @@ def _advice(pairs: list[list], unfamiliar: float) -> list[str]:
 def _draw_places(figure: Figure, result: Suggestions) -> None:
     axes, candidates = figure.subplots(), result.candidates
     for reason, chosen in zip(("unfamiliar", "uncertain"), np.split(result.chosen, [result.unfamiliar_count])):
-        axes.scatter(candidates.columns[chosen], candidates.rows[chosen], 16, REASON_COLOURS[reason], label=reason)
+        axes.scatter(candidates.columns[chosen], candidates.rows[chosen], 16, SUGGESTION_COLOURS[reason], label=reason)
     axes.set_xlim(candidates.columns.min() - 1, candidates.columns.max() + 1)
     axes.set_ylim(candidates.rows.max() + 1, candidates.rows.min() - 1)
     axes.set(xlabel="Column", ylabel="Row", aspect="equal")

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import listed
-from .comparison import LEAST_REFERENCE, mean_of_defined
-from .signatures import PIXELS_PER_BAND, Signature, Signatures
+from ..runtime.errors import listed
+from .signatures import MIN_REFERENCE, PIXELS_PER_BAND, Signature, Signatures, mean_of_defined
 
 ENOUGH_GROUPS = 5
 DOMINANT_SHARE = 0.6
@@ -159,7 +158,7 @@ def _against_reference(signatures: Signatures) -> Iterator[Item]:
     reference, names = signatures.reference, np.array(signatures.samples.legend.names)
     if reference is None:
         return
-    training, known = signatures.training, reference.counts >= LEAST_REFERENCE
+    training, known = signatures.training, reference.counts >= MIN_REFERENCE
     narrow = known & (mean_of_defined(training.spread_ratios(reference), axis=1) < NARROW)
     if narrow.any():
         yield Item(

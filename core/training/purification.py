@@ -7,19 +7,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..errors import InputError, check_real, check_whole
-from ..feedback import Feedback, running
-from ..samples import Samples
-from .neighbours import neighbour_votes
-from .outliers import lonely_outliers
-from .polygons import Lookalike, edge_pixels, lookalike_polygons
-from .space import leading_components
+from ..data.samples import Samples
+from ..runtime.errors import InputError
+from ..runtime.feedback import Feedback, running
+from ..runtime.settings import check_real, check_whole
+from .outliers import Lookalike, edge_pixels, isolated_outliers, leading_components, lookalike_polygons, neighbour_votes
 
 KEPT, EDGE, POLYGON, MISLABELLED, MIXED, OUTLIER = range(6)
 REASONS = ("kept", "edge", "mislabelled polygon", "mislabelled", "mixed", "outlier")
-MOST_NEIGHBOURS = 200
-MOST_EDGE = 100
-MOST_DISTANCE = 1000
+MAX_NEIGHBOURS = 200
+MAX_EDGE = 100
+MAX_DISTANCE = 1000
 CLEAR_RIVAL = 2 / 3
 
 
@@ -37,10 +35,10 @@ class PurifySettings:
     title: ClassVar[str] = "Purify samples"
 
     def __post_init__(self) -> None:
-        check_whole(self.neighbours, "number of neighbours", 1, MOST_NEIGHBOURS)
+        check_whole(self.neighbours, "number of neighbours", 1, MAX_NEIGHBOURS)
         check_real(self.agreement, "minimum agreement", 0, 1)
-        check_real(self.outlier_distance, "outlier distance", 0, MOST_DISTANCE)
-        check_whole(self.edge, "edge to trim", 0, MOST_EDGE)
+        check_real(self.outlier_distance, "outlier distance", 0, MAX_DISTANCE)
+        check_whole(self.edge, "edge to trim", 0, MAX_EDGE)
         check_whole(self.seed, "seed", 0)
 
     def in_fold(self, training: Samples, tested: np.ndarray, feedback: Feedback) -> tuple[Samples, np.ndarray]:
@@ -112,7 +110,7 @@ def _judged(
             continue
         agreement, outvoted = votes.agreement[members], votes.outvoted[members]
         failed = outvoted.copy()
-        failed[~outvoted] = lonely_outliers(points[members[~outvoted]], spread, settings.outlier_distance, generator)
+        failed[~outvoted] = isolated_outliers(points[members[~outvoted]], spread, settings.outlier_distance, generator)
         worst = np.flatnonzero(failed)[np.argsort(agreement[failed], kind="stable")]
         if len(worst) > allowances[position]:
             feedback.warn(

@@ -1,36 +1,154 @@
-"""How accuracy depends on the amount of training data."""
+"""The result of the sensitivity experiment.
+
+How accuracy depends on the amount of training data.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ..accuracy.folds import make_folds
 from ..accuracy.matrix import ErrorMatrix
-from ..accuracy.validation import trial_decisions
-from ..classifiers import Classifier, as_classifier
-from ..classifiers.gaussian import MaximumLikelihood
-from ..distinct import distinct
-from ..errors import InputError, LimitError, check_whole, listed
+from ..data.folds import make_folds
+from ..data.grouping import distinct
+from ..data.samples import Samples, thinned
+from ..data.tables import Table
+from ..estimators import as_classifier
+from ..estimators.base import Classifier
+from ..estimators.gaussian import MaximumLikelihood
 from ..features.separability import classes_to_compare
-from ..feedback import Feedback, running
-from ..parallel import run_tasks
-from ..samples import Samples
-from ..thinning import thinned
-from .comparison import BandStatistics
-from .curve import Curve, Trial
-from .population import Population, Shuffle
+from ..model_selection.cross_validation import trial_decisions
+from ..runtime.errors import InputError, LimitError, listed
+from ..runtime.feedback import Feedback, running
+from ..runtime.parallel import run_tasks
+from ..runtime.settings import check_whole
+from .population import HELD_OUT_PIXELS, Population, Shuffle
+from .signatures import MIN_REFERENCE, BandStatistics, mean_of_defined
+
+ROUNDING = 1e-12
 
 RASTER_FRACTIONS = (0.001, 0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15)
 LAYER_FRACTIONS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0)
-MOST_SIZES = 50
-MOST_REPEATS = 100
-MOST_MINIMUM = 100_000
-HELD_OUT_PIXELS = 20_000
+MAX_SIZES = 50
+MAX_REPEATS = 100
+MAX_MINIMUM = 100_000
 HELD_OUT_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    accuracy: float
+    kappa: float
+    statistics: BandStatistics  # of its training sample
+    mean_class_accuracy: float = np.nan
+
+
+@dataclass(frozen=True)
+class Curve:
+    fractions: Sequence[float]  # rising
+    trials: Sequence[Sequence[Trial]]  # by size and repeat
+    validation: BandStatistics  # for the classes of the population's legend
+    validation_count: int
+    population: Population
+    seed: int
+    minimum: int
+    classifier_title: str
+
+    def _each(self, figure: Callable[[Trial], object]) -> np.ndarray:
+        return np.array([[figure(trial) for trial in trials] for trials in self.trials])
+
+    @property
+    def accuracies(self) -> np.ndarray:
+        """(sizes, repeats)"""
+        return self._each(lambda trial: trial.accuracy)
+
+    @property
+    def mean_class_accuracies(self) -> np.ndarray:
+        return self._each(lambda trial: trial.mean_class_accuracy)
+
+    @property
+    def kappas(self) -> np.ndarray:
+        return self._each(lambda trial: trial.kappa)
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """(sizes, classes) training pixels."""
+        return self._each(lambda trial: trial.statistics.counts).mean(axis=1).round().astype(np.int64)
+
+    @property
+    def peak(self) -> int:
+        """The position of the size with the highest mean accuracy."""
+        means = self.accuracies.mean(axis=1)
+        return int(np.argmax(means >= means.max() - ROUNDING))
+
+    @property
+    def best(self) -> int:
+        """The position of the smallest size whose mean is within one of the peak's deviations of the peak.
+
+        Draws of all the pixels are all alike, so a peak there takes the deviation of the size before it.
+        """
+        means, peak = self.accuracies.mean(axis=1), self.peak
+        tolerance = np.nan_to_num(spread(self.accuracies)[peak - 1 if self.fractions[peak] == 1 else peak])
+        return int(np.argmax(means[peak] - means <= tolerance + ROUNDING))
+
+    def best_sample(self) -> Samples:
+        """The first draw of the best size, and not the luckiest. It is cut to what the population holds in memory."""
+        wanted = self.population.wanted(self.fractions[self.best], self.minimum)
+        return self.population.shuffled(self.seed, 0).pixels(wanted)
+
+    def training(self, size: int) -> BandStatistics:
+        """Averaged over the repeats."""
+        drawn = [(trial.statistics.means, trial.statistics.deviations) for trial in self.trials[size]]
+        return BandStatistics(self.pixels[size], *np.mean(drawn, axis=0))
+
+    def shifts(self) -> np.ndarray:
+        """(sizes, classes) mean distance between training and validation means, in validation deviations."""
+        return self._by_class(np.abs(self._each(lambda trial: trial.statistics.shifts(self.validation))))
+
+    def spread_ratios(self) -> np.ndarray:
+        """(sizes, classes) mean of the training deviation over the validation deviation."""
+        return self._by_class(self._each(lambda trial: trial.statistics.spread_ratios(self.validation)))
+
+    def _by_class(self, figures: np.ndarray) -> np.ndarray:
+        return np.where(self.validation.counts >= MIN_REFERENCE, mean_of_defined(figures, (1, 3)), np.nan)
+
+    def table(self) -> Table:
+        """A row a size."""
+        accuracies, kappas = self.accuracies, self.kappas
+        columns = {
+            "fraction": np.array(self.fractions, float),
+            "pixels": self.pixels.sum(axis=1),
+            "overall_accuracy": accuracies.mean(axis=1),
+            "accuracy_sd": spread(accuracies),
+            "accuracy_min": accuracies.min(axis=1),
+            "accuracy_max": accuracies.max(axis=1),
+            "kappa": kappas.mean(axis=1),
+            "kappa_sd": spread(kappas),
+            "mean_shift": mean_of_defined(self.shifts(), 1),
+            "deviation_ratio": mean_of_defined(self.spread_ratios(), 1),
+            "mean_class_accuracy": self.mean_class_accuracies.mean(axis=1),
+        }
+        return Table(list(columns), list(zip(*(column.tolist() for column in columns.values()))))
+
+    def statistics_table(self) -> Table:
+        """A row for each size, class and band."""
+        pool, validation, rows = self.population.pool, self.validation, []
+        for size, fraction in enumerate(self.fractions):
+            training = self.training(size)
+            cells = np.stack([training.means, validation.means, training.deviations, validation.deviations], axis=-1)
+            for position in np.flatnonzero(training.counts):
+                start = [float(fraction), pool.legend.names[position], int(training.counts[position])]
+                rows += [[*start, band, *row] for band, row in zip(pool.band_names, cells[position].tolist())]
+        figures = ["training_mean", "validation_mean", "training_deviation", "validation_deviation"]
+        return Table(["fraction", "class", "pixels", "band", *figures], rows)
+
+
+def spread(figures: np.ndarray) -> np.ndarray:
+    """The standard deviation over the repeats of (sizes, repeats) figures. It is undefined for one repeat."""
+    return figures.std(axis=1, ddof=1) if figures.shape[1] > 1 else np.full(len(figures), np.nan)
 
 
 @dataclass(frozen=True)
@@ -47,12 +165,12 @@ class SensitivitySettings:
 
     def __post_init__(self) -> None:
         if self.fractions is not None:
-            check_whole(len(self.fractions), "number of sizes", 1, MOST_SIZES)
+            check_whole(len(self.fractions), "number of sizes", 1, MAX_SIZES)
             wrong = [100 * fraction for fraction in self.fractions if not 0 < fraction <= 1]
             if wrong:
                 raise InputError(f"A sample cannot be {wrong[0]:g}% of a class. Give sizes above 0 and up to 100%.")
-        check_whole(self.repeats, "number of repeats", 1, MOST_REPEATS)
-        check_whole(1 if self.minimum is None else self.minimum, "minimum number of pixels", 1, MOST_MINIMUM)
+        check_whole(self.repeats, "number of repeats", 1, MAX_REPEATS)
+        check_whole(1 if self.minimum is None else self.minimum, "minimum number of pixels", 1, MAX_MINIMUM)
         check_whole(self.seed, "seed", 0)
 
     def least_pixels(self, bands: int) -> int:

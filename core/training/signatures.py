@@ -1,32 +1,106 @@
-"""Everything that the health report knows of training samples."""
+"""The pairs of bands whose scatter plots say most.
+
+Training and validation statistics side by side.
+
+Everything that the health report knows of training samples.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from ..accuracy.folds import make_folds
 from ..accuracy.matrix import ErrorMatrix
-from ..accuracy.validation import held_out_decisions
-from ..classifiers.gaussian import MaximumLikelihood
-from ..classifiers.shared.covariance import ClassStatistics, informative_statistics
-from ..feedback import Feedback, running
-from ..parallel import run_tasks
-from ..samples import Samples, band_ranges, numbered_by_appearance
-from ..table import Table
-from ..thinning import thinned_classes
-from .comparison import BandStatistics
-from .modes import Split, find_split, storage_steps
-from .normality import Normality
-from .polygons import Lookalike, lookalike_polygons
+from ..data.folds import make_folds
+from ..data.samples import Samples, band_ranges, numbered_by_appearance, thinned_classes
+from ..data.tables import Table
+from ..estimators.gaussian import MaximumLikelihood
+from ..features.separability import gaussian_measures, jeffries_matusita
+from ..model_selection.cross_validation import held_out_decisions
+from ..numerics.covariance import ClassStatistics, informative_statistics, means_and_deviations
+from ..runtime.feedback import Feedback, running
+from ..runtime.parallel import run_tasks
+from .class_shape import Normality, Split, find_split, storage_steps
+from .outliers import Lookalike, lookalike_polygons
+
+MAX_BANDS = 16  # of many bands, an evenly spaced few stand for their neighbours
+MAX_CLASSES = 16
+RIDGE = 1e-6
+
+MIN_REFERENCE = 10  # pixels of a class, for its validation statistics to mean much
 
 SIZES = ("too few", "few", "enough", "ample")
 PIXELS_PER_BAND = 10
 AMPLE_PER_BAND = 30
 VALIDATED_PIXELS = 200_000
-MOST_COVARIANCE_COLUMNS = 200
+MAX_COVARIANCE_COLUMNS = 200
+
+
+def informative_pairs(
+    statistics: ClassStatistics, bands: np.ndarray, count: int, feedback: Feedback
+) -> list[np.ndarray]:
+    """Among independent `bands`. Each pair is the one that best separates the classes that those before it do not."""
+    bands = bands[np.unique(np.linspace(0, len(bands) - 1, MAX_BANDS).round().astype(int))]
+    pairs = list(bands[np.transpose(np.triu_indices(len(bands), 1))])
+    distances = np.array([_bhattacharyya(statistics.with_bands(pair), feedback.part(0, 0)) for pair in pairs])
+    chosen: list[int] = []
+    for _ in range(min(count, len(pairs))):
+        reached = distances[chosen].max(axis=0, initial=0)
+        # The small second term decides once every class is apart.
+        scores = (jeffries_matusita(np.maximum(distances, reached)) + 1e-3 * np.log1p(distances)).sum(axis=1)
+        scores[chosen] = -1
+        chosen.append(int(scores.argmax()))
+    return [pairs[each] for each in chosen]
+
+
+def _bhattacharyya(statistics: ClassStatistics, feedback: Feedback) -> np.ndarray:
+    """Between each two classes. A little of the total covariance keeps a flat class measurable."""
+    covariances = statistics.covariances[:MAX_CLASSES] + RIDGE * np.diag(np.diag(statistics.total()))
+    if len(covariances) < 2:
+        return np.zeros(1)
+    return gaussian_measures(statistics.means[:MAX_CLASSES], covariances, feedback)[1].ravel()
+
+
+@dataclass(frozen=True)
+class BandStatistics:
+    """What a class has too few pixels for is NaN."""
+
+    counts: np.ndarray  # (classes,)
+    means: np.ndarray  # (classes, bands)
+    deviations: np.ndarray  # (classes, bands), dividing by n - 1
+
+    @classmethod
+    def of(cls, samples: Samples, names: Sequence[str]) -> BandStatistics:
+        """Of the named classes, in that order, whether or not `samples` has them."""
+        by_name = dict(zip(samples.legend.names, samples.members()))
+        means, deviations = np.full((2, len(names), samples.values.shape[1]), np.nan)
+        counts = np.array([len(by_name.get(name, ())) for name in names])
+        if counts.any():
+            members = [by_name[name] for name, count in zip(names, counts) if count]
+            means[counts > 0], deviations[counts > 0] = means_and_deviations(samples.values, members)
+        deviations[counts < 2] = np.nan
+        return cls(counts, means, deviations)
+
+    def shifts(self, validation: BandStatistics) -> np.ndarray:
+        """(classes, bands) training mean less validation mean, in validation deviations."""
+        return (self.means - validation.means) / _nonzero(validation.deviations)
+
+    def spread_ratios(self, validation: BandStatistics) -> np.ndarray:
+        """(classes, bands) training deviation over validation deviation."""
+        return self.deviations / _nonzero(validation.deviations)
+
+
+def _nonzero(deviations: np.ndarray) -> np.ndarray:
+    return np.where(deviations > 0, deviations, np.nan)
+
+
+def mean_of_defined(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
+    """As `numpy.nanmean`, without its warning where nothing is defined."""
+    counts = np.isfinite(values).sum(axis=axis)
+    return np.where(np.isfinite(values), values, 0).sum(axis=axis) / np.where(counts, counts, np.nan)
 
 
 @dataclass(frozen=True)
@@ -87,7 +161,7 @@ class Signatures:
     def table(self) -> Table:
         """A row for each class and band. `cov_2` is that band's covariance with the second band in use."""
         names, training, reference, rows = self.samples.band_names, self.training, self.reference, []
-        paired = len(names) if len(names) <= MOST_COVARIANCE_COLUMNS else 0
+        paired = len(names) if len(names) <= MAX_COVARIANCE_COLUMNS else 0
         for position, (each, code) in enumerate(zip(self.classes, self.samples.legend.codes)):
             values = self.samples.values[each.members]
             figures = [training.means[position], training.deviations[position], *band_ranges(values)]
@@ -112,7 +186,7 @@ def _signature(
 
 
 def _confusion(samples: Samples, seed: int, feedback: Feedback) -> ErrorMatrix:
-    generator, most = np.random.default_rng(seed), VALIDATED_PIXELS // len(samples.legend)
-    samples = samples.take(thinned_classes(samples, most, generator))
+    generator, maximum = np.random.default_rng(seed), VALIDATED_PIXELS // len(samples.legend)
+    samples = samples.take(thinned_classes(samples, maximum, generator))
     decisions = held_out_decisions(MaximumLikelihood(), samples, make_folds(samples, seed=seed), feedback)
     return ErrorMatrix.of(decisions, samples.indices(), samples.legend.names)

@@ -7,19 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..accuracy.drawing import Spacing, lots
-from ..classifiers import Classifier
-from ..classifiers.gaussian.likelihood import BayesClassifier
-from ..classifiers.products import least
-from ..classifiers.quadratic import QuadraticKernel
-from ..distributions import chi_square_beyond
-from ..errors import InputError, check_choice, check_real, check_whole
-from ..feedback import Feedback, running
-from ..model import Model
+from ..accuracy.sampling import Spacing, random_keys
+from ..estimators.base import Classifier
+from ..estimators.gaussian import BayesClassifier
+from ..estimators.model import Model
+from ..numerics.distributions import chi_square_beyond
+from ..numerics.products import argmin_rows
+from ..numerics.quadratic import QuadraticKernel
+from ..runtime.errors import InputError
+from ..runtime.feedback import Feedback, running
+from ..runtime.settings import check_choice, check_real, check_whole
 
 STRATEGIES = ("both", "uncertain", "unfamiliar")
-MOST_POINTS = 10_000
-MOST_SPACING = 10**6
+MAX_POINTS = 10_000
+MAX_SPACING = 10**6
 SPREAD = 0.3  # of the distance between as many points on a regular grid
 UNFAMILIAR_TAIL = 0.001
 RANGE_MARGIN = 0.05
@@ -39,8 +40,8 @@ class SuggestSettings:
 
     def __post_init__(self) -> None:
         check_choice(self.strategy, STRATEGIES, "strategy")
-        check_whole(self.count, "number of points", 1, MOST_POINTS)
-        check_real(self.spacing or 0, "spacing", 0, MOST_SPACING)
+        check_whole(self.count, "number of points", 1, MAX_POINTS)
+        check_real(self.spacing or 0, "spacing", 0, MAX_SPACING)
         check_whole(self.seed, "seed", 0)
 
 
@@ -73,16 +74,16 @@ def suggest(
         raise InputError("No pixel is left to suggest. Check the mask, the existing areas and the image's nodata.")
     with running(feedback) as feedback:
         contenders, margins, strangeness = _assessed(model, candidates.values, feedback.part(0, 0.9))
-        luck = lots(candidates.rows, candidates.columns, settings.seed)
+        keys = random_keys(candidates.rows, candidates.columns, settings.seed)
         # At random but weighted, so that a widespread unknown cover is not crowded out by a few glints.
         strange_first = np.argsort(
-            np.where(strangeness > 1, -(luck ** (1 / strangeness.clip(1, 10))) - 1, -strangeness)
+            np.where(strangeness > 1, -(keys ** (1 / strangeness.clip(1, 10))) - 1, -strangeness)
         )
         quota = math.ceil(settings.count * UNFAMILIAR_SHARES[settings.strategy])
         strange_first = strange_first if settings.strategy == "unfamiliar" else strange_first[: np.sum(strangeness > 1)]
-        unsure_first = np.lexsort((luck, margins))
-        places = np.column_stack([candidates.rows, candidates.columns, np.zeros(len(luck))])
-        even = candidates.stride * math.sqrt(len(luck) / settings.count)
+        unsure_first = np.lexsort((keys, margins))
+        places = np.column_stack([candidates.rows, candidates.columns, np.zeros(len(keys))])
+        even = candidates.stride * math.sqrt(len(keys) / settings.count)
         distance = max(SPREAD * even if settings.spacing is None else settings.spacing, 1)
         spacing = Spacing(distance)
         strange = strange_first[spacing.take(places[strange_first], quota, feedback)]
@@ -120,9 +121,9 @@ def _two_least(costs: np.ndarray) -> np.ndarray:
     """The first two rows of a stable argsort of (classes, n) costs, without the time and memory of the rest."""
     largest = np.finfo(costs.dtype).max
     costs = np.nan_to_num(costs, nan=largest, posinf=largest / 2)
-    first = least(costs)
+    first = argmin_rows(costs)
     costs[first, np.arange(len(first))] = np.inf
-    return np.array([first, least(costs)], np.int64)
+    return np.array([first, argmin_rows(costs)], np.int64)
 
 
 def _beyond_training(model: Model, values: np.ndarray) -> np.ndarray:

@@ -5,22 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..features.selection.base import Search
-from ..features.selection.exhaustive import ExhaustiveSearch
-from ..features.selection.result import Selection
 from ..features.separability import Separability
-from ..feedback import Feedback, running
-from ..io.image import Band, Image, PathLike, RasterLike
-from ..io.staging import staged
-from ..io.tables import write_csv
-from ..io.vectors import FeaturesLike
-from ..io.vrt import VirtualBand, VirtualStack
-from ..reports.selection import selection_report, selection_summary
-from ..reports.separability import separability_report, separability_summary
-from .leakage import remember_search, with_digest
-from .reporting import write_report
-from .stacking import write_stack
-from .training import TrainingData
+from ..io.output.staging import staged
+from ..io.output.tables import write_table
+from ..io.paths import PathLike
+from ..io.raster.image import Band, Image, RasterLike
+from ..io.raster.vrt import VirtualBand, VirtualStack
+from ..io.vector.features import FeaturesLike
+from ..model_selection.band_search import ExhaustiveSearch, Search, Selection
+from ..reports.selection import selection_report, selection_summary, separability_report, separability_summary
+from ..runtime.feedback import Feedback, running
+from .features.stacking import write_stack
+from .outputs import write_report
+from .training_data import TrainingData, remember_search, with_digest
 
 
 def measure_separability(
@@ -42,7 +39,7 @@ def measure_separability(
             found = Separability.of(data.samples(feedback.part(0, 0.6)), feedback.part(0.6, 1))
             feedback.info(separability_summary(found))
             if table_draft:
-                write_csv(table_draft, found.table())
+                write_table(table_draft, found.table())
             write_report(report_draft, lambda: separability_report(found, data.image.name, feedback), feedback)
         return found
 
@@ -85,7 +82,7 @@ def select_bands(
             if draft:
                 write_stack(_stack_of(data.image, chosen), draft, feedback.part(end, 1))
             if table_draft:
-                write_csv(table_draft, found.table())
+                write_table(table_draft, found.table())
             write_report(report_draft, lambda: selection_report(found, data.image.name, feedback), feedback)
         return found
 

@@ -35,8 +35,8 @@ def test_the_example_classifier_is_all_that_it_takes(run, scene, tmp_path, monke
     import processing
     from support.files import read
 
-    from thematica.algorithms.classify.common import ClassifierAlgorithm
-    from thematica.core.method import METHODS
+    from thematica.algorithms.classify.base import ClassifierAlgorithm
+    from thematica.core.estimators.base import METHODS
 
     monkeypatch.setitem(METHODS, "nearestmedian", None)  # so that it is gone afterwards
     names = {"np": np, "dataclass": dataclasses.dataclass, "Classifier": core.Classifier, "tr": str}

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from thematica import core
-from thematica.core.accuracy.validation import held_out_decisions
+from thematica.core.model_selection.cross_validation import held_out_decisions
 
 
 def planted(bands, informative, classes=4, pixels=60, seed=0, gap=4.0):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import singledispatch
 
-from ...classifiers import Classifier
-from ...discovery import import_modules
-from ...feedback import Feedback
-from ...samples import Samples
+from ...data.samples import Samples
+from ...estimators.base import Classifier
+from ...runtime.feedback import Feedback
+from ...runtime.imports import import_modules
 from ..document import Part
 
 

@@ -1,0 +1,123 @@
+"""What the algorithms that make a map share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from ... import core
+from ...core.runtime.feedback import Feedback
+from ...core.spatial.filters import MAX_RADIUS
+from ...qgis_bridge.styles import Style, band_style, confidence_style, map_style
+from ...qgis_bridge.translation import tr
+from .. import parameters as declare
+from ..base import CLASSIFY, Algorithm
+from ..inputs import Inputs
+from ..parameters import Parameter
+from ..results import Results
+
+
+def mask_parameters() -> list[Parameter]:
+    polygons = tr("Map only inside these polygons. Training areas outside them still count.")
+    raster = tr("Map only where this raster is neither 0 nor nodata. It may have any grid.")
+    return declare.advanced(
+        declare.vector("MASK", tr("Mask polygons"), polygons, declare.POLYGONS, optional=True),
+        declare.raster("MASK_RASTER", tr("Mask raster"), raster, optional=True),
+    )
+
+
+def smoothing_parameter(help: str = "", default: int | None = 0) -> list[Parameter]:
+    help = help or tr(
+        "Smooths the class probabilities over the neighbours before deciding, which removes speckle and keeps "
+        "clear edges. 0 is off, and 3 suits most images."
+    )
+    return declare.advanced(declare.integer("SMOOTHING", tr("Smoothing radius"), help, default, maximum=MAX_RADIUS))
+
+
+def map_output() -> Parameter:
+    return declare.raster_output("OUTPUT", tr("Map"), tr("The class of each pixel, with names and colours."))
+
+
+def confidence_output() -> Parameter:
+    help = tr(
+        "From 0 to 1: the probability of the assigned class. For a rule without probabilities, "
+        "1 minus the ratio of its distance to the nearest other class's."
+    )
+    return declare.raster_output("CONFIDENCE", tr("Confidence"), help, optional=True)
+
+
+def scores_name(has_probabilities: bool) -> str:
+    return "PROBABILITIES" if has_probabilities else "DISTANCES"
+
+
+def scores_output(has_probabilities: bool) -> Parameter:
+    title, help = (
+        (tr("Probabilities"), tr("A band for each class, with its probability."))
+        if has_probabilities
+        else (tr("Distances"), tr("A band for each class, with the pixel's distance from it."))
+    )
+    return declare.raster_output(scores_name(has_probabilities), title, help, optional=True)
+
+
+def map_report_output() -> Parameter:
+    return declare.report_output(tr("The classes, their pixel counts and what was learnt, as one HTML page."))
+
+
+def map_arguments(
+    inputs: Inputs, results: Results, has_probabilities: bool, style: Style = map_style
+) -> dict[str, Any]:
+    """The masks and map outputs, under the names that core's workflows give them."""
+    return {
+        "mask": inputs.optional_features("MASK"),
+        "mask_raster": inputs.optional_raster("MASK_RASTER"),
+        "output": results.path("OUTPUT", style),
+        "confidence": results.optional_path("CONFIDENCE", confidence_style),
+        "scores": results.optional_path(
+            scores_name(has_probabilities), confidence_style if has_probabilities else band_style
+        ),
+        "report": results.optional_path("REPORT"),
+    }
+
+
+class ClassifierAlgorithm(Algorithm):
+    """A subclass names its core class in `method`, declares its `settings`, and builds the `classifier` from them."""
+
+    section = CLASSIFY
+    method: ClassVar[type[core.Classifier]]
+
+    def settings(self) -> Sequence[Parameter]:
+        return ()
+
+    def context_settings(self) -> Sequence[Parameter]:
+        return smoothing_parameter() if self.method.has_probabilities else ()
+
+    def classifier(self, inputs: Inputs) -> core.Classifier:
+        return self.method()
+
+    def parameters(self) -> list[Parameter]:
+        return [
+            *declare.samples(),
+            *self.settings(),
+            *self.context_settings(),
+            *mask_parameters(),
+            map_output(),
+            declare.model_output(),
+            confidence_output(),
+            scores_output(self.method.has_probabilities),
+            map_report_output(),
+        ]
+
+    def check(self, inputs: Inputs) -> None:
+        inputs.check_samples()
+        self.classifier(inputs)
+
+    def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
+        core.classify(
+            **inputs.samples(),
+            **map_arguments(inputs, results, self.method.has_probabilities),
+            classifier=self.classifier(inputs),
+            smoothing=inputs.optional_integer("SMOOTHING") if self.method.has_probabilities else None,
+            model=results.optional_path("MODEL"),
+            record_image=False,
+            feedback=feedback,
+        )

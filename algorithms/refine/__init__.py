@@ -1,1 +1,0 @@
-"""Algorithms that improve a map."""

@@ -1,1 +1,0 @@
-"""Algorithms that measure how well bands separate classes, and choose among them."""

@@ -1,1 +1,0 @@
-"""Algorithms that judge and improve training data."""

@@ -1,1 +1,0 @@
-"""Using each pixel's neighbours."""

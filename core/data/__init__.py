@@ -1,0 +1,1 @@
+"""Plain descriptions of bands, classes, samples, grids and tables."""

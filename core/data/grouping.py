@@ -1,0 +1,42 @@
+"""Distinct values among millions. Recent numpy hashes them in `unique`, which is many times slower than a sort."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def run_starts(*columns: np.ndarray) -> np.ndarray:
+    """Where each stretch of equal rows begins. Pixels in raster order have long ones, so few are left to sort."""
+    starts = np.zeros(len(columns[0]), bool)
+    starts[:1] = True
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(starts)
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """The different values of (n,) whole numbers, in rising order."""
+    ordered = np.sort(values[run_starts(values)])
+    return ordered[run_starts(ordered)]
+
+
+def grouped(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order that sorts rows by the columns, and where each set of equal rows begins in that order."""
+    starts = run_starts(*columns)
+    order = np.lexsort([column[starts] for column in columns[::-1]])
+    starts, lengths = starts[order], np.diff(starts, append=len(columns[0]))[order]
+    firsts = run_starts(*(column[starts] for column in columns))
+    return ranges(starts, lengths), (np.cumsum(lengths) - lengths)[firsts]
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Every value of each range, one range after another."""
+    values = np.repeat(starts - (np.cumsum(lengths, dtype=np.int64) - lengths), lengths)
+    values += np.arange(len(values))
+    return values
+
+
+def expanded(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every value of each range, after the index of the range that it is from."""
+    lengths = (stops - starts).astype(np.int64)
+    return np.repeat(np.arange(len(starts)), lengths), ranges(starts, lengths)

@@ -1,0 +1,226 @@
+"""Default class colours: the customary one where the name suggests it, and otherwise well-spaced hues.
+
+The classes of a model or a map: their codes, names and colours.
+"""
+
+from __future__ import annotations
+
+import colorsys
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime.errors import InputError, listed
+from ..runtime.limits import MAX_CLASS_CODE
+from .labels import Label, clean_label, label_key
+
+CUSTOMARY = {
+    "#2f6fc4": ("water", "river", "lake", "sea", "ocean"),
+    "#1e6b34": ("forest", "woodland", "tree", "trees"),
+    "#d1392e": ("urban", "built", "developed", "village", "settlement", "building", "buildings"),
+    "#ecc94b": ("agriculture", "crop", "crops", "cropland", "arable"),
+    "#9ccc65": ("grass", "grassland", "herbaceous", "pasture", "meadow"),
+    "#8a8f3c": ("shrub", "shrubland", "scrub"),
+    "#c9a77c": ("bare", "soil", "sand", "sediment", "barren", "cleared"),
+    "#4db6ac": ("wetland", "marsh", "swamp"),
+    "#e8f1f8": ("snow", "ice", "cloud"),
+}
+DISTINCT = ("#e58f2a", "#8e5bb5", "#38a9d6", "#d95f9a", "#5aa85a", "#8c5a3c", "#d8d34a", "#3d4a9e", "#808890")
+GOLDEN_TURN = 0.381966
+
+UNCLASSIFIED_NAME = "Unclassified"
+UNCLASSIFIED_COLOUR = "#000000"
+HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
+
+
+def default_colours(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+    used = set(taken)
+    spare = _spare_colours()
+    colours = []
+    for name in names:
+        words = set(re.findall("[a-z]+", name.casefold()))
+        customary = (colour for colour, keywords in CUSTOMARY.items() if words.intersection(keywords))
+        colours.append(next(colour for colour in itertools.chain(customary, spare) if colour not in used))
+        used.add(colours[-1])
+    return colours
+
+
+def rgb(colour: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(colour[1:]))
+
+
+def _spare_colours() -> Iterator[str]:
+    yield from DISTINCT
+    for step in itertools.count():
+        shade = colorsys.hsv_to_rgb(step * GOLDEN_TURN % 1, 0.45 + step * 0.23 % 0.45, 0.55 + step * 0.17 % 0.4)
+        yield "#" + bytes(round(255 * channel) for channel in shade).hex()
+
+
+class ClassStyle(NamedTuple):
+    """How a training layer's own style shows one class."""
+
+    name: str
+    colour: str
+
+
+@dataclass(frozen=True)
+class Legend:
+    """Classes in rising order of code. `numbered` says that the user gave names, and the codes are ours."""
+
+    codes: tuple[int, ...]
+    names: tuple[str, ...]
+    colours: tuple[str, ...]
+    numbered: bool = False
+
+    @classmethod
+    def of(cls, labels: Iterable[Label | None], styles: Mapping[Label, ClassStyle] | None = None) -> Legend:
+        """Codes stay as given. Names take the free codes from 1, in sorted order."""
+        distinct = set(labels)
+        by_code: dict[int, Label] = {label: label for label in distinct if isinstance(label, int)}
+        texts = sorted(label for label in distinct if isinstance(label, str))
+        by_code.update(zip((code for code in itertools.count(1) if code not in distinct), texts))
+        codes = sorted(by_code)
+        ordered = [by_code[code] for code in codes]
+        styles = _styles_of(ordered, styles or {})
+        names = _names(ordered, styles)
+        colours = [
+            styles[label].colour if label in styles else colour
+            for label, colour in zip(ordered, default_colours(names))
+        ]
+        return cls(tuple(codes), tuple(names), tuple(colours), numbered=bool(texts))
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Legend:
+        """Raises ValueError, TypeError or KeyError if `stored` is not a legend."""
+        codes, names, colours = (tuple(stored[key]) for key in ("codes", "names", "colours"))
+        if not (
+            len(codes) == len(names) == len(colours)
+            and all(type(code) is int and abs(code) <= MAX_CLASS_CODE for code in codes)
+            and list(codes) == sorted(set(codes))
+            and all(isinstance(name, str) and name.encode() for name in names)
+            and all(HEX_COLOUR.fullmatch(colour) for colour in colours)
+        ):
+            raise ValueError("the classes are not valid")
+        return cls(codes, names, colours, bool(stored["numbered"]))
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def find(self, label: Label | None) -> int | None:
+        """The position of a class, by code or by name. A stored legend may have two spellings of one name."""
+        if isinstance(label, int):
+            return self.codes.index(label) if label in self.codes else None
+        if label is None or label in self.names:
+            return None if label is None else self.names.index(label)
+        return self._only_match(label, label_key)
+
+    def _only_match(self, name: str, key: Callable[[str], object]) -> int | None:
+        alike = [position for position, own in enumerate(self.names) if key(own) == key(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def position(self, value: object, origin: str) -> int:
+        """The position of a class that the user named in a setting, such as the priors, in any letter case."""
+        label = clean_label(value, origin)
+        position = self.find(label)
+        if position is None and isinstance(label, str):
+            position = self._only_match(label, str.casefold)
+        if position is None:
+            raise InputError(f"{origin}: there is no class '{value}'. Use one of {listed(self.names)}.")
+        return position
+
+    def positions(self, codes: np.ndarray) -> np.ndarray:
+        """Positions of codes that are all in the legend."""
+        return np.searchsorted(self.codes, codes)
+
+    def only(self, codes: Iterable[int]) -> Legend:
+        wanted = set(codes)
+        return self._of_entries([entry for entry in self.entries() if entry[0] in wanted])
+
+    def with_classes(self, names: Mapping[int, str]) -> Legend:
+        """This legend with more classes, given as names by code."""
+        colours = default_colours(list(names.values()), taken=self.colours)
+        return self._of_entries(sorted([*self.entries(), *zip(names, names.values(), colours)]))
+
+    def with_codes(self, codes: Iterable[int]) -> Legend:
+        """This legend with those of `codes` that it lacks, each named by its digits."""
+        return self.with_classes({code: str(code) for code in sorted(set(codes) - set(self.codes))})
+
+    def recoloured(self, palette: Mapping[int, str]) -> Legend:
+        return self._of_entries([(code, name, palette.get(code, colour)) for code, name, colour in self.entries()])
+
+    def entries(self, unclassified: int | None = None) -> list[tuple[int, str, str]]:
+        """Code, name and colour of each class, and then of the value for unclassified if one is given."""
+        rejected = [] if unclassified is None else [(unclassified, UNCLASSIFIED_NAME, UNCLASSIFIED_COLOUR)]
+        return [*zip(self.codes, self.names, self.colours), *rejected]
+
+    def _of_entries(self, entries: Sequence[tuple[int, str, str]]) -> Legend:
+        codes, names, colours = zip(*entries) if entries else ((), (), ())
+        return Legend(codes, names, colours, self.numbered)
+
+
+def _styles_of(labels: Sequence[Label], styles: Mapping[Label, ClassStyle]) -> dict[Label, ClassStyle]:
+    """The style of each label that has one, under its own spelling or else under another."""
+    by_key = {label_key(label): style for label, style in styles.items()}
+    return {label: styles.get(label, by_key[label_key(label)]) for label in labels if label_key(label) in by_key}
+
+
+def _names(labels: Sequence[Label], styles: Mapping[Label, ClassStyle]) -> list[str]:
+    """A code takes its name from the style. A name stays, since reference data will be matched to it."""
+    names = [
+        (styles[label].name.strip() if isinstance(label, int) and label in styles else "") or str(label)
+        for label in labels
+    ]
+    uses = Counter(names)
+    return [
+        name if uses[name] == 1 or name == str(label) else f"{name} ({label})" for name, label in zip(names, labels)
+    ]
+
+
+@dataclass(frozen=True)
+class MapCoding:
+    """How a legend is stored in a raster: a type with room for the codes, nodata and unclassified."""
+
+    legend: Legend
+    dtype: str
+    nodata: int
+    unclassified: int | None
+
+    @classmethod
+    def of(cls, legend: Legend, rejects: bool = False) -> MapCoding:
+        """Unclassified is 0 and nodata the type's extreme, or else the nearest values that no class has."""
+        low, high, taken = legend.codes[0], legend.codes[-1], set(legend.codes)
+        ranges = (np.iinfo(name) for name in ("uint8", "uint16", "int16", "int32"))
+        fit = next(r for r in ranges if r.min <= low and high <= r.max and len(legend) + 2 <= r.max - r.min + 1)
+        from_extreme = itertools.count(fit.min) if fit.min else itertools.count(fit.max, -1)
+        spare = (value for value in from_extreme if value not in taken)
+        nodata = next(spare)
+        unclassified = next(spare) if 0 in taken else 0
+        return cls(legend, fit.dtype.name, nodata, unclassified if rejects else None)
+
+    def values(self) -> np.ndarray:
+        """The raster value for each position in the legend, and then for unclassified."""
+        last = self.nodata if self.unclassified is None else self.unclassified
+        return np.array([*self.legend.codes, last], self.dtype)
+
+    def encode(self, decisions: np.ndarray) -> np.ndarray:
+        """The raster values of positions in the legend."""
+        table, consecutive = self._table
+        return np.add(decisions, table[0], dtype=self.dtype, casting="unsafe") if consecutive else table.take(decisions)
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, bool]:
+        """Consecutive values are the usual case, and far faster to add than to look up."""
+        used = self.values()[: len(self.legend) + (self.unclassified is not None)]
+        return self.values(), bool((np.diff(used.astype(np.int64)) == 1).all())
+
+    def entries(self) -> list[tuple[int, str, str]]:
+        return self.legend.entries(self.unclassified)

@@ -1,0 +1,108 @@
+"""A small table of results, for reports, CSV files and Processing sinks."""
+
+from __future__ import annotations
+
+import html
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..runtime.errors import InputError
+
+MAX_SHOWN_ROWS = 60
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells are text, whole numbers or reals. None and NaN mean undefined."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    types: Mapping[str, type] = field(
+        default_factory=dict
+    )  # for a column that may be empty, or is not a number or text
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Each row as a dictionary, so that `pandas.DataFrame(table)` works."""
+        names = [name for name, _ in self.fields(reserved=())]
+        return (dict(zip(names, row)) for row in self.plain_rows())
+
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+        rows = ["".join(f"<td>{_shown(cell)}</td>" for cell in row) for row in self.rows[:MAX_SHOWN_ROWS]]
+        header = "".join(f"<th>{html.escape(name)}</th>" for name in self.columns)
+        note = f"<p>The first {len(rows)} of {len(self.rows):,} rows.</p>" if len(rows) < len(self.rows) else ""
+        return f"<table>{''.join(f'<tr>{row}</tr>' for row in [header, *rows])}</table>{note}"
+
+    def column(self, name: str) -> list[Any]:
+        position = list(self.columns).index(name)
+        return [row[position] for row in self.rows]
+
+    def fields(self, reserved: Iterable[str] = ("fid",)) -> list[tuple[str, type]]:
+        """Each column's name and type for a layer. Names are distinct in any letter case, and none is reserved."""
+        fields, taken = [], set(reserved)
+        for position, name in enumerate(self.columns):
+            kind = self.types.get(name) or _type_of({type(row[position]) for row in self.rows} - {type(None)})
+            while name.casefold() in taken:
+                name += "_"
+            taken.add(name.casefold())
+            fields.append((name, kind))
+        return fields
+
+    def plain_rows(self) -> Iterator[list[Any]]:
+        """Rows of Python's own types, with None for what is undefined. Dates and times are ISO 8601 text."""
+        kinds = [kind if kind in (int, float, bytes) else int if kind is bool else str for _, kind in self.fields()]
+        for row in self.rows:
+            yield [None if is_undefined(cell) else kind(cell) for cell, kind in zip(row, kinds)]
+
+
+class Tabular:
+    """A result that a notebook shows as its table."""
+
+    def table(self) -> Table:
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
+
+
+def _shown(cell: object) -> str:
+    return "" if is_undefined(cell) else html.escape(f"{cell:.6g}" if isinstance(cell, float) else str(cell))
+
+
+def _type_of(kinds: set[type]) -> type:
+    if kinds and all(issubclass(kind, numbers.Integral) for kind in kinds):
+        return int
+    return float if all(issubclass(kind, numbers.Real) for kind in kinds) else str
+
+
+@dataclass(frozen=True)
+class Points:
+    """A table with a place for each row."""
+
+    table: Table
+    xs: Sequence[float]
+    ys: Sequence[float]
+    crs: str  # WKT, or empty if unknown
+
+
+def is_undefined(cell: object) -> bool:
+    return cell is None or cell != cell
+
+
+def spreadsheet_safe(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if not isinstance(cell, str) or not cell.startswith(FORMULA_STARTS):
+        return cell
+    is_negative_code = cell[0] == "-" and cell[1:].isdecimal()
+    return cell if is_negative_code else f"'{cell}"
+
+
+def number_in(text: str, origin: str) -> float:
+    """A number typed into a table, with a decimal point or a decimal comma."""
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise InputError(f"{origin} is '{text}'. Give a number.") from None

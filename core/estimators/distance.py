@@ -1,0 +1,143 @@
+"""Minimum distance to the class means: Euclidean, taxicab and Mahalanobis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..data.samples import Samples
+from ..numerics.covariance import (
+    band_selection,
+    informative_statistics,
+    means_and_deviations,
+    regular_covariances,
+    regular_pooled,
+    warn_of_singular_pooled,
+)
+from ..numerics.linear import NearestMean, NearestTaxicab
+from ..numerics.quadratic import QuadraticKernel, factorised
+from ..runtime.errors import InputError
+from ..runtime.feedback import Feedback
+from ..runtime.settings import check_choice, is_within
+from .base import Classifier
+from .bayes import GaussianRule, check_rejection, squared_limits, tail_probabilities
+
+METRICS = ("euclidean", "taxicab")
+COVARIANCES = ("class", "pooled")
+
+
+@dataclass(eq=False)
+class MinimumDistance(Classifier):
+    """Assigns the class whose mean is nearest.
+
+    `standardise` divides each band by its standard deviation over all training pixels.
+    A pixel further than `max_distance` from every mean is unclassified; 0 sets no limit.
+    """
+
+    metric: str = "euclidean"
+    standardise: bool = False
+    max_distance: float = 0.0
+
+    name = "minimumdistance"
+    title = "Minimum distance"
+    has_probabilities = False
+    stored = {"means_": "float: classes, bands", "weights_": "float: bands"}
+
+    def __post_init__(self) -> None:
+        check_choice(self.metric, METRICS, "metric")
+        if not is_within(self.max_distance, 0, math.inf):
+            raise InputError(f"The maximum distance is {self.max_distance}. Give a positive one, or 0 for no limit.")
+
+    def _learn(self, samples: Samples, feedback: Feedback) -> None:
+        self.means_, _ = means_and_deviations(samples.values, samples.present().members())
+        self.weights_ = np.ones(self.band_count_)
+        if self.standardise:
+            deviations = means_and_deviations(samples.values, [np.arange(len(samples))])[1][0]
+            self.weights_ = np.where(deviations > 0, 1 / deviations, 0)
+        if not np.ptp(self.means_, axis=0).any():
+            raise InputError("Every class has the same mean in every band. Check the image and the chosen bands.")
+
+    def _prepare(self) -> None:
+        if self.weights_.min() < 0:
+            raise ValueError("the weights are not valid")
+        rule, power = (NearestMean, 2) if self.metric == "euclidean" else (NearestTaxicab, 1)
+        self._rule = rule(self.means_, self.weights_, limits=np.float64(self.max_distance or np.inf) ** power)
+
+    @property
+    def rejects(self) -> bool:
+        return bool(self.max_distance)
+
+    def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        decisions, costs = self._rule.evaluate(pixels)
+        return decisions, np.sqrt(costs, out=costs) if self.metric == "euclidean" else costs
+
+    def decide(self, pixels: np.ndarray) -> np.ndarray:
+        return self._rule.decide(pixels)
+
+
+@dataclass(eq=False)
+class Mahalanobis(Classifier):
+    """Assigns the class of least (x - m)' S^-1 (x - m), with each "class"'s own covariance or the "pooled" one.
+
+    Its scores are the roots of those. `reject` and `class_reject` are as in maximum likelihood.
+    """
+
+    covariance: str = "class"
+    reject: float = 0.0
+    class_reject: Mapping[Any, float] = field(default_factory=dict)
+
+    name = "mahalanobis"
+    title = "Mahalanobis distance"
+    has_probabilities = False
+    stored = {
+        "used_bands_": "int: used",
+        "means_": "float: classes, used",
+        "covariances_": "float: covariances, used, used",
+        "tails_": "float: classes",
+    }
+
+    def __post_init__(self) -> None:
+        check_choice(self.covariance, COVARIANCES, "covariance")
+        check_rejection(self.reject, self.class_reject)
+
+    def _learn(self, samples: Samples, feedback: Feedback) -> None:
+        self.tails_ = tail_probabilities(self.reject, self.class_reject, samples)
+        self.used_bands_, statistics = informative_statistics(samples, feedback)
+        self.means_ = statistics.means
+        if self.covariance == "pooled":
+            warn_of_singular_pooled(statistics, feedback)
+            self.covariances_ = regular_pooled(statistics)[None]
+        else:
+            self.covariances_ = regular_covariances(statistics, self.legend_.names, feedback)
+
+    def _prepare(self) -> None:
+        classes, pooled = len(self.means_), self.covariance == "pooled"
+        if len(self.covariances_) != (1 if pooled else classes):
+            raise ValueError("the covariances are not valid")
+        self._selection = band_selection(self.used_bands_, self.band_count_)
+        limits = squared_limits(self.tails_, len(self.used_bands_))
+        self._rule: NearestMean | GaussianRule
+        if pooled:
+            self._rule = NearestMean(self.means_, factorised(self.covariances_[0])[1], limits=limits)
+        else:
+            kernel = QuadraticKernel(self.means_, self.covariances_)
+            self._rule = GaussianRule(kernel, np.zeros(classes), np.arange(classes), limits)
+
+    @property
+    def rejects(self) -> bool:
+        return bool(self.tails_.any())
+
+    def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(self._rule, NearestMean):
+            decisions, squares = self._rule.evaluate(pixels[self._selection])
+        else:
+            squares = self._rule.kernel.distances(pixels[self._selection])
+            decisions = self._rule.judge(squares)
+        return decisions, np.sqrt(squares, out=squares)
+
+    def decide(self, pixels: np.ndarray) -> np.ndarray:
+        return self._rule.decide(pixels[self._selection])

@@ -1,0 +1,226 @@
+"""Sets of pixels as bits, 64 to a word.
+
+Running pixels through trees, 64 at a time.
+
+A node's test is worked out beforehand for all pixels, as bits. A word of 64 pixels then goes down a tree as one set,
+which each node divides with an AND, and an empty set goes no further. Pixels are first sorted so that those in one
+word are alike and keep together. The cost follows the nodes that a word reaches, and not the size of the tree.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...numerics.products import Scratch
+from .trees import BINS, LEAF, Ranker, Trees
+
+WORD = 64
+
+MAX_PIXELS = 2**17
+MAX_VOTES = 2**24  # trees x pixels, so that a call is quick to cancel
+MAX_BYTES = 2**25
+HALF, LOW = 32, 2**32 - 1
+KEY_BITS = 32
+SORTING_PAYS = 16  # splits in a tree
+TESTS_PER_TREE = 128  # with more, as in hyperspectral images, working them out costs more than the walk
+WALK_SETS = 2**16  # on their way down at one time
+WALK_VOTES = 2**18  # trees x classes x words, in one walk
+
+
+def packed(flags: np.ndarray) -> np.ndarray:
+    """(..., n) flags as (..., words) sets. The bits past n are 0."""
+    octets = np.packbits(flags, axis=-1, bitorder="little")
+    sets = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // WORD)), np.uint64)
+    sets.view(np.uint8)[..., : octets.shape[-1]] = octets
+    return sets
+
+
+def above_each_rank(ranks: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """For (bands, n) ranks, fill out[band, r] with the set of pixels whose rank is above r.
+
+    The second axis is a power of 2. Each further bit of the ranks doubles the rows that are done.
+    """
+    out[:, 0] = 0
+    done = 1
+    while done < out.shape[1]:
+        has_bit = packed(ranks & np.uint8(done))[:, None]
+        np.bitwise_and(out[:, :done], has_bit, out=out[:, done : 2 * done])
+        out[:, :done] |= has_bit
+        done *= 2
+    return out
+
+
+def united(places: np.ndarray, sets: np.ndarray, size: int) -> np.ndarray:
+    """`size` words, each the union of the disjoint one-word `sets` at its place.
+
+    Their union is their sum, which float64 holds exactly for half a word.
+    """
+    halves, unions = sets.view(np.uint32), np.empty(2 * size, np.uint32)
+    for half in (0, 1):
+        unions[half::2] = np.bincount(places, halves[half::2], size)
+    return unions.view(np.uint64)
+
+
+def memberships(sets: np.ndarray, count: int) -> np.ndarray:
+    """For (fewer than 256, ..., words) sets, how many along the first axis hold each of `count` pixels."""
+    totals = np.zeros((*sets.shape[1:-1], count), np.uint8)
+    value = 1
+    while len(sets):
+        digit, sets = _added(sets)
+        totals += np.unpackbits(digit.view(np.uint8), axis=-1, count=count, bitorder="little") * np.uint8(value)
+        value *= 2
+    return totals
+
+
+def _added(sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest binary digit of each pixel's count, and the carries: full adders on 64 pixels at once."""
+    carries = [sets[:0]]
+    while len(sets) > 2:
+        third = len(sets) // 3
+        first, second, last, rest = np.split(sets, [third, 2 * third, 3 * third])
+        either = first ^ second
+        carries.append(first & second | either & last)
+        sets = np.concatenate([either ^ last, rest])
+    if len(sets) == 2:
+        carries.append(sets[:1] & sets[1:])
+        sets = sets[:1] ^ sets[1:]
+    return sets[0], np.concatenate(carries)
+
+
+class Voter:
+    """Its methods take the (used bands, n) ranks that `ranked` gives."""
+
+    def __init__(self, trees: Trees, band_count: int, class_count: int) -> None:
+        trees.check_leaves_and_bands(band_count, class_count)
+        self.trees, self.tree_count, self._classes, self._scratch = trees, len(trees.roots), class_count, Scratch()
+        self._used, cuts, tests, usage = _numbered_tests(trees, band_count)
+        self._rankers = [Ranker(each) for each in cuts]
+        self._rows = 1 << max(len(each) for each in cuts).bit_length()
+        pixel_bytes = len(cuts) * self._rows // 8 + class_count * (16 + min(self.tree_count, 255) // 4)
+        maximum = min(MAX_PIXELS, MAX_VOTES // self.tree_count, MAX_BYTES // pixel_bytes)
+        self._stride = max(maximum // WORD, 8) | 1  # odd, or the rows would fight for the same lines of the cache
+        starts = (np.arange(len(cuts))[:, None] * self._rows + np.arange(BINS)).ravel() * self._stride
+        self._roots, self._steps = _linked(trees, class_count, tests, starts)
+        self.restarts_cheaply = len(cuts) * self._rows <= TESTS_PER_TREE * self.tree_count
+        splits = usage.sum() / self.tree_count
+        self._key_parts = _key_parts(usage) if splits >= SORTING_PAYS else {}
+        spread = max(1, math.sqrt(splits) / 8)  # roughly, into how many sets a word divides
+        self._starting_sets = min(int(WALK_SETS / spread), WALK_VOTES // class_count)
+
+    @property
+    def max_pixels(self) -> int:
+        """In one call. The more that are sorted together, the more alike those in a word are."""
+        return self._stride * WORD
+
+    def ranked(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
+        """The ranks of (bands, n) pixels, sorted so that neighbours are alike, and the order that they are in."""
+        ranks = np.empty((len(self._used), pixels.shape[1]), np.uint8)
+        for row, band, ranker in zip(ranks, self._used, self._rankers):
+            row[:] = ranker(pixels[band])
+        if not self._key_parts:
+            return ranks, slice(None)
+        keys = np.zeros(ranks.shape[1], np.uint32)
+        for position, part in self._key_parts.items():
+            keys |= part.take(ranks[position])
+        order = np.lexsort((keys.astype(np.uint16), (keys >> 16).astype(np.uint16)))  # 16 bits sort by radix
+        return ranks.take(order, axis=1), order
+
+    def votes(self, ranks: np.ndarray, trees: range, allowed: np.ndarray | None = None) -> np.ndarray:
+        """The (classes, n) votes of some trees. `allowed` is (all trees, n): which tree may vote on which pixel."""
+        count = ranks.shape[1]
+        everyone = packed(np.ones(count, bool))
+        starting = np.broadcast_to(everyone, (self.tree_count, len(everyone))) if allowed is None else packed(allowed)
+        above = self._scratch.array("above", (len(ranks), self._rows, self._stride), np.uint64)
+        above_each_rank(ranks, above[..., : len(everyone)])
+        together = max(1, self._starting_sets // len(everyone))
+        votes = np.zeros((self._classes, count), np.uint16)
+        for many in _runs(trees, 255):
+            chosen = [self._walk(above, few, starting[few.start : few.stop]) for few in _runs(many, together)]
+            votes += memberships(np.concatenate(chosen), count)
+        return votes
+
+    def _walk(self, above: np.ndarray, trees: range, starting: np.ndarray) -> np.ndarray:
+        """The (trees, classes, words) sets of pixels that each tree gives to each class."""
+        width = starting.shape[1]
+        states, sets = (self._roots[trees.start : trees.stop, None] + np.arange(width)).ravel(), starting.ravel()
+        ends, arrived = [], []
+        while len(states):
+            occupied, at_leaf = sets != 0, states < 0
+            (ended,), (going,) = (occupied & at_leaf).nonzero(), (occupied > at_leaf).nonzero()
+            ends.append(states.take(ended))
+            arrived.append(sets.take(ended))
+            states, sets = self._divided(above, states.take(going), sets.take(going))
+        states = np.concatenate(ends)
+        places = (~(states >> HALF) - trees.start * self._classes) * width + (states & LOW)
+        chosen = united(places, np.concatenate(arrived), len(trees) * self._classes * width)
+        return chosen.reshape(len(trees), self._classes, width)
+
+    def _divided(self, above: np.ndarray, states: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One level down: all the left sides, and then all the right ones."""
+        sides = np.empty((2, len(sets)), np.uint64)
+        np.bitwise_and(sets, above.take(states & LOW), out=sides[1])
+        np.bitwise_xor(sets, sides[1], out=sides[0])
+        following = self._steps.take(states >> HALF, axis=1)
+        following += states
+        return following.ravel(), sides.ravel()
+
+
+def _runs(items: range, maximum: int) -> list[range]:
+    return [items[start : start + maximum] for start in range(0, len(items), maximum)]
+
+
+def _numbered_tests(trees: Trees, band_count: int) -> tuple[list[int], list[np.ndarray], np.ndarray, np.ndarray]:
+    """The used bands, their thresholds, each node's test as used band x BINS + rank, and how often each is used."""
+    used = [band for band in range(band_count) if (trees.bands == band).any()] or [0]
+    tests, cuts, usage = np.zeros(len(trees.bands), np.int32), [], np.zeros((len(used), BINS), np.int64)
+    for position, band in enumerate(used):
+        members = np.flatnonzero(trees.bands == band)
+        thresholds = trees.thresholds[members].astype(np.float64)
+        cuts.append(np.unique(thresholds) if len(members) else np.zeros(1))
+        if len(cuts[-1]) >= BINS:
+            raise ValueError("a band has too many thresholds")
+        ranks = np.searchsorted(cuts[-1], thresholds)
+        tests[members], usage[position] = ranks + position * BINS, np.bincount(ranks, minlength=BINS)
+    return used, cuts, tests, usage
+
+
+def _linked(trees: Trees, classes: int, tests: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The roots' states, and what going left or right adds to the state of each inner node.
+
+    A state is a word at a node, in one integer. At an inner node, the high half is the node's number and the low half
+    the word's place in the table of tests, whose rows have `starts`. At a leaf they are ~(tree x classes + class)
+    and the word's number.
+    """
+    steps = np.empty((2, np.count_nonzero(trees.bands != LEAF)), np.int64)
+    owners, numbered = np.arange(len(trees.roots), dtype=np.int64), 0
+    parents = roots = owners[:0]
+    for depth, level in enumerate(trees.levels()):
+        inner = trees.bands[level] != LEAF
+        states = ~(owners * classes + trees.children[level].astype(np.int64)) << HALF
+        states[inner] = (numbered + np.arange(inner.sum(), dtype=np.int64)) << HALF | starts[tests[level[inner]]]
+        if depth:
+            steps[:, numbered - len(parents) : numbered] = states.reshape(2, -1) - parents
+        else:
+            roots = states
+        parents, owners = states[inner], np.tile(owners[inner], 2)
+        numbered += len(parents)
+    return roots, steps
+
+
+def _key_parts(usage: np.ndarray) -> dict[int, np.ndarray]:
+    """Tables from ranks to bits of a Z-order key, given (bands, BINS) counts of the nodes that use each threshold.
+
+    Each bit halves the band that has the most tests left in a cell.
+    """
+    totals = usage.sum(axis=1)
+    shares = (np.cumsum(usage, axis=1) - usage) / (totals[:, None] + 1)
+    given = np.zeros(len(usage), int)
+    parts: dict[int, np.ndarray] = {}
+    for bit in reversed(range(KEY_BITS)):
+        band = int(np.argmax(totals / 2.0**given))
+        given[band] += 1
+        digits = (shares[band] * 2.0 ** given[band]).astype(np.uint32) & 1
+        parts[band] = parts.get(band, 0) | digits << np.uint32(bit)
+    return parts

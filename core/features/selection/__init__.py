@@ -1,1 +1,0 @@
-"""Searches for the bands that tell the classes apart. A batch of subsets is (subsets, size) rising positions."""

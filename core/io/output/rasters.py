@@ -1,0 +1,261 @@
+"""Writing rasters from the block engine's results.
+
+GDAL's sieve, which merges small patches into their largest neighbour.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, gdal_array
+
+from ...data.bands import BandInfo
+from ...data.grid import Grid, Window
+from ...data.legend import MapCoding
+from ...runtime.errors import OutputError
+from ...runtime.feedback import Feedback
+from ..gdal_calls import gdal_errors, open_raster
+from ..raster.band_metadata import attach_info
+from ..raster.engine import Layout, map_blocks
+from ..raster.image import Image
+from ..raster.maps import DIGEST_KEY, attach_legend
+from .drafts import WRITE_REMEDY, close_dataset, closing_dataset, scratch_file, write_text
+from .sidecars import Sidecars
+from .styles import style_text
+
+TIFF_SUFFIXES = (".tif", ".tiff", "")
+FORMAT_OPTIONS = {
+    ".jp2": "-of JP2OpenJPEG -co REVERSIBLE=YES -co QUALITY=100",
+    ".img": "-co COMPRESSED=YES",
+    **dict.fromkeys((".dat", ".bsq", ".envi"), "-of ENVI"),
+}
+
+
+@dataclass(frozen=True)
+class RasterOutput:
+    draft: Path  # from `Staging.temporary_path`
+    band_names: Sequence[str]
+    dtype: str = "float32"
+    nodata: float | None = np.nan
+    coding: MapCoding | None = None
+    units: Sequence[tuple[float, float]] = ()  # each band's scale and offset
+    band_metadata: Sequence[Mapping[str, str]] = ()
+    training_digest: str = ""  # of the samples that trained a map
+    compress: bool = True
+    band_info: Sequence[BandInfo] = ()
+
+    @classmethod
+    def for_map(cls, draft: Path, coding: MapCoding, training_digest: str = "") -> RasterOutput:
+        return cls(draft, ["Class"], coding.dtype, coding.nodata, coding, training_digest=training_digest)
+
+    @property
+    def pixel_bytes(self) -> int:
+        return len(self.band_names) * np.dtype(self.dtype).itemsize
+
+
+def write_rasters(
+    images: Sequence[Image],
+    work: Callable[..., Sequence[np.ndarray]],
+    outputs: Sequence[RasterOutput],
+    feedback: Feedback,
+    halo: int = 0,
+) -> None:
+    """One pass on the first image's grid. `work(block, ...)` returns a ([bands,] height, width) array per output."""
+    layout = Layout.of(images, sum(output.pixel_bytes for output in outputs), halo)
+    results = map_blocks(images, work, pass_feedback(outputs, feedback), layout, halo=halo)
+    with closing(results):
+        write_results(results, images[0].grid, layout, outputs, feedback)
+
+
+def pass_feedback(outputs: Sequence[RasterOutput], feedback: Feedback) -> Feedback:
+    """The pass's share of the progress, which leaves room to convert to formats other than GeoTIFF."""
+    return feedback if all(_is_tiff(output.draft) for output in outputs) else feedback.part(0, 0.8)
+
+
+def write_results(
+    results: Iterable[tuple[Window, Sequence[np.ndarray]]],
+    grid: Grid,
+    layout: Layout,
+    outputs: Sequence[RasterOutput],
+    feedback: Feedback,
+) -> None:
+    """Windows that `results` skips are nodata."""
+    for output in outputs:
+        if output.coding:
+            write_text(output.draft.with_suffix(".qml"), style_text(output.draft, output.coding.entries()))
+        if not _is_tiff(output.draft):
+            _try_format(output, grid, feedback.part(0, 0))
+    with ExitStack() as stack:
+        writers = [stack.enter_context(closing(_TiffWriter(output, grid, layout.tile))) for output in outputs]
+        for window, arrays in results:
+            for writer, array in zip(writers, arrays):
+                writer.write(window, array)
+    for output in outputs:
+        if not _is_tiff(output.draft):
+            _convert(output, feedback.part(0.8, 1))
+        _check_complete(output)
+
+
+def _is_tiff(path: Path) -> bool:
+    return path.suffix.lower() in TIFF_SUFFIXES
+
+
+def _tiff_path(draft: Path) -> Path:
+    return draft if _is_tiff(draft) else scratch_file(draft, "source.tif")
+
+
+class _TiffWriter:
+    def __init__(self, output: RasterOutput, grid: Grid, tile: tuple[int, int]) -> None:
+        self._failure = f"Cannot write '{output.draft.name}'"
+        self._dtype = np.dtype(output.dtype)
+        options = ["TILED=YES", f"BLOCKXSIZE={tile[0]}", f"BLOCKYSIZE={tile[1]}", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
+        options += [] if output.coding else ["PHOTOMETRIC=MINISBLACK"]  # or GDAL tags a fourth band as alpha
+        if output.compress:  # ZSTD is quicker, but QGIS's builds for macOS often cannot read it
+            options += ["COMPRESS=DEFLATE", "ZLEVEL=1", "NUM_THREADS=ALL_CPUS"]
+            options += ["PREDICTOR=2"] if not output.coding and self._dtype.kind != "f" else []
+        data_type = gdal_array.NumericTypeCodeToGDALTypeCode(self._dtype)
+        with gdal_errors(self._failure, WRITE_REMEDY, OutputError):
+            self._dataset = gdal.GetDriverByName("GTiff").Create(
+                str(_tiff_path(output.draft)), grid.width, grid.height, len(output.band_names), data_type, options
+            )
+            with ExitStack() as on_failure:
+                on_failure.callback(close_dataset, self._dataset)
+                self._dataset.SetGeoTransform(grid.transform)
+                self._dataset.SetProjection(grid.crs)
+                _describe_bands(self._dataset, output)
+                on_failure.pop_all()
+
+    def write(self, window: Window, array: np.ndarray) -> None:
+        with gdal_errors(self._failure, WRITE_REMEDY, OutputError):
+            for number, plane in enumerate(array.reshape(-1, *window.shape), 1):
+                band = self._dataset.GetRasterBand(number)
+                band.WriteArray(np.ascontiguousarray(plane, self._dtype), window.column, window.row)
+                band.FlushCache()
+
+    def close(self) -> None:
+        with gdal_errors(self._failure, WRITE_REMEDY, OutputError):
+            try:
+                self._dataset.FlushCache()
+            finally:
+                close_dataset(self._dataset)
+
+
+def _check_complete(output: RasterOutput) -> None:
+    """GDAL does not always report that the last bytes of a file, or of its .aux.xml, did not fit on the disk."""
+    tiff, sidecars = _tiff_path(output.draft), output.draft.parent.glob("*.aux.xml")
+    with gdal_errors(f"Cannot write '{output.draft.name}'", WRITE_REMEDY, OutputError):
+        is_whole = _end_of_blocks(tiff) <= tiff.stat().st_size
+        is_whole = is_whole and all(path.read_bytes().rstrip().endswith(b"</PAMDataset>") for path in sidecars)
+        if not is_whole or (tiff != output.draft and _contents(tiff, rows=1) != _contents(output.draft, rows=1)):
+            raise RuntimeError("the file is incomplete")
+
+
+def _end_of_blocks(tiff: Path) -> float:
+    with closing_dataset(open_raster(str(tiff))) as dataset:
+        bands = [dataset.GetRasterBand(number) for number in range(1, dataset.RasterCount + 1)]
+        width, height = bands[0].GetBlockSize()
+        blocks = product(bands, range(-(-dataset.RasterXSize // width)), range(-(-dataset.RasterYSize // height)))
+        return max(
+            sum(float(band.GetMetadataItem(f"BLOCK_{key}_{x}_{y}", "TIFF") or "inf") for key in ("OFFSET", "SIZE"))
+            for band, x, y in blocks
+        )
+
+
+def _describe_bands(dataset: gdal.Dataset, output: RasterOutput) -> None:
+    for position in range(len(output.band_names)):
+        _describe(dataset.GetRasterBand(position + 1), output, position)
+
+
+def _describe(band: gdal.Band, output: RasterOutput, position: int) -> None:
+    band.SetDescription(output.band_names[position])
+    if output.nodata is not None:
+        band.SetNoDataValue(float(output.nodata))
+    if output.units and output.units[position] != (1, 0):
+        band.SetScale(output.units[position][0])
+        band.SetOffset(output.units[position][1])
+    if output.band_metadata:
+        band.SetMetadata(dict(output.band_metadata[position]))
+    if output.band_info:
+        attach_info(band, output.band_info[position])
+    if output.training_digest:
+        band.SetMetadataItem(DIGEST_KEY, output.training_digest)
+    if output.coding:
+        attach_legend(band, output.coding)
+
+
+def _try_format(output: RasterOutput, grid: Grid, feedback: Feedback) -> None:
+    """Convert a small raster first, so that a format that cannot hold the result is refused before the work."""
+    if output.draft.suffix.lower() == ".vrt":
+        raise OutputError(f"'{output.draft.name}' would be a VRT, which holds no pixels. Use .tif.")
+    window = Window(0, 0, 32, 32)
+    values = np.random.default_rng(0).random((len(output.band_names), *window.shape))
+    with closing(_TiffWriter(output, grid.cut(window), (32, 32))) as writer:
+        writer.write(window, output.coding.values()[(values * 2).astype(int)] if output.coding else values * 100)
+    _convert(output, feedback, verify=True)
+    Sidecars(output.draft).changes()  # refuses a sidecar that another dataset owns
+    for path in output.draft.parent.iterdir():
+        if path.is_file() and path.suffix != ".qml":
+            path.unlink()
+
+
+def _convert(output: RasterOutput, feedback: Feedback, verify: bool = False) -> None:
+    source, suffix = _tiff_path(output.draft), output.draft.suffix.lower()
+
+    def report(fraction: float, *_: object) -> bool:
+        return feedback.try_progress(fraction)
+
+    options = FORMAT_OPTIONS.get(suffix, "")
+    if suffix == ".bil" and Sidecars(output.draft).header_is_taken():
+        options = "-of ENVI -co INTERLEAVE=BIL"  # the same pixels, with a header that can take another name
+    try:
+        with gdal_errors(f"Cannot write '{output.draft.name}'", f"Use .tif. {WRITE_REMEDY}", OutputError):
+            with closing_dataset(open_raster(str(source))) as dataset:
+                close_dataset(gdal.Translate(str(output.draft), dataset, options=options, callback=report))
+                if suffix == ".gpkg":
+                    _keep_band_metadata(dataset, output.draft)
+            if verify and _contents(source) != _contents(output.draft):
+                raise RuntimeError("this format cannot hold the result exactly")
+    finally:
+        feedback.check()
+
+
+def _keep_band_metadata(source: gdal.Dataset, draft: Path) -> None:
+    """Older versions of GDAL drop the band metadata of a GeoPackage. Store it where newer versions do."""
+    with closing_dataset(gdal.OpenEx(str(draft), gdal.OF_RASTER | gdal.OF_UPDATE)) as dataset:
+        for number in range(1, source.RasterCount + 1):
+            items = source.GetRasterBand(number).GetMetadata()
+            if not items.keys() <= dataset.GetRasterBand(number).GetMetadata().keys():
+                dataset.SetMetadata(items, f"BAND_{number}")
+
+
+def _contents(path: Path, rows: int | None = None) -> tuple[bytes, str]:
+    """The last `rows` of pixels, or all of them, and the nodata value."""
+    with closing_dataset(open_raster(str(path))) as dataset:
+        rows = rows or dataset.RasterYSize
+        pixels = dataset.ReadAsArray(0, dataset.RasterYSize - rows, dataset.RasterXSize, rows)
+        return np.nan_to_num(pixels.astype(np.float64)).tobytes(), str(dataset.GetRasterBand(1).GetNoDataValue())
+
+
+def sieve(source: Path, target: Path, least_pixels: int, feedback: Feedback) -> None:
+    """Patches touch by side or corner. Nodata is neither sieved nor a neighbour. Memory grows with the map."""
+
+    def report(fraction: float, *_: object) -> bool:
+        return feedback.try_progress(fraction)
+
+    try:
+        with gdal_errors("Cannot sieve the map", WRITE_REMEDY, OutputError), ExitStack() as stack:
+            dataset = stack.enter_context(closing_dataset(open_raster(str(source))))
+            band = dataset.GetRasterBand(1)
+            shape = dataset.RasterXSize, dataset.RasterYSize, 1, band.DataType
+            result = gdal.GetDriverByName("GTiff").Create(str(target), *shape, ["BIGTIFF=IF_SAFER"])
+            stack.enter_context(closing_dataset(result))
+            result.SetGeoTransform(dataset.GetGeoTransform())
+            gdal.SieveFilter(band, band.GetMaskBand(), result.GetRasterBand(1), least_pixels, 8, callback=report)
+            result.FlushCache()
+    finally:
+        feedback.check()

@@ -1,0 +1,139 @@
+"""Counting the classes of whole rasters, alone or in combination."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple, Optional
+
+import numpy as np
+
+from ...data.legend import Legend
+from ...runtime.errors import InputError, LimitError
+from ...runtime.feedback import Feedback
+from ...runtime.limits import MAX_CLASS_CODE, MAX_CLASSES
+from ..ground import Ground
+from .engine import map_blocks
+from .image import Image
+from .maps import ClassMap
+from .probe import no_data_error
+from .reader import Block
+
+Codes = tuple[Optional[int], ...]  # of each raster, with None for nodata
+
+
+class Classes(NamedTuple):
+    """A block as small numbers: each pixel's position in `codes`, whose first is None, for nodata."""
+
+    codes: list[int | None]
+    positions: np.ndarray
+
+
+def as_codes(values: np.ndarray, name: str) -> np.ndarray:
+    """A map's values as whole numbers."""
+    unfit = (values != np.rint(values)) | (np.abs(values, dtype=float) > MAX_CLASS_CODE)
+    if unfit.any():
+        value = float(values[unfit][0])
+        error, reason = (LimitError, "too large") if value.is_integer() else (InputError, "not a whole number")
+        raise error(
+            f"'{name}' holds {value:.8g}, which is not a class code: it is {reason}. Choose a classified raster, "
+            "or declare that value as nodata."
+        )
+    return values.astype(np.int64)
+
+
+def check_class_count(codes: Collection[object], name: str) -> None:
+    if len(codes) > MAX_CLASSES + 1:  # with unclassified
+        raise LimitError(f"'{name}' has over {MAX_CLASSES:,} values. Choose a classified raster.")
+
+
+def classes_of(block: Block, name: str) -> Classes:
+    """Codes that lie close together are subtracted into place, which is far faster than sorting them."""
+    values, valid = block.physical()[0], block.valid()
+    if not valid.any():
+        return Classes([None], np.zeros(valid.shape, np.uint8))
+    has_gaps = not valid.all()
+    if has_gaps:
+        values = np.where(valid, values, values.flat[valid.argmax()])
+    low, high = as_codes(np.array([values.min(), values.max()]), name).tolist()
+    if high - low < MAX_CLASSES and (values.dtype.kind != "f" or (values == np.rint(values)).all()):
+        codes, kind = list(range(low, high + 1)), np.min_scalar_type(high - low + 1)
+        whole = values.astype(np.int32) if values.dtype.kind == "f" else values
+        positions = whole.astype(kind) - np.array(low - 1).astype(kind)  # both wrap round alike
+    else:
+        codes, positions = _scattered_classes(values, name)
+    if has_gaps:
+        positions *= valid
+    return Classes([None, *codes], positions)
+
+
+def _scattered_classes(values: np.ndarray, name: str) -> tuple[list[int], np.ndarray]:
+    """For 16 bits, counting and a look-up are several times faster than sorting and searching."""
+    present = np.bincount(values.ravel()) > 0 if values.dtype == np.uint16 else None
+    distinct = np.unique(values) if present is None else np.flatnonzero(present)
+    codes = as_codes(distinct, name).tolist()
+    check_class_count(codes, name)
+    if present is None:
+        return codes, np.searchsorted(distinct, values).astype(np.uint16) + np.uint16(1)
+    return codes, np.cumsum(present, dtype=np.uint16).take(values)
+
+
+def count_classes(
+    images: Sequence[Image], feedback: Feedback, ground: Ground | None = None
+) -> tuple[Counter[Codes], dict[Codes, float]]:
+    """The pixels of each combination of codes, and with `ground` their hectares."""
+
+    def count(*blocks: Block) -> list[tuple[Codes, int, float]]:
+        sides = [classes_of(block, image.name) for block, image in zip(blocks, images)]
+        return _combinations(sides, () if ground is None else ground.strips(blocks[0].window))
+
+    pixels: Counter[Codes] = Counter()
+    hectares: dict[Codes, float] = {}
+    seen: list[set[int | None]] = [set() for _ in images]
+    for _, found in map_blocks(images, count, feedback):
+        for codes, number, area in found:
+            pixels[codes] += number
+            hectares[codes] = hectares.get(codes, 0) + area
+        for side, image in enumerate(images):
+            seen[side].update(codes[side] for codes, _, _ in found if codes[side] is not None)
+            check_class_count(seen[side], image.name)
+    return pixels, hectares
+
+
+def complete_legend(class_map: ClassMap, feedback: Feedback) -> Legend:
+    """The map's legend, with a class for every other value in it. This reads the whole map."""
+    pixels, _ = count_classes([class_map.image], feedback)
+    legend = class_map.legend.with_codes(
+        code for (code,) in pixels if code is not None and code != class_map.unclassified
+    )
+    if not len(legend):
+        raise no_data_error(class_map.image, np.zeros(1, bool), "everywhere")
+    return legend.recoloured(class_map.palette)
+
+
+def _combinations(
+    sides: Sequence[Classes], hectares: Iterable[tuple[slice, np.ndarray]]
+) -> list[tuple[Codes, int, float]]:
+    shape = [len(side.codes) for side in sides]
+    size = math.prod(shape)
+    keys = sides[0].positions.ravel().astype(np.min_scalar_type(size), copy=False)
+    for side in sides[1:]:
+        keys = keys * keys.dtype.type(len(side.codes)) + side.positions.ravel()
+    counts = _histogram(keys, size)
+    found, areas = np.flatnonzero(counts), np.zeros(size)
+    for rows, strip in hectares:
+        sums = np.bincount(keys.reshape(sides[0].positions.shape)[rows].ravel(), strip.ravel())
+        areas[: len(sums)] += sums
+    codes = zip(
+        *([side.codes[at] for at in each.tolist()] for side, each in zip(sides, np.unravel_index(found, shape)))
+    )
+    return list(zip(codes, counts[found].tolist(), areas[found].tolist()))
+
+
+def _histogram(keys: np.ndarray, size: int) -> np.ndarray:
+    """Bytes are counted two at a time, which halves the work."""
+    if keys.itemsize > 1 or len(keys) % 2:
+        return np.bincount(keys, minlength=size)
+    pairs = np.bincount(keys.view(np.uint16), minlength=256 * size).reshape(size, 256)[:, :size]
+    return pairs.sum(axis=0) + pairs.sum(axis=1)

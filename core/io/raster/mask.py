@@ -1,0 +1,61 @@
+"""The part of an image to map: inside a layer's polygons, where a raster is not 0, or both."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...data.footprints import AREA, Footprints, paint
+from ...data.grid import Window
+from ...runtime.errors import InputError
+from ...runtime.feedback import Feedback
+from ..vector.features import FeaturesLike, as_features
+from ..vector.rasterising import find_footprints, no_overlap_error
+from .engine import Layout
+from .image import Image, RasterLike, warn_of_missing_crs
+from .opening import aligned_to, open_image
+from .reader import Block
+
+
+@dataclass(frozen=True)
+class Mask:
+    footprints: Footprints | None = None  # with its runs in order of row
+    images: tuple[Image, ...] = ()  # the raster, if there is one, on the image's grid
+    files: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, image: Image, polygons: FeaturesLike | None, raster: RasterLike | None, feedback: Feedback) -> Mask:
+        images = () if raster is None else (aligned_to(open_image(raster, [1], feedback), image, feedback),)
+        files = images[0].files if images else ()
+        if polygons is None:
+            return cls(None, images, files)
+        features = as_features(polygons, feedback)
+        warn_of_missing_crs((image.name, image.grid.crs), (features.name, features.crs), feedback)
+        footprints = find_footprints(features, np.arange(len(features.ids)), image.grid, feedback)
+        if not len(footprints.runs):
+            raise no_overlap_error(features, footprints, image.name, image.grid)
+        if (footprints.dimensions != AREA).all():
+            raise InputError(f"The mask '{features.name}' has no polygons. Choose a polygon layer.")
+        by_row = footprints.runs[np.argsort(footprints.runs["row"], kind="stable")]
+        return cls(replace(footprints, runs=by_row), images, (*files, *features.files))
+
+    def cells(self, layout: Layout) -> list[Window]:
+        """The cells that need reading."""
+        if self.footprints is None:
+            return layout.cells()
+        width, height = layout.cell
+        touched = self.footprints.by_cell(width, height)
+        return [cell for cell in layout.cells() if (cell.column // width, cell.row // height) in touched]
+
+    def valid(self, block: Block, mask_blocks: Sequence[Block]) -> np.ndarray:
+        """The block's valid pixels that are inside the mask."""
+        valid = block.valid()
+        for mask in mask_blocks:
+            valid &= mask.valid() & (mask.raw[0] != 0)
+        if self.footprints is not None:
+            window, runs = block.window.grown(block.halo), self.footprints.runs
+            first, last = np.searchsorted(runs["row"], np.array([window.row, window.row + window.height], np.int32))
+            valid &= paint(runs[first:last], window)
+        return valid

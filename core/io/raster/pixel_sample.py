@@ -1,0 +1,84 @@
+"""A random sample of an image's pixels that does not depend on its storage or on the order of reading."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+import numpy as np
+
+from ...data.grid import Window
+from ...data.samples import thinned
+from ...runtime.feedback import Feedback
+from .engine import Layout, map_blocks
+from .image import Image
+from .mask import Mask
+from .probe import ENOUGH_BLOCKS, typical_values
+from .reader import Block
+
+POSITIONS = 8192
+MIN_PIXELS = 256
+MAX_CELLS = 512  # more than a Sentinel-2 tile has
+
+
+class PixelSample:
+    """Any pass over the image can fill it, at almost no cost, by giving it each block."""
+
+    def __init__(self, image: Image, extent: Window | None = None) -> None:
+        extent = extent or image.grid.window
+        size = extent.width * extent.height
+        chosen = (
+            np.arange(size) if size <= POSITIONS else np.unique(np.random.default_rng(0).integers(size, size=POSITIONS))
+        )
+        self._rows, self._columns = chosen // extent.width + extent.row, chosen % extent.width + extent.column
+        self._values, self._valid = np.empty((len(chosen), len(image.bands))), np.zeros(len(chosen), bool)
+
+    def add(self, block: Block, wanted: np.ndarray | None = None) -> None:
+        """Safe in several threads, since blocks do not overlap. `wanted` is a mask of the block's window."""
+        window = block.window
+        indices = np.arange(*np.searchsorted(self._rows, [window.row, window.row + window.height]))
+        columns = self._columns[indices]
+        indices = indices[(columns >= window.column) & (columns < window.column + window.width)]
+        rows, columns = self._rows[indices], self._columns[indices]
+        pixels = block.at(rows, columns)
+        self._values[indices] = pixels.physical().T
+        self._valid[indices] = pixels.valid() if wanted is None else wanted[rows - window.row, columns - window.column]
+
+    def pixels(self) -> np.ndarray:
+        """The (n, bands) physical values of the valid pixels."""
+        return self._values[self._valid]
+
+
+def sample_pixels(image: Image, mask: Mask, feedback: Feedback) -> np.ndarray:
+    """The pixels of a `PixelSample` inside the mask, from a pass of its own."""
+    images, extent = [image, *mask.images], None
+    if mask.footprints is not None:
+        runs = mask.footprints.runs
+        column, row = int(runs["start"].min()), int(runs["row"].min())
+        extent = Window(column, row, int(runs["stop"].max()) - column, int(runs["row"].max()) + 1 - row)
+    sample, layout = PixelSample(image, extent), Layout.of(images)
+    cells = mask.cells(layout)
+    cells = [cells[index] for index in thinned(np.arange(len(cells)), MAX_CELLS, np.random.default_rng(0))]
+
+    def add(block: Block, *mask_blocks: Block) -> None:
+        sample.add(block, mask.valid(block, mask_blocks))
+
+    with closing(map_blocks(images, add, feedback.part(0, 0), layout, cells)) as results:
+        list(results)
+    return sample.pixels()
+
+
+def is_small(image: Image) -> bool:
+    """Whether reading all of the image takes no longer than probing it."""
+    return len(Layout.of([image]).cells()) <= ENOUGH_BLOCKS
+
+
+def quick_sample(image: Image, feedback: Feedback, filled: PixelSample | None = None) -> np.ndarray:
+    """(n, bands) physical values, from at most a few windows unless a pass has `filled` a sample already.
+
+    Refuses an image that has no valid pixel.
+    """
+    if filled is not None or is_small(image):
+        pixels = sample_pixels(image, Mask(), feedback) if filled is None else filled.pixels()
+        if len(pixels) >= MIN_PIXELS:
+            return pixels
+    return typical_values(image, feedback).T

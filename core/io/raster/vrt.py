@@ -1,0 +1,236 @@
+"""VRTs that put bands of any rasters on one grid. They use only plain sources, so any GDAL reads them."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, gdal_array
+
+from ...data.grid import Grid
+from ...runtime.errors import InputError
+from ..crs import transform_points
+from ..gdal_calls import Node, element, to_text
+from .band_metadata import BAND_KEY, info_item
+from .image import Band, Image
+from .reader import MIN_FILL_BANDS
+from .zero_fill import black_is_real, has_zero_corner
+
+ALIGNED = 0.1  # of a pixel, across the whole raster
+INTERPOLATIONS = ("bilinear", "cubic")
+
+
+@dataclass(frozen=True)
+class VirtualBand:
+    """A band of an image. The VRT takes its description, scale, offset and nodata from `band`."""
+
+    image: Image
+    band: Band
+    spectral: bool = False  # one of a scene's measured bands, and not a DEM or the like
+
+
+@dataclass(frozen=True)
+class VirtualMask:
+    """A quality band, with a flag for each of its values that is true where pixels are usable."""
+
+    image: Image
+    usable: np.ndarray
+
+
+@dataclass(frozen=True)
+class VirtualStack:
+    """All bands share one type and one nodata value, as a GeoTIFF copy must."""
+
+    bands: Sequence[VirtualBand]
+    grid: Grid
+    dtype: str
+    nodata: float | None
+    mask: VirtualMask | None
+    resampling: str
+
+    @classmethod
+    def of(
+        cls, bands: Sequence[VirtualBand], grid: Grid, mask: VirtualMask | None = None, resampling: str = "nearest"
+    ) -> VirtualStack:
+        bands = _with_fill_groups(bands)
+        has_gaps = mask is not None or any(_has_gaps(each) or not _covers(each.image, grid) for each in bands)
+        has_gaps = has_gaps or any(_blends(each, grid, resampling) and _is_real(each.band) for each in bands)
+        return cls(bands, grid, *_common_storage([each.band for each in bands], has_gaps), mask, resampling)
+
+    def text(self, folder: Path | None = None) -> str:
+        """Files under `folder` are named relative to it, so that the folder can be moved."""
+        bands = [self._band(number, each, folder) for number, each in enumerate(self.bands, 1)]
+        crs = [element("SRS", self.grid.crs)] if self.grid.crs else []
+        transform = element("GeoTransform", ", ".join(repr(float(term)) for term in self.grid.transform))
+        mask = [] if self.mask is None else [self._mask_band(self.mask, folder)]
+        return _dataset(self.grid, *crs, transform, *bands, *mask)
+
+    def _band(self, number: int, each: VirtualBand, folder: Path | None) -> Node:
+        band = each.band
+        about = [element("Description", band.description)] if band.description else []
+        about.append(element("Metadata", element("MDI", info_item(band.info), key=BAND_KEY)))
+        if (band.scale, band.offset) != (1, 0):
+            about += [element("Offset", repr(float(band.offset))), element("Scale", repr(float(band.scale)))]
+        return self._raster_band(number, *about, *self._sources(each, folder))
+
+    def _raster_band(self, number: int, *children: Node) -> Node:
+        nodata = [] if self.nodata is None else [element("NoDataValue", repr(self.nodata))]
+        type_name = gdal.GetDataTypeName(gdal_array.NumericTypeCodeToGDALTypeCode(np.dtype(self.dtype)))
+        return element("VRTRasterBand", *nodata, *children, dataType=type_name, band=number)
+
+    def _sources(self, each: VirtualBand, folder: Path | None) -> list[Node]:
+        """Later sources are painted over earlier ones."""
+        values, placed = _nodata_values(each), self._placed(each.image)
+        if not _blends(each, self.grid, self.resampling):
+            named = self._without_gaps(each, values[:-1], folder)
+            # A plain copy keeps the stack's own nodata value, and is faster.
+            skip = [element("NODATA", repr(value)) for value in values[-1:] if value != self.nodata]
+            return [element("ComplexSource" if skip else "SimpleSource", *named, *placed, *skip, resampling="nearest")]
+        values += [math.nan, math.inf, -math.inf] * _is_real(each.band)
+        named = self._without_gaps(each, values, folder)
+        # A simple source would average nodata in with the values.
+        if self.resampling not in INTERPOLATIONS or not (values or _has_gaps(each)):
+            return [element("ComplexSource", *named, *placed, resampling=self.resampling)]
+        # GDAL's kernels both widen gaps and fill them. So the nearest pixel says where they are, and fills in.
+        gaps = named[0], element("SourceBand", "mask,1")
+        as_nodata = element("NODATA", 255), element("ScaleOffset", repr(self.nodata)), element("ScaleRatio", 1)
+        return [
+            element("SimpleSource", *named, *placed, resampling="nearest"),
+            element("ComplexSource", *named, *placed, element("NODATA", repr(self.nodata)), resampling=self.resampling),
+            element("ComplexSource", *gaps, *placed, *as_nodata, resampling="nearest"),
+        ]
+
+    def _without_gaps(self, each: VirtualBand, values: Sequence[float], folder: Path | None) -> list[Node]:
+        """A source can skip only one nodata value or one mask, so each takes a VRT within the VRT."""
+        image, band = each.image, each.band
+        masks = [f"mask,{band.number}"] * bool(band.mask) + [str(alpha.number) for alpha in image.alpha]
+        # GDAL does not correct a relative name in an inner VRT when it copies the outer one.
+        named = _named(image.path, band.number, None if masks or values else folder)
+        for mask in masks:
+            mask_band = element("MaskBand", _byte_band(element("SimpleSource", *_named(image.path, mask, None))))
+            # With a nodata value here, GDAL would hand resampling down to the file, which heeds only its mask.
+            masked = replace(self, nodata=None)._wrapped(image.grid, named, extra=[mask_band])
+            named = self._wrapped(image.grid, masked, element("UseMaskBand", "true"))
+        for value in values:
+            named = self._wrapped(image.grid, named, element("NODATA", repr(value)))
+        return named
+
+    def _wrapped(self, grid: Grid, named: list[Node], *skip: Node, extra: Sequence[Node] = ()) -> list[Node]:
+        source = element("ComplexSource" if skip else "SimpleSource", *named, *skip)
+        return _named(_dataset(grid, self._raster_band(1, source), *extra), 1, None)
+
+    def _mask_band(self, mask: VirtualMask, folder: Path | None) -> Node:
+        changes = np.flatnonzero(np.diff(mask.usable))
+        knots = np.unique([0, *changes, *(changes + 1)]).tolist()
+        table = element("LUT", ",".join(f"{value}:{255 * int(mask.usable[value])}" for value in knots))
+        named = _named(mask.image.path, mask.image.bands[0].number, folder)
+        return element("MaskBand", _byte_band(element("ComplexSource", *named, *self._placed(mask.image), table)))
+
+    def _placed(self, image: Image) -> list[Node]:
+        left, top, right, bottom = placement(image, self.grid)
+        # Overviews hold averages, which are no measurement and, in a quality band, nonsense.
+        shrinks = right - left < image.grid.width or bottom - top < image.grid.height
+        return [
+            *([element("OpenOptions", element("OOI", "NONE", key="OVERVIEW_LEVEL"))] if shrinks else []),
+            element("SrcRect", xOff=0, yOff=0, xSize=image.grid.width, ySize=image.grid.height),
+            element("DstRect", xOff=left, yOff=top, xSize=right - left, ySize=bottom - top),
+        ]
+
+
+def _with_fill_groups(bands: Sequence[VirtualBand]) -> list[VirtualBand]:
+    """Mark the bands that share zero fill. A VRT cannot mask it, and other bands or a nodata value would hide it."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for position, each in enumerate(bands):
+        shared = next((group for group in each.image.fill_groups if each.band.number in group.numbers), None)
+        if shared:
+            groups[each.image.path, shared.numbers].append(position)
+        elif each.spectral and each.image.zero_fill and each.image.band_count == 1 and not each.band.nodata:
+            groups[each.band.info.date].append(position)
+    marks = {}
+    for number, positions in enumerate(groups.values(), 1):
+        members, image = [bands[position].band for position in positions], bands[positions[0]].image
+        # In one or two bands a real 0 looks the same, so the source must show that it has fill.
+        if len(members) >= MIN_FILL_BANDS or (image.fill_groups and has_zero_corner(image, image.file_bands)):
+            marks.update(dict.fromkeys(positions, (number, black_is_real(members))))
+    marked = []
+    for position, each in enumerate(bands):
+        number, is_real = marks.get(position, (0, False))
+        info = replace(each.band.info, fill_group=number, black_is_real=is_real)
+        marked.append(replace(each, band=replace(each.band, info=info)))
+    return marked
+
+
+def placement(image: Image, grid: Grid) -> tuple[float, float, float, float]:
+    """The image's left, top, right and bottom in the grid's pixels. Its rows must run along the grid's."""
+    columns, rows = grid.to_pixel(*image.grid.corners())
+    moved = grid.to_pixel(*transform_points(*image.grid.corners(), image.grid.crs, grid.crs))
+    if not np.abs(np.subtract(moved, (columns, rows))).max() < ALIGNED:
+        raise InputError(f"'{image.name}' is in another CRS than the other rasters. Reproject it with 'Warp' first.")
+    (left, right, _, low_left), (top, top_right, bottom, _) = columns.round(6).tolist(), rows.round(6).tolist()
+    if abs(left - low_left) > ALIGNED or abs(top - top_right) > ALIGNED or left > right or top > bottom:
+        raise InputError(f"'{image.name}' is rotated or flipped against the other rasters. Align it with 'Warp' first.")
+    return left, top, right, bottom
+
+
+def _covers(image: Image, grid: Grid) -> bool:
+    left, top, right, bottom = placement(image, grid)
+    return left <= 0 and top <= 0 and right >= grid.width and bottom >= grid.height
+
+
+def _has_gaps(each: VirtualBand) -> bool:
+    return bool(each.band.nodata or each.band.mask or each.image.alpha)
+
+
+def _is_real(band: Band) -> bool:
+    return np.dtype(band.dtype).kind == "f"
+
+
+def _blends(each: VirtualBand, grid: Grid, resampling: str) -> bool:
+    """Whether a pixel of the stack is made from several of the band's."""
+    left, top, right, bottom = placement(each.image, grid)
+    copied = (left % 1, top % 1, right - left, bottom - top) == (0, 0, each.image.grid.width, each.image.grid.height)
+    return resampling != "nearest" and not copied
+
+
+def _common_storage(bands: Sequence[Band], has_gaps: bool) -> tuple[str, float | None]:
+    """A type for all bands, and a nodata value that is no band's real value. That may take a wider type."""
+    dtype = np.result_type(*{band.dtype for band in bands})
+    dtype = {"int8": np.dtype("int16"), "int64": np.dtype(float), "uint64": np.dtype(float)}.get(dtype.name, dtype)
+    if not has_gaps:
+        return dtype.name, None
+    shared = set.intersection(*({low for low, high in band.nodata if low == high} for band in bands))
+    if shared:
+        return dtype.name, min(shared)
+    if dtype == np.uint8:
+        return "uint16", 2**16 - 1
+    return np.result_type(dtype, np.float32).name, math.nan
+
+
+def _nodata_values(each: VirtualBand) -> list[float]:
+    """A float type's extreme is held as a narrow range, from the value as declared to the extreme itself."""
+    for low, high in each.band.nodata:
+        if not math.isclose(low, high, rel_tol=0.002 if abs(low) > 1e38 else 0):
+            raise InputError(f"'{each.image.name}' has a range of nodata values, {low} to {high}. Give single values.")
+    return [value for low, high in each.band.nodata for value in dict.fromkeys((low, high))]
+
+
+def _dataset(grid: Grid, *children: Node) -> str:
+    return to_text(element("VRTDataset", *children, rasterXSize=grid.width, rasterYSize=grid.height))
+
+
+def _byte_band(source: Node) -> Node:
+    return element("VRTRasterBand", source, dataType="Byte")
+
+
+def _named(path: str, band: int | str, folder: Path | None) -> list[Node]:
+    relative = False
+    if not path.startswith("<") and os.path.isfile(path):
+        full = Path(path).parent.resolve() / Path(path).name
+        relative = folder is not None and full.is_relative_to(folder)
+        path = full.relative_to(folder).as_posix() if folder and relative else str(full)
+    return [element("SourceFilename", path, relativeToVRT=int(relative)), element("SourceBand", band)]

@@ -1,0 +1,126 @@
+"""Fill that a file does not declare as nodata: pixels that are 0 in all of three or more bands.
+
+In an 8-bit image black can be real, so only a border of zeros is fill.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from ...data.bands import band_label
+from ...data.footprints import RUN, runs_of_masks
+from ...data.grid import Grid, Window
+from ...data.grouping import expanded
+from ...data.samples import Samples
+from ...runtime.feedback import Feedback
+from .engine import map_blocks
+from .image import Band, FillGroup, Image
+from .reader import MIN_FILL_BANDS, Block, Reader
+
+NEAR_DEVIATIONS = 2
+MIN_EDGE_SHARE = 0.5  # a border runs along the image's edges for at least this share of its shorter side
+
+
+def with_zero_fill(image: Image, feedback: Feedback) -> Image:
+    """The image, with the rule in force."""
+    groups = []
+    for bands in bands_by_source([band for band in image.file_bands if band not in image.alpha]):
+        numbers = tuple(band.number for band in bands)
+        if not any(band.number in numbers for band in image.bands):
+            continue
+        if not black_is_real(bands):
+            groups.append(FillGroup(numbers))
+        elif has_zero_corner(image, bands) and len(runs := _border(_plain(image, bands), feedback)):
+            groups.append(FillGroup(numbers, runs.tobytes()))
+    return replace(image, zero_fill=True, fill_groups=tuple(groups))
+
+
+def bands_by_source(bands: Sequence[Band]) -> list[list[Band]]:
+    """The sets of bands that share their fill. In a stack, a DEM or another date has data where a scene has none."""
+    marked: dict[Hashable, list[Band]] = defaultdict(list)
+    spectral: dict[Hashable, list[Band]] = defaultdict(list)
+    undeclared = [band for band in bands if not band.nodata and not band.info.transform and not band.info.bad]
+    for band in bands:
+        if band.info.fill_group:
+            marked[band.info.fill_group].append(band)
+    for band in undeclared:
+        if not band.info.fill_group and (band.info.wavelength or band.info.role or band_label(band.description)):
+            spectral[band.info.date].append(band)
+    groups = [*marked.values(), *(group for group in spectral.values() if len(group) >= MIN_FILL_BANDS)]
+    return groups or ([undeclared] if len(undeclared) >= MIN_FILL_BANDS else [])
+
+
+def black_is_real(bands: Sequence[Band]) -> bool:
+    return all(band.info.black_is_real or np.dtype(band.dtype).itemsize == 1 for band in bands)
+
+
+def has_zero_corner(image: Image, bands: Sequence[Band]) -> bool:
+    right, bottom = image.grid.width - 1, image.grid.height - 1
+    corners = [Window(column, row, 1, 1) for row in (0, bottom) for column in (0, right)]
+    # One band at a time, since the first usually settles it and each may need decoding.
+    for band in bands:
+        with closing(Reader(_plain(image, [band]))) as reader:
+            corners = [corner for corner in corners if not reader.read(corner).raw.any()]
+    return bool(corners)
+
+
+def _plain(image: Image, bands: Sequence[Band]) -> Image:
+    return replace(image, bands=tuple(bands), alpha=(), zero_fill=False, warp_to=None)
+
+
+def _border(image: Image, feedback: Feedback) -> np.ndarray:
+    """The runs of zeros that form a border, in raster order."""
+
+    def zero_runs(block: Block) -> np.ndarray:
+        return runs_of_masks([0], [block.window], ~block.raw.any(axis=0).ravel())
+
+    runs = np.concatenate([found for _, found in map_blocks([image], zero_runs, feedback.part(0, 0))], dtype=RUN)
+    runs = runs[np.lexsort((runs["start"], runs["row"]))]
+    regions = _connected_regions(runs)
+    at_corner, on_edge = _edge_contact(runs, image.grid)
+    shorter_side = min(image.grid.width, image.grid.height)
+    is_border = (np.bincount(regions, at_corner) > 0) & (np.bincount(regions, on_edge) >= MIN_EDGE_SHARE * shorter_side)
+    return runs[is_border[regions]]
+
+
+def _edge_contact(runs: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each run includes a corner of the image, and how many of its pixels lie on the image's edge."""
+    outer_row = (runs["row"] == 0) | (runs["row"] == grid.height - 1)
+    sides = (runs["start"] == 0).astype(int) + (runs["stop"] == grid.width)
+    return outer_row & (sides > 0), np.where(outer_row, runs["stop"] - runs["start"], sides)
+
+
+def _connected_regions(runs: np.ndarray) -> np.ndarray:
+    """For each run, in raster order, the first run of the region that it belongs to."""
+    row = runs["row"].astype(np.int64) << 32
+    starts, stops, below = row | runs["start"], row | runs["stop"], 1 << 32
+    upper, lower = expanded(np.searchsorted(stops, starts + below, "right"), np.searchsorted(starts, stops + below))
+    split = np.flatnonzero(stops[:-1] == starts[1:])  # at the edge of a block
+    first, second = np.concatenate([upper, split]), np.concatenate([lower, split + 1])
+    regions = np.arange(len(runs))
+    while (apart := regions[first] != regions[second]).any():
+        first, second = first[apart], second[apart]
+        ends = regions[first], regions[second]
+        regions[np.maximum(*ends)] = np.minimum(*ends)
+        while (regions != regions[regions]).any():
+            regions = regions[regions]
+    return regions
+
+
+def zeros_are_data(without_zeros: Samples, with_zeros: Samples) -> bool:
+    """Whether training pixels show that 0 is a real value. A polygon that merely overlaps the fill does not.
+
+    It is real if most of a class is 0, or if 0 lies within the spread of a class that has such pixels.
+    """
+    for kept, every in zip(without_zeros.members(), with_zeros.members()):
+        if len(kept) == len(every):
+            continue
+        values = without_zeros.values[kept]
+        if 2 * len(kept) <= len(every) or (np.abs(values.mean(axis=0)) <= NEAR_DEVIATIONS * values.std(axis=0)).all():
+            return True
+    return False

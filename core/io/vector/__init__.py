@@ -1,0 +1,1 @@
+"""Reading vector layers, and finding the pixels under their features."""

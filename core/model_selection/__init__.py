@@ -1,0 +1,1 @@
+"""Testing and choosing methods: cross-validation, band searches and the automatic classifier."""

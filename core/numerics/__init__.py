@@ -1,0 +1,1 @@
+"""Matrix products, moments, covariances and distributions that several methods share."""

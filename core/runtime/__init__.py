@@ -1,0 +1,1 @@
+"""What every part needs to run: errors, feedback, threads, settings and limits."""

@@ -1,0 +1,1 @@
+"""Operations on maps: filters and merging classes."""

@@ -1,0 +1,1 @@
+"""Tasks that assess maps and estimate areas."""

@@ -1,0 +1,1 @@
+"""Tasks that check and improve training data."""

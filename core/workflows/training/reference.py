@@ -1,0 +1,85 @@
+"""Reference features as samples, with the classes of the training data."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...accuracy.matching import NO_LABEL_CODES, match_reference, rests_on_our_numbers
+from ...data.footprints import among_places, places_of_runs
+from ...data.legend import Legend
+from ...data.samples import Samples
+from ...io.raster.image import Image
+from ...io.sampling import PixelBatch, Sampler, describe_left_out
+from ...io.vector.features import Features
+from ...runtime.errors import InputError, LimitError
+from ...runtime.feedback import Feedback
+from ..accuracy.reference_design import DrawnPoints, check_reference_field
+from ..training_data import leakage
+
+MAX_VALUES = 100_000_000
+
+
+class Reference(Sampler):
+    """A reference layer laid on an image. Every point counts."""
+
+    def __init__(
+        self, image: Image, features: Features, field: str, codes: Collection[int], feedback: Feedback
+    ) -> None:
+        """`codes` are those of the training classes. Any other value such as -1 means that there is no label yet."""
+        check_reference_field(field, features.columns, features.name)
+        unlabelled = NO_LABEL_CODES.difference(codes)
+        labels = [None if each in unlabelled else each for each in features.labels(field, feedback)]
+        self._drawn = DrawnPoints.of(features, np.array([each is not None for each in labels], bool))
+        features = replace(features, columns={**features.columns, field: labels})
+        maximum = MAX_VALUES // (len(image.bands) + 5)
+        super().__init__([image], features, field, feedback, repeat_points=True, max_pixels=maximum)
+        if self.footprints.pixel_count() > maximum:
+            raise LimitError(
+                f"'{features.name}' covers too many pixels, and the limit is {maximum:,}. Use points drawn within it."
+            )
+        self._band_names, self._leakage = image.band_names, leakage(image, self)
+        self._places = places_of_runs(self.footprints.runs)
+
+    def covers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Whether any reference feature lies on each pixel."""
+        return among_places(self._places, rows, columns)
+
+    def weights(self, samples: Samples, feedback: Feedback) -> np.ndarray | None:
+        """The area that each of this layer's samples stands for, if the points carry a sampling design."""
+        if self._drawn is None:
+            return None
+        if self._drawn.sizes is None:
+            feedback.warn(
+                f"The points of '{self.features.name}' were drawn in strata of unknown size. Their unweighted accuracy "
+                "compares the sample sizes, but is not the accuracy of a map. 'Accuracy assessment' gives that."
+            )
+            return None
+        strata = self._drawn.of_feature[self.footprints.features[samples.groups]]
+        drawn, weights = strata >= 0, np.zeros(len(samples))
+        weights[drawn] = self._drawn.sizes.strata.hectares[strata[drawn]] / np.bincount(strata[drawn])[strata[drawn]]
+        if not drawn.any():
+            return None
+        feedback.info("The reference points are weighted by their sampling design.")
+        return weights
+
+    def read(self, legend: Legend, feedback: Feedback) -> Samples:
+        return self.samples(list(self.batches(feedback)), legend, feedback)
+
+    def samples(self, batches: Sequence[PixelBatch], legend: Legend, feedback: Feedback) -> Samples:
+        """Their legend is `legend` and any class that only the reference has."""
+        name, left_out = self.features.name, describe_left_out(self.left_out)
+        if not any(len(batch.parts) for batch in batches):
+            raise InputError(f"'{name}' has no usable sample ({left_out}). Check that it lies on the image.")
+        if left_out:
+            feedback.warn(f"Left out of '{name}': {left_out}.")
+        parts, rows, columns = map(np.concatenate, zip(*((each.parts, each.rows, each.columns) for each in batches)))
+        values = np.concatenate([batch.values[0].T for batch in batches], dtype=np.float64)
+        if rests_on_our_numbers(legend, self.labels):
+            raise InputError(f"The training classes are names, and those of '{name}' are codes. Use one kind for both.")
+        legend, codes = match_reference(legend, (), self.labels, feedback)
+        labels, ids = np.array(codes)[self.part_labels[parts]], self.part_feature_ids[parts]
+        about = legend, self._band_names, self.has_areas
+        return Samples(values, labels, parts, ids, rows, columns, *about, leakage=self._leakage)

@@ -1,0 +1,260 @@
+"""Finding out whether samples have already shaped the data on which they would be validated.
+
+From an image and a training layer to samples.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.digest import combine_digests
+from ..data.legend import Legend
+from ..data.samples import Samples, numbered_by_appearance
+from ..io.raster.image import Band, Image, RasterLike
+from ..io.raster.maps import ClassMap, open_map
+from ..io.raster.opening import open_image
+from ..io.raster.probe import no_data_error
+from ..io.raster.zero_fill import zeros_are_data
+from ..io.sampling import CONFLICT, NODATA, Sampler, describe_left_out
+from ..io.vector.features import Features, FeaturesLike, as_features
+from ..io.vector.provenance import ROW, gap_runs
+from ..runtime.errors import InputError, LimitError, listed
+from ..runtime.feedback import Feedback, running
+from ..runtime.limits import MAX_TRAINING_VALUES
+
+# Band numbers that are pasted into BANDS carry no metadata, so this process remembers what its searches chose.
+_SEARCHES: dict[tuple[object, ...], str] = {}
+
+
+def leakage(image: Image, sampler: Sampler) -> str:
+    """Why an accuracy on the layer's samples would be too high, and the remedy. Empty if it would not be."""
+    name, cleaning = sampler.features.name, sampler.provenance.cleaning
+    if sampler.reused(combine_digests(*(band.info.training_digest for band in image.bands))):
+        return (
+            f"Samples of '{name}' were used to make or choose the bands of '{image.name}', so an accuracy on the same "
+            "samples would be too high. Run 'Cross-validate' on the original image with all its bands, and set "
+            "BAND_STEP to repeat the transform or search in each fold. Or validate on independent samples."
+        )
+    if cleaning:
+        return (
+            f"The points of '{name}' were {cleaning}. They lack the pixels that are hardest to classify, so an "
+            "accuracy on them would be too high. Run 'Cross-validate' on the original training layer, and set "
+            "CLEANING to repeat that step in each fold. Or validate on independent samples."
+        )
+    return ""
+
+
+def with_digest(bands: Sequence[Band], digest: str) -> tuple[Band, ...]:
+    """The bands, marked as chosen by the samples of the digest."""
+    return tuple(
+        replace(band, info=replace(band.info, training_digest=combine_digests(band.info.training_digest, digest)))
+        for band in bands
+    )
+
+
+def remember_search(image: Image, chosen: Sequence[Band], digest: str) -> None:
+    key = _search_key(image, chosen)
+    _SEARCHES[key] = combine_digests(_SEARCHES.get(key, ""), digest)
+
+
+def with_search_digest(image: Image) -> Image:
+    """If a search chose exactly the bands in use, they get the digest of its samples."""
+    digest = _SEARCHES.get(_search_key(image, image.bands))
+    return replace(image, bands=with_digest(image.bands, digest)) if digest else image
+
+
+def _search_key(image: Image, bands: Sequence[Band]) -> tuple[object, ...]:
+    changed = os.path.getmtime(image.path) if os.path.exists(image.path) else None
+    return os.path.realpath(image.path), changed, frozenset(band.number for band in bands)
+
+
+@dataclass
+class TrainingData:
+    """An opened image and training layer. Opening is quick, so outputs can be checked before `samples` reads.
+
+    Reading turns off the image's zero-fill rule if the training pixels show that zeros are data.
+    """
+
+    image: Image
+    features: Features
+    class_field: str
+    group_field: str | None = None
+
+    @classmethod
+    def open(
+        cls,
+        image: RasterLike,
+        training: FeaturesLike,
+        class_field: str,
+        bands: Sequence[int] | None,
+        group_field: str | None,
+        feedback: Feedback,
+    ) -> TrainingData:
+        opened = open_training_image(image, bands, feedback)
+        return cls(opened, as_features(training, feedback), class_field, group_field)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (*self.image.files, *self.features.files)
+
+    def samples(self, feedback: Feedback) -> Samples:
+        """In raster order, so that neither the storage nor the order of the features can sway a result."""
+        return self.read(feedback)[0]
+
+    def read(self, feedback: Feedback) -> tuple[Samples, Sampler, np.ndarray]:
+        """The samples, the layer as it lies on the image, and the part of it that gave each pixel."""
+        sampler = self._sampler(feedback.part(0, 0.4))
+        samples, parts = self._read(sampler, feedback.part(0.4, 1))
+        if self.image.zero_fill and self.image.fill_groups and sampler.left_out[NODATA]:
+            plain = replace(self.image, zero_fill=False)
+            second = sampler.again(plain)
+            with_zeros = self._read(second, feedback.part(1, 1))
+            if zeros_are_data(samples, with_zeros[0]):
+                self.image, sampler, (samples, parts) = plain, second, with_zeros
+                feedback.info(
+                    f"Training pixels are 0 in all bands, so zeros in '{self.image.name}' were taken for data and "
+                    "not for fill."
+                )
+        if not len(parts) and not sampler.left_out[CONFLICT]:
+            raise no_data_error(self.image, sampler.has_data, f"under all of '{self.features.name}'")
+        self._log(samples, sampler, feedback)
+        if sampler.provenance.cleaning:
+            samples = replace(samples, uncleaned=self._uncleaned(samples, sampler, parts, feedback.part(1, 1)))
+        return samples, sampler, parts
+
+    def _read(self, sampler: Sampler, feedback: Feedback) -> tuple[Samples, np.ndarray]:
+        groups, provenance = sampler.part_groups(self.group_field), sampler.provenance
+        parts, rows, columns, values = _read_in_raster_order(sampler, len(self.image.bands), feedback)
+        legend = Legend.of(sampler.labels, self.features.styles)
+        codes = np.array([legend.codes[legend.position(label, self.class_field)] for label in sampler.labels])
+        samples = Samples(
+            values,
+            codes[sampler.part_labels][parts],
+            numbered_by_appearance(groups[parts]),
+            provenance.feature_ids[parts],
+            rows,
+            columns,
+            legend,
+            self.image.band_names,
+            from_areas=sampler.has_areas or provenance.from_areas,
+            digest=sampler.digest,
+            leakage=leakage(self.image, sampler),
+            source_polygon_size=0.0 if sampler.has_areas else provenance.polygon_size,
+        )
+        absent = [(code, name) for code, name, count in zip(legend.codes, legend.names, samples.counts()) if not count]
+        missing = {code: self._why_missing(name, sampler.gaps[codes == code]) for code, name in absent}
+        return replace(samples, missing=missing), parts
+
+    def _uncleaned(self, samples: Samples, sampler: Sampler, parts: np.ndarray, feedback: Feedback) -> Samples | None:
+        """Cleaned points, with the pixels that their polygons lost read again from the image."""
+        runs = gap_runs(self.features, sampler.footprints, self.image.grid)
+        gaps = sampler.again(self.image, runs[np.isin(runs["part"], parts)])
+        if not 0 < gaps.footprints.pixel_count() <= self._maximum_pixels - len(samples):
+            return None
+        owners, rows, columns, values = _read_in_raster_order(gaps, len(self.image.bands), feedback)
+        pixel_of_part = np.zeros(len(sampler.part_labels), np.int64)
+        pixel_of_part[parts] = np.arange(len(parts))
+        # A relabelled pixel is both a gap and a point. The gap comes first, since it has the original class.
+        rows, columns = np.concatenate([rows, samples.rows]), np.concatenate([columns, samples.columns])
+        order = np.unique(rows * ROW + columns, return_index=True)[1]
+        before = samples.take(np.concatenate([pixel_of_part[owners], np.arange(len(samples))])[order])
+        return replace(
+            before, values=np.vstack([values, samples.values])[order], rows=rows[order], columns=columns[order]
+        )
+
+    @property
+    def _maximum_pixels(self) -> int:
+        return MAX_TRAINING_VALUES // (len(self.image.bands) + 5)
+
+    def _sampler(self, feedback: Feedback) -> Sampler:
+        bands, maximum = len(self.image.bands), self._maximum_pixels
+        sampler = Sampler([self.image], self.features, self.class_field, feedback, max_pixels=maximum)
+        if sampler.footprints.pixel_count() > maximum:
+            raise LimitError(
+                f"'{self.features.name}' covers more than {maximum:,} pixels, which is the limit for {bands} bands. "
+                "Use smaller areas, or points drawn within them."
+            )
+        return sampler
+
+    def _why_missing(self, name: str, gaps: np.ndarray) -> str:
+        bands = self._bands_with(gaps)
+        if not bands:
+            return (
+                f"Class '{name}' has no usable pixel and is left out. Its features lie outside the image, on nodata, "
+                "or on the features of another class. Move them, or draw new ones."
+            )
+        return (
+            f"Class '{name}' has no usable pixel and is left out, because there is no data under its features in "
+            f"{bands}. To keep the class, leave {bands} out of BANDS."
+        )
+
+    def _bands_with(self, gaps: np.ndarray) -> str:
+        """Names the bands of rows of `Sampler.gaps`. Empty if leaving them out would leave no band."""
+        bands = [band for band, has_gap in zip(self.image.bands, gaps.any(axis=0)) if has_gap]
+        if len(bands) in (0, len(self.image.bands)):
+            return ""
+        names = [band.description for band in bands]
+        numbers = f"band{'s' * (len(bands) > 1)} {listed(band.number for band in bands)}"
+        return f"{numbers} ({listed(names)})" if all(names) else numbers
+
+    def _log(self, samples: Samples, sampler: Sampler, feedback: Feedback) -> None:
+        left_out, bands = describe_left_out(sampler.left_out), self._bands_with(sampler.gaps)
+        if left_out:
+            remedy = f" Some of these samples lack data only in {bands}, which BANDS can leave out." if bands else ""
+            feedback.warn(f"Left out of '{self.features.name}': {left_out}.{remedy}")
+        for code, name, count in zip(samples.legend.codes, samples.legend.names, samples.counts()):
+            if count:
+                feedback.info(f"Class {code}, '{name}': {count:,} pixel{'s' * int(count > 1)}.")
+            else:
+                feedback.warn(samples.missing[code])
+
+
+def open_training_image(raster: RasterLike, bands: Sequence[int] | None, feedback: Feedback) -> Image:
+    """Refuses a classified map, which would only be copied. A stack may include a band of classes."""
+    image = open_image(raster, bands, feedback)
+    if image.data_band_count == 1 and _shows_classes(open_map(raster, feedback.quiet())):
+        raise InputError(
+            f"'{image.name}' is a classified map or has a colour palette, so its values are not measurements. Choose "
+            "the image to classify. To use a map as one of several bands, stack it with the image."
+        )
+    return with_search_digest(image)
+
+
+def _shows_classes(raster: ClassMap) -> bool:
+    """A palette of greys is only a way to store a black-and-white photograph."""
+    return len(raster.legend) > 0 or any(colour[1:] != colour[1:3] * 3 for colour in raster.palette.values())
+
+
+def _read_in_raster_order(sampler: Sampler, bands: int, feedback: Feedback) -> tuple[np.ndarray, ...]:
+    """Parts, rows, columns and values. Only one row of cells is held twice. Room that stays empty costs no memory."""
+    room, end = sampler.footprints.pixel_count(), 0
+    arrays = (*(np.empty(room, kind) for kind in (np.int32, np.int64, np.int64)), np.empty((room, bands)))
+    for batches in sampler.strips(feedback):
+        order = np.argsort(np.concatenate([batch.rows << 32 | batch.columns for batch in batches]), kind="stable")
+        destinations = np.empty_like(order)
+        destinations[order] = np.arange(end, end + len(order))
+        end += len(order)
+        for batch in batches:
+            feedback.check()
+            own, destinations = np.split(destinations, [len(batch.parts)])
+            for array, found in zip(arrays, (batch.parts, batch.rows, batch.columns, batch.values[0].T)):
+                array[own] = found
+    return tuple(array[:end] for array in arrays)
+
+
+def extract_samples(
+    image: RasterLike,
+    training: FeaturesLike,
+    class_field: str,
+    *,
+    bands: Sequence[int] | None = None,
+    group_field: str | None = None,
+    feedback: Feedback | None = None,
+) -> Samples:
+    """The labelled pixels under polygons, lines or points in any CRS."""
+    with running(feedback) as feedback:
+        return TrainingData.open(image, training, class_field, bands, group_field, feedback).samples(feedback)

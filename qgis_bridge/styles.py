@@ -1,0 +1,217 @@
+"""Styles for the layers that QGIS loads after a run.
+
+Styles for continuous bands, stretched from their 2nd to their 98th percentile so that outliers do not grey them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import chain, count
+from pathlib import Path
+
+import numpy as np
+from qgis.core import (
+    Qgis,
+    QgsCategorizedSymbolRenderer,
+    QgsColorRampShader,
+    QgsContrastEnhancement,
+    QgsGradientColorRamp,
+    QgsGradientStop,
+    QgsMapLayer,
+    QgsMessageLog,
+    QgsMultiBandColorRenderer,
+    QgsPalettedRasterRenderer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRasterLayer,
+    QgsRasterRenderer,
+    QgsRendererCategory,
+    QgsSingleBandGrayRenderer,
+    QgsSingleBandPseudoColorRenderer,
+    QgsSymbol,
+    QgsVectorLayer,
+    QgsWkbTypes,
+)
+from qgis.PyQt import sip
+from qgis.PyQt.QtGui import QColor
+
+from ..core.io.output.styles import style_fits, style_text
+from ..core.io.raster.image import Image, describe_image
+from ..core.io.raster.maps import read_legend
+from ..core.io.raster.opening import open_image
+from ..core.io.raster.probe import NoDataError, typical_values
+from ..core.runtime.feedback import Feedback
+from .layers import file_of
+from .translation import tr
+
+Style = Callable[[QgsMapLayer], None]
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, style: Style) -> None:
+        super().__init__()
+        self._style = style
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        apply_style(layer, self._style, feedback)
+        layer.triggerRepaint()
+        if layer.project():
+            _number_if_taken(layer)
+            _unfold_legend(layer)
+
+
+def apply_style(layer: QgsMapLayer, style: Style, feedback: QgsProcessingFeedback | None = None) -> None:
+    """The output is complete by now, and an exception would leave the dialog running for ever."""
+    try:
+        style(layer)
+    except Exception as error:
+        message = tr("'{}' was written, but could not be styled: {}").format(layer.name(), error)
+        QgsMessageLog.logMessage(message, "Thematica", Qgis.MessageLevel.Warning)
+        if feedback:
+            feedback.pushWarning(message)
+
+
+def _number_if_taken(layer: QgsMapLayer) -> None:
+    """Or every run adds another 'Map' to the next dialog's list."""
+    taken = {other.name() for other in layer.project().mapLayers().values() if other.id() != layer.id()}
+    names = chain([layer.name()], (f"{layer.name()} {number}" for number in count(2)))
+    layer.setName(next(name for name in names if name not in taken))
+
+
+def _unfold_legend(layer: QgsMapLayer) -> None:
+    """QGIS folds a raster's legend if it loads with a colour table's 256 rows."""
+    node = layer.project().layerTreeRoot().findLayer(layer)
+    if node:
+        node.setExpanded(True)
+
+
+# QGIS silently loses a post-processor that Python no longer refers to.
+_stylers: set[_Styler] = set()
+
+
+def style_on_load(context: QgsProcessingContext, destination: str, style: Style) -> None:
+    _stylers.difference_update([styler for styler in list(_stylers) if sip.isdeleted(styler)])
+    if context.willLoadLayerOnCompletion(destination):
+        styler = _Styler(style)
+        _stylers.add(styler)
+        context.layerToLoadOnCompletionDetails(destination).setPostProcessor(styler)
+
+
+def map_style(layer: QgsRasterLayer) -> None:
+    """A legend of only the classes that the file names, in the user's colours if a saved style has those classes."""
+    legend, unclassified = read_legend(layer.source())
+    entries, saved = legend.entries(unclassified), Path(file_of(layer)).with_suffix(".qml")
+    if entries:
+        classes = [QgsPalettedRasterRenderer.Class(code, QColor(colour), name) for code, name, colour in entries]
+        layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, classes))
+        text = saved.read_text("utf-8", "replace") if saved.is_file() else ""
+        if style_fits(text, style_text(saved, entries), is_raster=True):
+            layer.loadNamedStyle(str(saved))
+
+
+def confidence_style(layer: QgsRasterLayer) -> None:
+    """The first band, from red at 0, through yellow, to blue at 1."""
+    ramp = QgsGradientColorRamp(QColor("#b2182b"), QColor("#2166ac"), False, [QgsGradientStop(0.6, QColor("#fee8a0"))])
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1)
+    renderer.setClassificationMin(0)
+    renderer.setClassificationMax(1)
+    renderer.createShader(ramp, QgsColorRampShader.Type.Interpolated, QgsColorRampShader.ClassificationMode.Continuous)
+    layer.setRenderer(renderer)
+
+
+def style_for_file(path: str, geometry_type: object, style: Style | None) -> Style:
+    """A CSV file needs open options: GDAL takes a header of class codes for a row, and x and y for plain fields."""
+    is_points = QgsWkbTypes.flatType(geometry_type) == QgsWkbTypes.Type.Point
+    options = ["HEADERS=YES", *(("X_POSSIBLE_NAMES=x", "Y_POSSIBLE_NAMES=y") if is_points else ())]
+
+    def styled(layer: QgsVectorLayer) -> None:
+        missing = "".join(f"|option:{option}" for option in options if option not in layer.source())
+        if path.lower().endswith(".csv") and layer.providerType() == "ogr" and missing:
+            layer.setDataSource(layer.source() + missing, layer.name(), "ogr")
+        if style and layer.isSpatial():
+            style(layer)
+
+    return styled
+
+
+def categorised(field: str, entries: Sequence[tuple[object, str, str]]) -> Callable[[QgsVectorLayer], None]:
+    """A vector style from entries of value, label and colour."""
+
+    def style(layer: QgsVectorLayer) -> None:
+        categories = []
+        for value, label, colour in entries:
+            symbol = QgsSymbol.defaultSymbol(layer.geometryType())
+            symbol.setColor(QColor(colour))
+            categories.append(QgsRendererCategory(value, symbol, label))
+        layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
+
+    return style
+
+
+def components_style(layer: QgsRasterLayer) -> None:
+    """The first three as red, green and blue, or the first in grey."""
+    if describe_image(layer.source()).band_count < 3:
+        band_style(layer)
+    else:
+        _composite(layer, [1, 2, 3])
+
+
+def image_style(layer: QgsRasterLayer) -> None:
+    """True colour, or the first band in grey."""
+    image = open_image(layer.source(), None, Feedback(), keep_bad=True)
+    if len(image.bands) < 3:
+        band_style(layer)
+    else:
+        is_8_bit = image.dtype.itemsize == 1 or image.bands[0].info.black_is_real
+        _composite(layer, image.roles().true_colour(is_8_bit))
+
+
+def _composite(layer: QgsRasterLayer, numbers: Sequence[int]) -> None:
+    renderer = QgsMultiBandColorRenderer(layer.dataProvider(), *numbers)
+    red, green, blue = _stretches(layer, numbers)
+    renderer.setRedContrastEnhancement(red)
+    renderer.setGreenContrastEnhancement(green)
+    renderer.setBlueContrastEnhancement(blue)
+    _use(renderer, layer)
+
+
+def band_style(layer: QgsRasterLayer, number: int = 1) -> None:
+    renderer = QgsSingleBandGrayRenderer(layer.dataProvider(), number)
+    renderer.setContrastEnhancement(*_stretches(layer, [number]))
+    _use(renderer, layer)
+
+
+def _use(renderer: QgsRasterRenderer, layer: QgsRasterLayer) -> None:
+    """QGIS shows a mask band as one more band, after the file's own."""
+    if layer.bandCount() > describe_image(layer.source()).band_count:
+        renderer.setAlphaBand(layer.bandCount())
+    layer.setRenderer(renderer)
+
+
+def _stretches(layer: QgsRasterLayer, numbers: Sequence[int]) -> list[QgsContrastEnhancement]:
+    """QGIS's own percentiles use bins that are one unit wide, which fails for a band with a scale."""
+    try:
+        limits = np.percentile(typical_values(_as_drawn(layer, numbers), Feedback()), [2, 98], axis=1).T.tolist()
+    except NoDataError:
+        limits = [[0, 1]] * len(numbers)
+    stretches = [QgsContrastEnhancement(layer.dataProvider().dataType(number)) for number in numbers]
+    for stretch, (low, high) in zip(stretches, limits):
+        stretch.setMinimumValue(low)
+        stretch.setMaximumValue(high if high > low else low + 1)
+        stretch.setContrastEnhancementAlgorithm(
+            QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumMaximum
+        )
+    return stretches
+
+
+def _as_drawn(layer: QgsRasterLayer, numbers: Sequence[int]) -> Image:
+    image, provider = open_image(layer.source(), numbers, Feedback()), layer.dataProvider()
+    bands = (
+        replace(band, scale=provider.bandScale(band.number), offset=provider.bandOffset(band.number))
+        for band in image.bands
+    )
+    return replace(image, bands=tuple(bands))

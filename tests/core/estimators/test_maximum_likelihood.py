@@ -1,0 +1,163 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from support import oracles
+from support.classes import across_boundaries, gaussian_classes, seeds
+from support.files import read
+from support.scenes import Scene, shared
+
+from thematica import core
+from thematica.core.numerics.quadratic import QuadraticKernel
+
+
+def test_map_equals_scipy_on_real_scenes(real_scene, tmp_path, log):
+    core.classify(*real_scene.arguments, tmp_path / "map.tif", feedback=log)
+    assert np.array_equal(read(tmp_path / "map.tif"), oracles.expected_map(real_scene))
+
+
+@pytest.mark.parametrize("name", ["sentinel", "landsat"])
+def test_map_equals_scipy_on_benchmark_scenes(name, tmp_path, log):
+    subprocess.run([sys.executable, shared("bench", "make_scene.py"), name, "1100", tmp_path], check=True)
+    scene = Scene(str(tmp_path / "image.tif"), str(tmp_path / "training.gpkg"), "code")
+    core.classify(*scene.arguments, tmp_path / "map.tif", feedback=log)
+    assert np.array_equal(read(tmp_path / "map.tif"), oracles.expected_map(scene))
+
+
+def test_statlog_error(statlog):
+    training, labels, values, truth = statlog
+    predicted = core.MaximumLikelihood().fit(training, labels).predict(values)
+    assert np.count_nonzero(predicted != truth) == 286  # 14.30% of 2,000
+    assert np.array_equal(predicted, oracles.likelihood_labels(training, labels, values))
+
+
+def test_probabilities_and_confidence(scene, tmp_path):
+    paths = {name: tmp_path / f"{name}.tif" for name in ("output", "scores", "confidence")}
+    core.classify(*scene.arguments, **paths)
+    values, _ = oracles.image_pixels(scene.image)
+    expected = softmax(oracles.log_posteriors(*oracles.training_pixels(scene), values.reshape(-1, 4)), axis=0)
+    assert np.allclose(read(paths["scores"]).reshape(3, -1), expected, atol=1e-7)
+    assert np.allclose(read(paths["confidence"]).ravel(), expected.max(axis=0), atol=1e-7)
+    assert np.array_equal(read(paths["output"]), oracles.expected_map(scene))
+
+
+@pytest.mark.parametrize(
+    ("priors", "weights"), [("equal", [1, 1, 1]), ("proportional", [20, 40, 40]), ({1: 90, "2": 9, 3.0: 1}, [90, 9, 1])]
+)
+def test_priors(priors, weights):
+    training, labels, values = gaussian_classes(np.random.default_rng(1))
+    predicted = core.MaximumLikelihood(priors).fit(training[20:], labels[20:]).predict(values)
+    assert np.array_equal(predicted, oracles.likelihood_labels(training[20:], labels[20:], values, weights))
+
+
+def test_a_prior_of_zero_removes_a_class():
+    training, labels, values = gaussian_classes(np.random.default_rng(1))
+    with pytest.warns(core.ThematicaWarning, match="prior of 0.*'2'"):
+        classifier = core.MaximumLikelihood({1: 1, 2: 0, 3: 1}).fit(training, labels)
+    others = labels != 2
+    assert np.array_equal(
+        classifier.predict(values), oracles.likelihood_labels(training[others], labels[others], values)
+    )
+
+
+@pytest.mark.parametrize(
+    ("priors", "message"),
+    [
+        ({1: 1, 2: 1}, "none for '3'"),
+        ({1: 1, 2: 1, 3: 1, "swamp": 1}, "no class 'swamp'"),
+        ({1: 1, 2: -1, 3: 1}, "class '2' has -1"),
+        ({1: 1, "1": 1, 2: 1, 3: 1}, "listed twice"),
+        ({1: 0, 2: 0, 3: 0}, "every class has 0"),
+        ("uniform", "'equal', 'proportional'"),
+    ],
+)
+def test_bad_priors_name_the_entry(priors, message):
+    with pytest.raises(core.InputError, match=message):
+        core.MaximumLikelihood(priors).fit(*gaussian_classes(np.random.default_rng(1))[:2])
+
+
+@given(seeds, st.integers(2, 9), st.integers(1, 20) | st.integers(47, 75), st.sampled_from([0.1, 3, 100]))
+def test_float32_stays_within_its_bound(seed, classes, bands, spread):
+    random = np.random.default_rng(seed)
+    training, labels, values = gaussian_classes(random, classes, bands, 60 + 2 * bands, spread)
+    classifier = core.MaximumLikelihood().fit(training, labels)
+    kernel = QuadraticKernel(classifier.means_, classifier.covariances_)
+    pixels = np.concatenate([values, values * 50]).T
+    exact = kernel.distances(pixels)
+    error = np.abs(kernel.rough_costs(pixels, np.zeros((classes, 1))) - exact)
+    absolute, relative = kernel._rough.rounding()
+    assert (error <= absolute + relative * exact).all()
+
+
+@given(seeds, st.integers(2, 6), st.integers(2, 12) | st.sampled_from([25, 48, 49]))
+def test_pixels_a_hair_from_the_boundary_go_to_the_right_side(seed, classes, bands):
+    training, labels, values = gaussian_classes(np.random.default_rng(seed), classes, bands, 60 + 2 * bands)
+    pixels = across_boundaries(lambda pixels: oracles.likelihood_labels(training, labels, pixels), values)
+    second, best = np.sort(oracles.log_posteriors(training, labels, pixels), axis=0)[-2:]
+    decidable = best - second > 1e-10 * np.abs(best)  # closer than this, rounding in float64 decides
+    assert decidable.mean() > 0.8
+    pixels = pixels[decidable]
+    predicted = core.MaximumLikelihood().fit(training, labels).predict(pixels)
+    assert np.array_equal(predicted, oracles.likelihood_labels(training, labels, pixels))
+
+
+@given(seeds, st.sampled_from([1e-40, 1e-9, 1.0, 1e12, 1e40]), st.sampled_from([0, 1e7]))
+def test_units_do_not_matter(seed, scale, shift):
+    training, labels, values = gaussian_classes(np.random.default_rng(seed))
+    classifier = core.MaximumLikelihood().fit((training + shift) * scale, labels)
+    assert np.array_equal(
+        classifier.predict((values + shift) * scale), oracles.likelihood_labels(training, labels, values)
+    )
+
+
+@given(seeds, st.sampled_from([np.float32, np.float64]))
+def test_constant_and_dependent_bands_change_nothing(seed, dtype):
+    training, labels, values = (each.astype(dtype) for each in gaussian_classes(np.random.default_rng(seed)))
+
+    def padded(table):
+        return np.column_stack([np.full(len(table), dtype(0.1)), table, table[:, 0], table[:, 1] / 3 - table[:, 2]])
+
+    predicted = core.MaximumLikelihood().fit(padded(training), labels).predict(padded(values))
+    assert np.array_equal(predicted, oracles.likelihood_labels(training.astype(float), labels, values.astype(float)))
+
+
+@pytest.mark.parametrize(
+    ("rare", "cause"),
+    [(np.full((1, 4), 30.0), "only 1 pixel for"), (np.eye(4) + 30, "only 4"), (np.full((50, 4), 30.1), "singular")],
+)
+def test_only_the_degenerate_class_is_shrunk(rare, cause):
+    training, labels, _ = gaussian_classes(np.random.default_rng(2))
+    with pytest.warns(core.ThematicaWarning, match=f"Class '9' has.*{cause}"):
+        classifier = core.MaximumLikelihood().fit(np.vstack([training, rare]), [*labels, *[9] * len(rare)])
+    assert (classifier.predict(rare + 0.2) == 9).all()
+    assert np.allclose(
+        classifier.covariances_[:3], [np.cov(training[labels == code].T) for code in (1, 2, 3)], rtol=1e-12
+    )
+
+
+def test_one_pixel_a_class_still_classifies():
+    with pytest.warns(core.ThematicaWarning):
+        classifier = core.MaximumLikelihood().fit([[0, 0], [10, 0], [0, 10]], ["a", "b", "c"])
+    assert classifier.predict([[1, 1], [9, 1], [1, 9], [np.nan, 1]]).tolist() == ["a", "b", "c", ""]
+
+
+def test_many_classes():
+    training, labels, values = gaussian_classes(np.random.default_rng(3), classes=301, bands=3, count=10, spread=20)
+    predicted = core.MaximumLikelihood().fit(training, labels).predict(values[::20])
+    assert np.array_equal(predicted, oracles.likelihood_labels(training, labels, values[::20]))
+
+
+def test_wrong_use_is_explained():
+    training, labels, values = gaussian_classes(np.random.default_rng(4))
+    with pytest.raises(core.InputError, match="Call fit"):
+        core.MaximumLikelihood().predict(values)
+    with pytest.raises(core.InputError, match="learnt 4 bands, but the values have 3"):
+        core.MaximumLikelihood().fit(training, labels).predict(values[:, :3])
+    with pytest.raises(core.InputError, match="at least two classes"):
+        core.MaximumLikelihood().fit(training, np.ones(len(training)))
+    with pytest.raises(core.InputError, match="Every band is constant"):
+        core.MaximumLikelihood().fit(np.ones_like(training), labels)

@@ -1,0 +1,68 @@
+"""The example models are in the toolbox, and run through qgis_process."""
+
+import numpy as np
+import pytest
+from qgis.core import QgsApplication
+from support import oracles
+from support.files import read, write_raster
+from support.recipes import Workbench
+from support.scenes import NAMES, ROOT, Scene, small_pixels
+
+from thematica.core.io.raster.maps import read_legend
+
+TRUTH = np.repeat([1, 2, 3], 30)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Workbench(tmp_path)
+
+
+def labelled(bench):
+    return {
+        "TRAINING": bench.training,
+        "CLASS_FIELD": "class",
+        "REFERENCE": bench.reference,
+        "REFERENCE_FIELD": "class",
+    }
+
+
+def test_they_are_in_the_toolbox_even_after_a_refresh(qgis_app):
+    provider = QgsApplication.processingRegistry().providerById("thematica")
+    for _ in range(2):
+        examples = [each for each in provider.algorithms() if each.group() == "7. Example models"]
+        assert len(examples) == len(list(ROOT.glob("models/*.model3"))) == 3
+        assert all(each.canExecute()[0] and each.shortHelpString() for each in examples)
+        provider.refreshAlgorithms()
+
+
+def test_from_band_files_to_an_assessed_map(bench, qgis_process, tmp_path):
+    files = [write_raster(tmp_path / f"scene_B{n}.tif", plane) for n, plane in enumerate(small_pixels(), 1)]
+    outputs = {"smooth:Map": tmp_path / "map.tif", "assess:Accuracy": tmp_path / "accuracy.html"}
+    qgis_process("From band files to an assessed map", INPUT=files, **labelled(bench), **outputs)
+    assert np.mean(read(tmp_path / "map.tif") == TRUTH) > 0.97
+    assert read_legend(tmp_path / "map.tif")[0].names == NAMES
+    assert "Overall accuracy" in (tmp_path / "accuracy.html").read_text()
+
+
+def test_does_purifying_help(bench, qgis_process, tmp_path):
+    outputs = {
+        "plain:Unpurified": tmp_path / "u.tif",
+        "pure:Purified": tmp_path / "v.tif",
+        "compare:Comparison": tmp_path / "c.html",
+    }
+    qgis_process(ROOT / "models" / "purified.model3", INPUT=bench.image, **labelled(bench), **outputs)
+    assert np.array_equal(read(tmp_path / "u.tif"), oracles.expected_map(Scene(bench.image, bench.training, "class")))
+    assert np.mean(read(tmp_path / "v.tif") == TRUTH) > 0.9
+    assert "McNemar" in (tmp_path / "c.html").read_text()
+
+
+def test_train_on_one_image_and_map_another(bench, qgis_process, tmp_path):
+    other = write_raster(tmp_path / "mirrored.tif", small_pixels()[:, :, ::-1])
+    inputs = {"INPUT": bench.image, "TRAINING": bench.training, "CLASS_FIELD": "class", "OTHER": other}
+    qgis_process(
+        "Train on one image and map another",
+        **inputs,
+        **{"train:Model": tmp_path / "f.npz", "apply:Map": tmp_path / "map.tif"},
+    )
+    assert np.mean(read(tmp_path / "map.tif") == TRUTH[::-1]) > 0.85
