@@ -80,19 +80,22 @@ def map_arguments(
 
 
 class ClassifierAlgorithm(Algorithm):
-    """A subclass names its core class in `method`, declares its `settings`, and builds the `classifier` from them."""
+    """A subclass names its core class in `method`. The parameters come from the settings that this class declares.
+
+    Override `settings` and `classifier` only for other kinds of parameter, such as a table of priors.
+    """
 
     section = CLASSIFY
     method: ClassVar[type[core.Classifier]]
 
     def settings(self) -> Sequence[Parameter]:
-        return ()
+        return declare.settings(self.method)
 
     def context_settings(self) -> Sequence[Parameter]:
         return smoothing_parameter() if self.method.has_probabilities else ()
 
     def classifier(self, inputs: Inputs) -> core.Classifier:
-        return self.method()
+        return inputs.build(self.method)
 
     def parameters(self) -> list[Parameter]:
         return [
