@@ -51,6 +51,7 @@ class Samples:
     source_polygon_size: float = 0.0  # for points taken from polygons, the median pixels per polygon there
     missing: Mapping[int, str] = field(default_factory=dict)  # by code, why a class has no pixel, and the remedy
     uncleaned: Samples | None = None  # of cleaned samples: their polygons with all pixels, as they were labelled
+    wavelengths: tuple[float, ...] = ()  # of each band, in nanometres. 0 where unknown; empty without an image.
 
     @classmethod
     def from_arrays(
@@ -108,7 +109,8 @@ class Samples:
         """Some of the bands, by position from 0."""
         chosen = np.asarray(positions)
         names = tuple(self.band_names[i] for i in chosen)
-        return replace(self, values=self.values[:, chosen], band_names=names, uncleaned=None)
+        wavelengths = tuple(self.wavelengths[i] for i in chosen) if self.wavelengths else ()
+        return replace(self, values=self.values[:, chosen], band_names=names, wavelengths=wavelengths, uncleaned=None)
 
     def present(self) -> Samples:
         """The same pixels, with a legend of just the classes that they have."""

@@ -144,6 +144,7 @@ class TrainingData:
             digest=sampler.digest,
             leakage=leakage(self.image, sampler),
             source_polygon_size=0.0 if sampler.has_areas else provenance.polygon_size,
+            wavelengths=tuple(band.info.wavelength for band in self.image.bands),
         )
         absent = [(code, name) for code, name, count in zip(legend.codes, legend.names, samples.counts()) if not count]
         missing = {code: self._why_missing(name, sampler.gaps[codes == code]) for code, name in absent}
