@@ -137,6 +137,21 @@ def cross_validate_samples(
         return CrossValidation(trials, dealt, by, optimistic, [np.nan, *p_values], [step.title for step in steps])
 
 
+def try_cross_validation(classifier: Classifier, samples: Samples, feedback: Feedback) -> CrossValidation | str | None:
+    """The cross-validation for the report of a map, or a text that says why there is none.
+
+    The result is None for a classifier that does its own cross-validation.
+    """
+    if classifier.validates_itself:
+        return None
+    if samples.leakage:
+        return f"No accuracy is given. {samples.leakage}"
+    try:
+        return cross_validate_samples(samples, classifier, feedback=feedback)
+    except InputError as error:  # A fold can be too small for training, although the map from all samples is valid.
+        return f"Cross-validation could not be done, because a fold failed. {error}"
+
+
 def as_classifiers(classifiers: Classifier | str | Sequence[Classifier | str]) -> list[Classifier]:
     given = [classifiers] if isinstance(classifiers, (Classifier, str)) else classifiers
     if not given:

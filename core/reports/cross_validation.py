@@ -47,9 +47,15 @@ def cross_validation_report(result: CrossValidation, image: str, training: str, 
     return Report("Cross-validation", f"Image: {image}. Training areas: {training}.", parts, feedback)
 
 
-def cross_validation_section(result: CrossValidation) -> list[Part]:
+def cross_validation_section(result: CrossValidation | str | None) -> list[Part]:
+    """A part of a classifier's report, from the result of `try_cross_validation`."""
+    if result is None:
+        return []
+    heading = Heading("Cross-validation by polygon")
+    if isinstance(result, str):
+        return [heading, Text(result)]
     figures = Figures(headline(result.best.assessment, "Cross-validated accuracy"))
-    return [Heading("Cross-validation by polygon"), figures, Text(f"{_folding(result)} {SCOPE}"), *_details(result)]
+    return [heading, figures, Text(f"{_folding(result)} {SCOPE}"), *_details(result)]
 
 
 def _folding(result: CrossValidation) -> str:
