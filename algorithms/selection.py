@@ -134,7 +134,7 @@ class SeparabilityAlgorithm(Algorithm):
         found = core.measure_separability(**inputs.samples(), report=results.optional_path("REPORT"), feedback=feedback)
         if results.wanted("TABLE"):
             results.table("TABLE", found.table())
-        results.set(MIN_JM=found.jeffries_matusita[found.pairs()[0]])
+        results.set(LEAST_JM=found.jeffries_matusita[found.pairs()[0]])
 
 
 class ExhaustiveSearchAlgorithm(SearchAlgorithm):

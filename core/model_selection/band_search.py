@@ -31,7 +31,7 @@ from ..estimators.base import Classifier
 from ..features.separability import classes_to_compare, jeffries_matusita
 from ..runtime.errors import InputError, LimitError
 from ..runtime.feedback import Feedback, running
-from ..runtime.settings import check_choice, check_whole
+from ..runtime.settings import Integer, check_choice, check_whole
 from .cross_validation import held_out_decisions
 from .subset_scores import CRITERIA, PairDistances, Subset, SubsetScorer, is_batched
 
@@ -55,6 +55,13 @@ COLUMNS = {
 }
 
 MAX_COUNT = 100
+BAND_COUNT = Integer(
+    "Number of bands",
+    "How many bands to choose. With 0, every size is tried, and the search takes the smallest subset whose "
+    "cross-validated error is within one standard error of the lowest error.",
+    0,
+    maximum=MAX_COUNT,
+)
 MAX_FOLDS = 20
 MAX_BATCHED_TRIALS = 2_000_000
 MAX_OTHER_TRIALS = 5_000

@@ -18,7 +18,7 @@ from ..data.labels import clean_labels
 from ..data.legend import Legend, MapCoding
 from ..runtime.errors import InputError
 from ..runtime.limits import MAX_CLASSES
-from ..runtime.settings import check_whole
+from ..runtime.settings import Integer, check_whole
 from .merging import Merges, Merging, merge_rows
 
 if TYPE_CHECKING:
@@ -30,6 +30,14 @@ DEFAULT_MAJORITY_RADIUS = 1
 DEFAULT_RADIUS = 3
 MAX_RADIUS = 25
 SURE = 0.9
+
+SMOOTHING = Integer(
+    "Smoothing radius",
+    "In pixels. The class probabilities are averaged over each pixel's neighbours before the class is chosen. This "
+    "removes speckle and keeps clear edges. 0 turns smoothing off, and 3 suits most images.",
+    0,
+    maximum=MAX_RADIUS,
+)
 
 
 def window_sums(array: np.ndarray, radius: int) -> np.ndarray:
