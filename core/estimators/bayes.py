@@ -172,7 +172,7 @@ class GaussianRule:
         self._regrets = plain if losses is None else _regrets(losses)
         self._zero_one = np.array_equal(self._regrets, plain)
         self._by_risk = self._mixed or not self._zero_one
-        self._rough_regrets = self._regrets[:, owners].astype(np.float32)
+        self._float32_regrets = self._regrets[:, owners].astype(np.float32)
 
     def probabilities(self, distances: np.ndarray) -> np.ndarray:
         """The (classes, n) posteriors, from the kernel's distances."""
@@ -198,14 +198,14 @@ class GaussianRule:
         """The same decisions: found in float32, and again in float64 where rounding could tell."""
         if not self.kernel.float32_works:
             return self.judge(self.kernel.distances(pixels))
-        costs = self.kernel.rough_costs(pixels, self._penalties)
+        costs = self.kernel.approximate_costs(pixels, self._penalties)
         winners, unclear = self._clear_least_risk(costs) if self._by_risk else self.kernel.clear_nearest(costs)
         if self._rejects:
-            unclear = np.concatenate([unclear, self._reject_roughly(costs, winners)])
+            unclear = np.concatenate([unclear, self._reject_in_float32(costs, winners)])
         if len(unclear) and self._by_risk:
             winners[unclear] = self.judge(self.kernel.distances(pixels[:, unclear]))
         elif len(unclear):
-            winners[unclear] = self.judge(self.kernel.contenders_distances(pixels[:, unclear], costs[:, unclear]))
+            winners[unclear] = self.judge(self.kernel.candidate_distances(pixels[:, unclear], costs[:, unclear]))
         return winners
 
     def _clear_least_risk(self, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -214,15 +214,15 @@ class GaussianRule:
         likelihoods = np.subtract(lowest, costs, out=self.kernel.scratch.array("likelihoods", costs.shape))
         likelihoods.clip(np.float32(-NEGLIGIBLE), np.float32(0), out=likelihoods)
         likelihoods *= np.float32(0.5)
-        risks = product(self._rough_regrets, np.exp(likelihoods, out=likelihoods))
-        error = self.kernel.rough_error(lowest + NEGLIGIBLE) + 4 * (len(costs) + NEGLIGIBLE) * ROUNDOFF
+        risks = product(self._float32_regrets, np.exp(likelihoods, out=likelihoods))
+        error = self.kernel.error_bound(lowest + NEGLIGIBLE) + 4 * (len(costs) + NEGLIGIBLE) * ROUNDOFF
         ceiling = risks.min(axis=0) * np.exp(error) + np.float32(2 * len(costs) * np.exp(-NEGLIGIBLE / 2))
         return clear_winners(risks, ceiling)
 
-    def _reject_roughly(self, costs: np.ndarray, winners: np.ndarray) -> np.ndarray:
+    def _reject_in_float32(self, costs: np.ndarray, winners: np.ndarray) -> np.ndarray:
         """Mark the pixels that are not surely within their class's limit, and return those that might be."""
         limits, own = self._limits + self._penalties, self._owners == winners
-        error = np.where(np.isfinite(limits), self.kernel.rough_error(limits) + 2 * ROUNDOFF * limits, 0)
+        error = np.where(np.isfinite(limits), self.kernel.error_bound(limits) + 2 * ROUNDOFF * limits, 0)
         within = ((costs < (limits - error).astype(np.float32)) & own).any(axis=0)
         beyond = ((costs > (limits + error).astype(np.float32)) | ~own).all(axis=0)
         np.maximum(winners, ~within * winners.dtype.type(self._classes), out=winners)

@@ -10,14 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..data.samples import Samples
-from ..numerics.covariance import (
-    band_selection,
-    informative_statistics,
-    means_and_deviations,
-    regular_covariances,
-    regular_pooled,
-    warn_of_singular_pooled,
-)
+from ..numerics.covariance import band_selection, fit_gaussians, means_and_deviations
 from ..numerics.linear import NearestMean, NearestTaxicab
 from ..numerics.quadratic import QuadraticKernel, factorised
 from ..runtime.errors import InputError
@@ -106,13 +99,8 @@ class Mahalanobis(Classifier):
 
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         self.tails_ = tail_probabilities(self.reject, self.class_reject, samples)
-        self.used_bands_, statistics = informative_statistics(samples, feedback)
+        self.used_bands_, statistics, self.covariances_ = fit_gaussians(samples, feedback, self.covariance == "pooled")
         self.means_ = statistics.means
-        if self.covariance == "pooled":
-            warn_of_singular_pooled(statistics, feedback)
-            self.covariances_ = regular_pooled(statistics)[None]
-        else:
-            self.covariances_ = regular_covariances(statistics, self.legend_.names, feedback)
 
     def _prepare(self) -> None:
         classes, pooled = len(self.means_), self.covariance == "pooled"

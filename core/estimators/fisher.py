@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.samples import Samples
 from ..numerics.canonical import canonical_axes_of
-from ..numerics.covariance import band_selection, informative_statistics, regular_pooled, warn_of_singular_pooled
+from ..numerics.covariance import band_selection, fit_gaussians
 from ..numerics.linear import NearestMean
 from ..numerics.products import softmin
 from ..runtime.errors import InputError, listed
@@ -53,9 +53,8 @@ class Fisher(Classifier):
                 f"{listed(self.legend_.names)}. Choose the midpoint, with priors if the classes should weigh unequally."
             )
         self.priors_ = class_priors(self.priors, samples)
-        self.used_bands_, statistics = informative_statistics(samples, feedback)
-        self.counts_, self.means_, self.covariance_ = statistics.counts, statistics.means, regular_pooled(statistics)
-        warn_of_singular_pooled(statistics, feedback)
+        self.used_bands_, statistics, covariances = fit_gaussians(samples, feedback, pooled=True)
+        self.counts_, self.means_, self.covariance_ = statistics.counts, statistics.means, covariances[0]
         warn_of_zero_priors(self.priors_, self.legend_, feedback)
 
     def _prepare(self) -> None:

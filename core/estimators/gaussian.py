@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..data.samples import Samples, subsample_by_class
-from ..numerics.covariance import band_selection, informative_statistics, regular_covariances
+from ..numerics.covariance import band_selection, fit_gaussians
 from ..numerics.products import product
 from ..numerics.quadratic import QuadraticKernel, factorised
 from ..runtime.feedback import Feedback
@@ -88,9 +88,8 @@ class BayesClassifier(Classifier):
         self.priors_ = class_priors(self.priors, samples)
         self.losses_ = loss_matrix(self.loss, samples)
         self.tails_ = tail_probabilities(self.reject, self.class_reject, samples)
-        self.used_bands_, statistics = informative_statistics(samples, feedback)
+        self.used_bands_, statistics, self.covariances_ = fit_gaussians(samples, feedback)
         self.means_ = statistics.means
-        self.covariances_ = regular_covariances(statistics, self.legend_.names, feedback)
         warn_of_zero_priors(self.priors_, self.legend_, feedback)
 
     def gaussians(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Fisher's canonical axes: the directions along which the classes lie furthest apart for their spread."""
+"""Fisher's canonical axes: the directions along which the classes are furthest apart relative to their spread."""
 
 from __future__ import annotations
 
@@ -17,12 +17,16 @@ class CanonicalAxes:
     """A pixel's canonical values are axes @ (x - centre), with the identity as their pooled covariance."""
 
     centre: np.ndarray  # (bands,) the mean of all pixels
-    axes: np.ndarray  # (functions, bands), the most separating first
+    axes: np.ndarray  # (functions, bands), in order of decreasing separation
     eigenvalues: np.ndarray  # (functions,) between-class over within-class sum of squares
 
     def project(self, values: np.ndarray) -> np.ndarray:
         """The (n, functions) canonical values of (n, bands) values."""
         return (values - self.centre) @ self.axes.T
+
+    def standardised(self, pooled: np.ndarray) -> np.ndarray:
+        """The (functions, bands) change in each function per pooled standard deviation of each band."""
+        return self.axes * np.sqrt(np.diag(pooled))
 
     def contributions(self, pooled: np.ndarray) -> np.ndarray:
         """Each band's share of each function's separation, as (functions, bands). A row sums to 1.
@@ -33,7 +37,7 @@ class CanonicalAxes:
 
 
 class WilksTest(NamedTuple):
-    """Whether one function and those after it separate the class means. NaN if there are too few pixels to tell."""
+    """Tests whether one function and the later ones separate the class means. NaN if there are too few pixels."""
 
     wilks_lambda: float
     f: float
@@ -43,7 +47,7 @@ class WilksTest(NamedTuple):
 
 
 def wilks_tests(canonical: CanonicalAxes, counts: np.ndarray) -> list[WilksTest]:
-    """With Rao's F, which for two classes is Hotelling's exact test."""
+    """One test per function, with Rao's F, which for two classes is Hotelling's exact test."""
     bands, classes, tests = len(canonical.centre), len(counts), []
     for first in range(len(canonical.eigenvalues)):
         p, q = bands - first, classes - 1 - first
@@ -66,7 +70,7 @@ def canonical_axes(statistics: ClassStatistics) -> CanonicalAxes:
 
 
 def canonical_axes_of(counts: np.ndarray, means: np.ndarray, pooled: np.ndarray) -> CanonicalAxes:
-    """The same, from the classes' sizes and means and a pooled covariance that is not singular."""
+    """The canonical axes, from the classes' sizes and means and a pooled covariance that is not singular."""
     centre = means[0] + counts @ (means - means[0]) / counts.sum()
     whitening = factorised(pooled)[1]
     white_means = whitening @ (means - centre).T

@@ -12,7 +12,7 @@ Z = 1.96  # the normal distribution's 97.5% point
 
 
 def two_sided_p(z: float) -> float:
-    """The chance that a standard normal value is further from 0."""
+    """The probability that a standard normal value is further from 0 than `z`."""
     return math.erfc(abs(z) / math.sqrt(2))
 
 

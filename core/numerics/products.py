@@ -1,6 +1,6 @@
-"""Building blocks of the fast kernels, which run inside the block engine's threads.
+"""Matrix products and reductions for the fast kernels, in the forms that numpy runs fastest.
 
-Steps of the fast kernels, in the forms that numpy runs fastest.
+They run inside the threads of the block engine, so they avoid starting the threads of BLAS.
 """
 
 from __future__ import annotations
@@ -10,10 +10,10 @@ import threading
 
 import numpy as np
 
-# OpenBLAS starts its own threads above this many multiply-adds, and they would fight the engine's.
+# OpenBLAS starts its own threads above this many multiply-adds, and they would compete with the engine's.
 SERIAL_PRODUCT = 2**18
 ROUNDOFF = float(np.finfo(np.float32).eps) / 2
-ROW_PADDING = 16  # rows that are a power of two apart would fight over the same cache lines
+ROW_PADDING = 16  # rows that are a power of two apart would compete for the same cache lines
 
 
 def product(matrix: np.ndarray, pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -31,12 +31,12 @@ def product(matrix: np.ndarray, pixels: np.ndarray, out: np.ndarray | None = Non
 
 
 def block_rows(columns: int) -> int:
-    """The most rows that a matrix can have for `product` to keep it off BLAS's threads."""
+    """The maximum number of matrix rows for which `product` starts no BLAS threads."""
     return SERIAL_PRODUCT // 32 // columns
 
 
 def tall_product(matrix: np.ndarray, pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """`product`, a block of rows at a time, unless the blocks would be too thin to be quick."""
+    """`product` for one block of rows at a time, unless the blocks would have too few rows to be fast."""
     rows, step = matrix.shape[-2], block_rows(matrix.shape[-1]) // 8 * 8
     if not 16 <= step < rows:
         return product(matrix, pixels, out)
@@ -57,7 +57,7 @@ def _batched(array: np.ndarray, step: int) -> np.ndarray:
 
 
 class Scratch(threading.local):
-    """Each thread's reusable buffers. Fresh arrays of this size cost a page fault every 4 KB."""
+    """Reusable buffers, one set per thread. A new array of this size would cost one page fault per 4 KB."""
 
     def __init__(self) -> None:
         self._buffers: dict[tuple[str, type], np.ndarray] = {}
@@ -73,10 +73,10 @@ class Scratch(threading.local):
 def augmented(pixels: np.ndarray, centre: np.ndarray, dtype: type, scratch: Scratch) -> np.ndarray:
     """[x - centre; 1] for (bands, n) pixels and a (bands, 1) centre, so that one product can add a constant too."""
     bands, count = pixels.shape
-    centred = scratch.array("centred", (bands + 1, count + ROW_PADDING), dtype)[:, :count]
+    centred = padded(scratch, "centred", bands + 1, count, dtype)
     rounded: np.ndarray = centre.astype(dtype)
     if np.can_cast(pixels.dtype, dtype) and (rounded == centre).all():
-        centred[:-1] = pixels  # casting apart from subtracting is three times as fast
+        centred[:-1] = pixels  # casting and then subtracting is three times as fast as doing both at once
         if rounded.any():
             centred[:-1] -= rounded
     else:
@@ -85,10 +85,16 @@ def augmented(pixels: np.ndarray, centre: np.ndarray, dtype: type, scratch: Scra
     return centred
 
 
-def clear_winners(costs: np.ndarray, ceiling: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The row of (classes, n) costs that is alone at or under each pixel's ceiling, and the pixels with no such row.
+def float32_centre(centre: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    """The centre, rounded so that float32 subtracts it exactly, in the bands where it moves at most `tolerance`."""
+    rounded = centre.astype(np.float32).astype(np.float64)
+    return np.where(np.abs(rounded - centre) <= tolerance, rounded, centre)
 
-    This is several times faster than argmin over a short axis. A NaN ceiling admits no row.
+
+def clear_winners(costs: np.ndarray, ceiling: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per pixel, the only row of (classes, n) costs at or below the ceiling; and the pixels without exactly one.
+
+    This is several times faster than argmin over a short axis. No row is below a NaN ceiling.
     """
     counter: type[np.unsignedinteger] = np.uint8 if len(costs) < 256 else np.uint16
     near = (costs <= ceiling).view(np.uint8)
@@ -113,10 +119,10 @@ def softmin(costs: np.ndarray) -> np.ndarray:
 
 
 def raise_to(values: np.ndarray, floor: float) -> np.ndarray:
-    """max(values, floor) in place. Against a row, numpy is three times as fast as against a number."""
+    """max(values, floor) in place. numpy compares with a row three times as fast as with a scalar."""
     return np.maximum(values, np.full(values.shape[-1], floor, values.dtype), out=values)
 
 
 def padded(scratch: Scratch, name: str, rows: int, count: int, dtype: type) -> np.ndarray:
-    """A buffer whose rows are not a power of two apart, which would make them fight over cache lines."""
+    """A (rows, count) buffer with `ROW_PADDING` between its rows."""
     return scratch.array(name, (rows, count + ROW_PADDING), dtype)[:, :count]

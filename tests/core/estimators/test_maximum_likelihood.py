@@ -88,8 +88,8 @@ def test_float32_stays_within_its_bound(seed, classes, bands, spread):
     kernel = QuadraticKernel(classifier.means_, classifier.covariances_)
     pixels = np.concatenate([values, values * 50]).T
     exact = kernel.distances(pixels)
-    error = np.abs(kernel.rough_costs(pixels, np.zeros((classes, 1))) - exact)
-    absolute, relative = kernel._rough.rounding()
+    error = np.abs(kernel.approximate_costs(pixels, np.zeros((classes, 1))) - exact)
+    absolute, relative = kernel._absolute, kernel._relative
     assert (error <= absolute + relative * exact).all()
 
 
