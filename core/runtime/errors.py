@@ -1,4 +1,7 @@
-"""Named errors, and helpers for messages. A message gives the cause, the layer, class or band, and the remedy."""
+"""Thematica's errors, and helpers for writing messages.
+
+A message gives the cause, names the layer, class or band, and says how to correct the problem.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ from collections.abc import Iterable
 
 
 class ThematicaError(Exception):
-    """Anything that the user can put right."""
+    """The base class of Thematica's errors. The message describes a problem that the user can correct."""
 
 
 class InputError(ThematicaError, ValueError):
@@ -14,11 +17,11 @@ class InputError(ThematicaError, ValueError):
 
 
 class LimitError(InputError):
-    """The work is past a stated limit."""
+    """The task exceeds a documented limit, such as the maximum number of classes."""
 
 
 class ModelError(InputError):
-    """A model file is damaged, foreign, newer, or made for other bands."""
+    """A model file is damaged, is not a Thematica model, needs a newer release, or does not suit the image."""
 
 
 class OutputError(ThematicaError):
@@ -33,16 +36,17 @@ class Cancelled(ThematicaError):
 
 
 class ThematicaWarning(UserWarning):
-    """The run goes on, but the user should know."""
+    """A possible problem that does not stop the run."""
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:
-    """Such as "1 pixel" or "2,500 pixels"."""
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+    """A number with its noun, such as "1 pixel" or "2,500 pixels"."""
+    noun = singular if count == 1 else plural or f"{singular}s"
+    return f"{count:,} {noun}"
 
 
 def listed(items: Iterable[object], maximum: int = 20) -> str:
-    """Items for a message, quoted if they are text and cut short if there are many."""
+    """A list for a message. Text items are quoted, and only the first `maximum` items are shown."""
     words = [f"'{item}'" if isinstance(item, str) else str(item) for item in items]
     rest = f" and {len(words) - maximum:,} more" if len(words) > maximum else ""
     return ", ".join(words[:maximum]) + rest

@@ -1,7 +1,4 @@
-"""Some installations of QGIS lack scipy or cannot import it, so only the methods that need it load it.
-
-Finding the modules of a package, so that a new method is a new file and no list needs an entry.
-"""
+"""Importing modules at run time: scipy when a method needs it, and all modules of a package."""
 
 from __future__ import annotations
 
@@ -14,7 +11,7 @@ from .errors import ThematicaError
 
 
 def scipy_module(name: str) -> Any:
-    """Such as `scipy_module("special")`."""
+    """Import a module of scipy, such as "special". Some installations of QGIS have no working scipy."""
     try:
         return importlib.import_module(f"scipy.{name}")
     except ImportError as cause:
@@ -28,7 +25,7 @@ def scipy_module(name: str) -> Any:
 
 
 def has_scipy(name: str) -> bool:
-    """For a method that is only faster with it."""
+    """Whether a module of scipy can be imported. This is for methods that also work without it."""
     try:
         return scipy_module(name) is not None
     except ThematicaError:
@@ -36,5 +33,6 @@ def has_scipy(name: str) -> bool:
 
 
 def import_modules(package: str) -> list[ModuleType]:
+    """Import every module of a package, so that a new method or algorithm is found without being listed."""
     folders = importlib.import_module(package).__path__
     return [importlib.import_module(found.name) for found in pkgutil.walk_packages(folders, f"{package}.")]

@@ -1,4 +1,7 @@
-"""Tasks on all cores. Threads, because numpy and GDAL release the GIL and processes relaunch QGIS."""
+"""Running tasks on all CPU cores.
+
+This uses threads: numpy and GDAL release the GIL, and a new process would start another QGIS.
+"""
 
 from __future__ import annotations
 
@@ -22,15 +25,16 @@ def core_count() -> int:
 
 
 def slices(count: int, step: int) -> list[slice]:
+    """Divide `count` items into consecutive slices of at most `step` items."""
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def run_tasks(
     tasks: Iterable[Callable[[], Result]], count: int, feedback: Feedback, threads: int | None = None
 ) -> Generator[Result, None, None]:
-    """Yield the results of `count` tasks in order, with progress, holding only a few at a time.
+    """Yield the results of `count` tasks in order, and report progress. Only a few results are in memory at a time.
 
-    A task that can take long calls `feedback.check()` as it goes.
+    A long task should call `feedback.check()` regularly, so that it can be cancelled.
     """
     threads = threads or core_count()
     waiting = iter(tasks)

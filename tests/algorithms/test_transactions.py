@@ -111,7 +111,7 @@ def test_a_table_and_its_namesake_map_leave_each_others_style(run, bench, scene,
 
 
 def test_two_runs_at_once_in_one_qgis(run, bench, tmp_path, monkeypatch):
-    """Both have drafts in the folder when one of them is cancelled."""
+    """Both have temporary files in the folder when one of them is cancelled."""
     both, logs = threading.Barrier(2, timeout=60), {"cancelled": Log(), "whole": Log()}
     before_sink(monkeypatch, "VALIDATION", lambda: (both.wait(), logs["cancelled"].cancel(), both.wait()))
 

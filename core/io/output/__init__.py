@@ -1,1 +1,1 @@
-"""Writing files that appear whole or not at all."""
+"""Writing files that appear completely or not at all."""

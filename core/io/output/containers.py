@@ -1,21 +1,21 @@
-"""Files that hold several layers. An output replaces only its own layer of such a file."""
+"""Containers: files with several layers, such as GeoPackages and workbooks. An output replaces only its own layer."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from osgeo import gdal, ogr
 
 from ...runtime.errors import OutputError, listed
-from ..gdal_calls import Node, element, gdal_errors, ignored_gdal_errors, thread_options, to_text
+from ..gdal_calls import Node, element, ignored_gdal_errors, thread_options, to_text
 from ..paths import DATABASES, OUTPUT_MARK, WORKBOOKS, PathLike, output_names, own_layer
-from .drafts import WRITE_REMEDY, closing_dataset, scratch_file, write_text
-from .styles import style_fits
+from .drafts import closing_dataset, gdal_write_errors, scratch_file, write_text
+from .styles import style_fits, xml_attributes
 from .workbooks import copy_with_sheet, sheet_names
 
 SQLITE_DRIVERS = ["GPKG", "SQLite"]
@@ -53,17 +53,19 @@ class Location(NamedTuple):
         return f"{self.file}|layername={self.layer}" if self.layer else str(self.file)
 
     def is_same(self, other: Location) -> bool:
-        """In any letter case, as on Windows and macOS."""
+        """Letter case is ignored, as in the file names of Windows and macOS."""
         names = {(each.layer or each.file.stem).casefold() for each in (self, other)}
         return str(self.file).casefold() == str(other.file).casefold() and len(names) == 1
 
 
 class Layers(NamedTuple):
-    vectors: Sequence[str] = ()  # tables included
+    """The names of the layers in a container."""
+
+    vectors: Sequence[str] = ()  # including tables without geometry
     rasters: Sequence[str] = ()
 
     def name_for(self, target: Location, is_raster: bool) -> str:
-        """The layer that an output writes. A raster never replaces a vector layer, nor the reverse."""
+        """The name of an output's layer. A raster never replaces a vector layer, and a vector never a raster."""
         same, other = (self.rasters, self.vectors) if is_raster else (self.vectors, self.rasters)
         names = [target.layer] if target.layer else [own_layer(target.file, same), *output_names(target.file)]
         for name in filter(None, names):
@@ -79,15 +81,15 @@ def is_database(file: Path) -> bool:
 
 
 def layers_in(file: Path) -> Layers:
-    """Of a database or workbook. Any other file has none."""
+    """The layers of a database or workbook. The result is empty for any other file."""
     if is_database(file):
-        with ignored_gdal_errors(), _database(file) as database:  # an empty one does not open
+        with ignored_gdal_errors(), _database(file) as database:  # GDAL cannot open an empty database
             return _layers(database)
     return Layers(sheet_names(file) if file.suffix.lower() in WORKBOOKS else ())
 
 
 def source_of(target: Location, is_raster: bool) -> str:
-    """The name by which QGIS opens a written output. Empty if the path of the file is enough."""
+    """The name by which QGIS opens a written output. It is empty if the path of the file is enough."""
     layers = layers_in(target.file)
     if len(layers.rasters if is_raster else [*layers.vectors, *layers.rasters]) < 2 and not target.layer:
         return ""
@@ -95,17 +97,18 @@ def source_of(target: Location, is_raster: bool) -> str:
     return f"GPKG:{target.file}:{name}" if is_raster else str(Location(target.file, name))
 
 
-def overlap(target: Location, source: Location, draft: Path | None) -> bool:
+def overlap(target: Location, source: Location, temporary: Path | None) -> bool:
     """Whether writing `target` would change what `source`, in the same file, reads.
 
-    Only the finished `draft` tells whether the output is a raster, and so which layer it replaces.
+    `temporary` is the finished output, if it exists yet. Its kind (raster or vector) decides which layer it replaces.
     """
     layers = layers_in(target.file)
     count = len(layers.vectors) + len(layers.rasters)
     if not count or not (target.layer or (source.layer and count > 1)):
         return True
-    read = [source.layer] if source.layer else [own_layer(source.file, each) or each[0] for each in layers if each]
-    written = layers.name_for(target, bool(layers_in(draft).rasters)) if draft else target.layer
+    default_layers = [own_layer(source.file, names) or names[0] for names in layers if names]
+    read = [source.layer] if source.layer else default_layers
+    written = layers.name_for(target, bool(layers_in(temporary).rasters)) if temporary else target.layer
     return written.casefold() in map(str.casefold, read)
 
 
@@ -121,15 +124,63 @@ def check_target(target: Location) -> None:
     elif suffix in ARRAY_COLLECTIONS:
         others = [name for name in _variables(file) if not re.fullmatch(r"Band\d+", name)]
     elif is_database(file):
-        with _database_errors(file), _database(file, gdal.OF_UPDATE) as database:
+        with gdal_write_errors(file), _database(file, gdal.OF_UPDATE) as database:
             _layers(database)  # fails if it is damaged or locked
     elif suffix in WORKBOOKS:
         sheet_names(file)  # fails if it is damaged or encrypted
     if others:
         raise OutputError(
-            f"'{file.name}' holds {listed(others)}, and this format cannot keep them when an output is added. "
+            f"'{file.name}' contains {listed(others)}, and this format cannot keep them when an output is added. "
             "Choose another file name."
         )
+
+
+def new_file(target: Location, temporary: Path, planned: Path | None) -> Path | None:
+    """The file to move into place: the output itself, a workbook with the output as one sheet, or an empty database.
+
+    It is None if the output is added to an existing database, or to the file `planned` for another output of the run.
+    """
+    if is_database(target.file):
+        return None
+    current, result = planned or target.file, planned or scratch_file(temporary, f"new{temporary.suffix}")
+    sheets = layers_in(current)
+    if temporary.suffix.lower() in WORKBOOKS and (target.layer or sheets.vectors):
+        name = sheets.name_for(target, is_raster=False)
+        copy_with_sheet(current if sheets.vectors else None, temporary, name, result)
+        if not {*sheets.vectors, name} <= set(layers_in(result).vectors):
+            raise OutputError(f"Cannot add a sheet to '{target.file.name}'. Choose another file name.")
+    elif not target.layer:
+        result = temporary
+    elif not planned:
+        with gdal_write_errors(temporary), _database(temporary) as database:
+            database.GetDriver().Create(str(result), 0, 0, 0, gdal.GDT_Unknown)
+    return None if planned else result
+
+
+def keep_other_statistics(target: Location, temporary: Path) -> None:
+    """A GeoPackage's rasters share one .aux.xml file. Copy the entries of the other rasters to the new one."""
+    layers = layers_in(target.file)
+    if not (layers.rasters and layers_in(temporary).rasters):
+        return
+    entries = _pam_entries(Path(f"{target.file}.aux.xml"))
+    named = {xml_attributes(each).get("name"): each for each in entries if each[1] == "Subdataset"}
+    unnamed = [each for each in entries if each[1] != "Subdataset"]
+    if len(layers.rasters) == 1 and unnamed:  # with two rasters, GDAL needs each entry to have a name
+        named[layers.rasters[0]] = element("Subdataset", element("PAMDataset", *unnamed), name=layers.rasters[0])
+    named.pop(layers.name_for(target, is_raster=True), None)
+    if named:
+        write_text(Path(f"{temporary}.aux.xml"), to_text(element("PAMDataset", *named.values())))
+
+
+def add_layers(additions: Sequence[tuple[Location, Path]]) -> None:
+    """Copy each output into its database. The file is not replaced, because other programs may have it open."""
+    additions = [(target, temporary) for target, temporary in additions if target.file.suffix.lower() not in WORKBOOKS]
+    with ExitStack() as stack:
+        files = dict.fromkeys(target.file for target, _ in additions)
+        databases = {file: stack.enter_context(_sql_transaction(file)) for file in files}
+        for target, temporary in additions:
+            with gdal_write_errors(target.file):
+                _add_layer(databases[target.file], target, temporary)
 
 
 def _layers_with_features(file: Path) -> list[str]:
@@ -154,65 +205,18 @@ def _variables(file: Path) -> list[str]:
     return []
 
 
-def new_file(target: Location, draft: Path, planned: Path | None) -> Path | None:
-    """The file to move into place: the draft, a workbook with the draft as one sheet, or an empty database.
-
-    None if the output joins an existing database, or the file `planned` for an earlier output of the run.
-    """
-    if is_database(target.file):
-        return None
-    current, result = planned or target.file, planned or scratch_file(draft, f"new{draft.suffix}")
-    sheets = layers_in(current)
-    if draft.suffix.lower() in WORKBOOKS and (target.layer or sheets.vectors):
-        name = sheets.name_for(target, is_raster=False)
-        copy_with_sheet(current if sheets.vectors else None, draft, name, result)
-        if not {*sheets.vectors, name} <= set(layers_in(result).vectors):
-            raise OutputError(f"Cannot add a sheet to '{target.file.name}'. Choose another file name.")
-    elif not target.layer:
-        result = draft
-    elif not planned:
-        with _database_errors(draft), _database(draft) as database:
-            database.GetDriver().Create(str(result), 0, 0, 0, gdal.GDT_Unknown)
-    return None if planned else result
-
-
-def keep_other_statistics(target: Location, draft: Path) -> None:
-    """A GeoPackage's rasters share one .aux.xml file. Give the draft one with the other rasters' entries."""
-    layers = layers_in(target.file)
-    if not (layers.rasters and layers_in(draft).rasters):
-        return
-    entries = _pam_entries(Path(f"{target.file}.aux.xml"))
-    named = {each[2][2][1]: each for each in entries if each[1] == "Subdataset"}
-    unnamed = [each for each in entries if each[1] != "Subdataset"]
-    if len(layers.rasters) == 1 and unnamed:  # beside a second raster, GDAL looks for them under the raster's name
-        named[layers.rasters[0]] = element("Subdataset", element("PAMDataset", *unnamed), name=layers.rasters[0])
-    named.pop(layers.name_for(target, is_raster=True), None)
-    if named:
-        write_text(Path(f"{draft}.aux.xml"), to_text(element("PAMDataset", *named.values())))
-
-
 def _pam_entries(sidecar: Path) -> list[Node]:
+    """The top-level elements of an .aux.xml file. A node is a list: its type, its tag, and then its children."""
     with ignored_gdal_errors():
         root = gdal.ParseXMLString(sidecar.read_text("utf-8", "replace")) if sidecar.exists() else []
         return root[2:] if root[1:2] == ["PAMDataset"] else []
     return []
 
 
-def add_layers(additions: Sequence[tuple[Location, Path]]) -> None:
-    """Copy each draft into its database. Other programs may have that open, so the file itself is never replaced."""
-    additions = [(target, draft) for target, draft in additions if target.file.suffix.lower() not in WORKBOOKS]
-    with ExitStack() as stack:
-        files = dict.fromkeys(target.file for target, _ in additions)
-        databases = {file: stack.enter_context(_sql_transaction(file)) for file in files}
-        for target, draft in additions:
-            with _database_errors(target.file):
-                _add_layer(databases[target.file], target, draft)
-
-
 @contextmanager
 def _sql_transaction(file: Path) -> Iterator[gdal.Dataset]:
-    with _database_errors(file), _database(file, gdal.OF_UPDATE) as database:
-        _sql(database, "PRAGMA secure_delete = ON")  # a replaced layer may have held field sites
+    with gdal_write_errors(file), _database(file, gdal.OF_UPDATE) as database:
+        _sql(database, "PRAGMA secure_delete = ON")  # a replaced layer may contain confidential field sites
         database.StartTransaction()
         try:
             yield database
@@ -224,14 +228,14 @@ def _sql_transaction(file: Path) -> Iterator[gdal.Dataset]:
             raise
 
 
-def _add_layer(database: gdal.Dataset, target: Location, draft: Path) -> None:
-    written = layers_in(draft)
+def _add_layer(database: gdal.Dataset, target: Location, temporary: Path) -> None:
+    written = layers_in(temporary)
     if not any(written) or (written.rasters and database.GetDriver().ShortName != "GPKG"):
         raise OutputError(f"This output cannot be added to the database '{target.file.name}'. Choose another name.")
     layers = _layers(database)
     name = layers.name_for(target, bool(written.rasters))
     is_ambiguous = set(layers.rasters if written.rasters else layers.vectors) - {name} and not target.layer
-    with _database(draft) as source:
+    with _database(temporary) as source:
         if written.rasters:
             _copy_raster(database, name, source, written.rasters[0])
         else:
@@ -263,15 +267,15 @@ def _unset_default_styles(database: gdal.Dataset, name: str) -> None:
 
 
 def _copy_raster(database: gdal.Dataset, name: str, source: gdal.Dataset, source_name: str) -> None:
-    """In SQL, because GDAL can neither replace a GeoPackage's raster nor add one inside a transaction."""
-    _sql(database, "ATTACH DATABASE ? AS draft", source.GetDescription())
-    present, needed = _tables(database, "main"), _tables(database, "draft")
+    """This uses SQL, because GDAL cannot replace a GeoPackage's raster, or add one inside a transaction."""
+    _sql(database, "ATTACH DATABASE ? AS source", source.GetDescription())
+    present, needed = _tables(database, "main"), _tables(database, "source")
     _delete_raster(database, name, present)
     for table in (*RASTER_TABLES, "gpkg_metadata"):
         if table in needed and table not in present:
             _sql(database, needed[table])
     _sql(database, f"CREATE TABLE main.? ({TILE_COLUMNS})", _Name(name))
-    _sql(database, "INSERT INTO main.? SELECT * FROM draft.?", _Name(name), _Name(source_name))
+    _sql(database, "INSERT INTO main.? SELECT * FROM source.?", _Name(name), _Name(source_name))
     changed: dict[str, object] = {"id": None, "srs_id": _srs_id(database, source), "identifier": name}
     if "gpkg_metadata" in needed:  # GDAL gives a raster one row
         _copy_rows(database, "gpkg_metadata", changed, "md_scope", "dataset")
@@ -279,8 +283,9 @@ def _copy_raster(database: gdal.Dataset, name: str, source: gdal.Dataset, source
     for table, key in RASTER_TABLES.items():
         if table in needed:
             _copy_rows(database, table, {**changed, key: name}, key, source_name)
-    for table in sorted(needed.keys() - present.keys() - {source_name}) if "gpkg_extensions" in needed else ():
-        _copy_rows(database, "gpkg_extensions", {}, "table_name", table)
+    if "gpkg_extensions" in needed:
+        for table in sorted(needed.keys() - present.keys() - {source_name}):
+            _copy_rows(database, "gpkg_extensions", {}, "table_name", table)
 
 
 def _delete_raster(database: gdal.Dataset, name: str, tables: dict[str, str]) -> None:
@@ -297,10 +302,10 @@ def _delete_raster(database: gdal.Dataset, name: str, tables: dict[str, str]) ->
 
 
 def _copy_rows(database: gdal.Dataset, table: str, changed: dict[str, object], key: str, value: str) -> None:
-    """Copy the draft's rows whose `key` column has this value, with new values in the `changed` columns."""
-    columns = [_Name(row[0]) for row in _sql(database, "SELECT name FROM pragma_table_info(?, 'draft')", table)]
+    """Copy the rows of the attached source whose `key` column has this value, with new values in `changed` columns."""
+    columns = [_Name(row[0]) for row in _sql(database, "SELECT name FROM pragma_table_info(?, 'source')", table)]
     values = [changed.get(column, column) for column in columns]
-    statement = "INSERT INTO main.? (?) SELECT ? FROM draft.? WHERE ? = ?"
+    statement = "INSERT INTO main.? (?) SELECT ? FROM source.? WHERE ? = ?"
     _sql(database, statement, _Name(table), columns, values, _Name(table), _Name(key), value)
 
 
@@ -311,10 +316,6 @@ def _srs_id(database: gdal.Dataset, source: gdal.Dataset) -> int:
     ((key,),) = _sql(database, "SELECT srs_id + 0 FROM main.gpkg_contents WHERE table_name = ?", name)
     database.DeleteLayer(name)
     return key
-
-
-def _database_errors(file: Path) -> AbstractContextManager[None]:
-    return gdal_errors(f"Cannot write to '{file.name}'", WRITE_REMEDY, OutputError)
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""The temporary folder in which an output is written, and the removal of those that killed runs left."""
+"""Temporary files: the folder in which an output is written, helpers for writing there, and cleaning up.
+
+An output `folder/map.tif` is first written as `folder/.thematica-XXXX/map.tif`. This is its temporary path.
+"""
 
 from __future__ import annotations
 
@@ -7,75 +10,87 @@ import shutil
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from osgeo import gdal
 
 from ...runtime.errors import OutputError
+from ..gdal_calls import gdal_errors
 
 WRITE_REMEDY = "Check that the folder can be written to, that the disk has room, and that no program has the file open."
-PREFIX = ".thematica-"
-SCRATCH, EARLIER = ".scratch", ".earlier"
-OWNER = Path(SCRATCH, "owner")  # names the machine, and is locked for as long as the run lives
+FOLDER_PREFIX = ".thematica-"
+SCRATCH = ".scratch"  # the subfolder for intermediate files
+EARLIER = ".earlier"  # the subfolder for the files that the output replaces
+OWNER = Path(SCRATCH, "owner")  # contains the name of the computer, and is locked until the run ends
 
 
 class TemporaryOutput:
+    """The temporary folder of one output. It is beside the target, so that the output can be moved in one step."""
+
     def __init__(self, target: Path) -> None:
-        # Not tempfile.mkdtemp: on Windows it retries almost for ever in a read-only folder, and files keep
-        # its private permissions after they are moved out.
-        self.path = target.with_name(PREFIX + secrets.token_hex(5)) / target.name
+        # tempfile.mkdtemp is not suitable. On Windows it retries almost endlessly in a read-only folder,
+        # and files keep its private permissions after they are moved out.
+        self.path = target.with_name(FOLDER_PREFIX + secrets.token_hex(5)) / target.name
         self.path.parent.mkdir()
         self.holds_earlier = False  # whether it may have the only copy of a replaced file
-        self._held = ExitStack()
-        with suppress(OSError):  # where files cannot be locked, the folder has no owner and is never cleared
+        self._open_files = ExitStack()
+        with suppress(OSError):  # where files cannot be locked, the folder has no owner and no other run removes it
             self.path.with_name(SCRATCH).mkdir()
-            owner = self._held.enter_context((self.path.parent / OWNER).open("wb", buffering=0))
+            owner = self._open_files.enter_context((self.path.parent / OWNER).open("wb", buffering=0))
             _lock(owner)
             owner.write(_machine())
 
     def earlier(self, replaced: Path) -> Path:
-        """Where a replaced file waits, in case the commit has to be undone."""
+        """Where a replaced file is kept, so that the commit can be undone."""
         return self.path.with_name(EARLIER) / replaced.name
 
     def discard(self) -> None:
-        self._held.close()
+        self._open_files.close()
         if not self.holds_earlier:
             shutil.rmtree(self.path.parent, ignore_errors=True)
 
 
-def target_of(draft: Path) -> Path:
-    return draft.parent.with_name(draft.name)
+def target_of(temporary: Path) -> Path:
+    """The final path of an output."""
+    return temporary.parent.with_name(temporary.name)
 
 
-def written_with(draft: Path) -> list[Path]:
-    """The sidecars that were written beside a draft."""
-    return sorted(path for path in draft.parent.iterdir() if path.name not in (draft.name, SCRATCH, EARLIER))
+def written_with(temporary: Path) -> list[Path]:
+    """The sidecar files that were written beside a temporary output."""
+    return sorted(path for path in temporary.parent.iterdir() if path.name not in (temporary.name, SCRATCH, EARLIER))
 
 
-def scratch_file(draft: Path, name: str) -> Path:
-    """A place for an intermediate file. It is never committed."""
-    with write_errors(draft):
-        draft.with_name(SCRATCH).mkdir(exist_ok=True)
-    return draft.with_name(SCRATCH) / name
+def scratch_file(temporary: Path, name: str) -> Path:
+    """The path for an intermediate file of an output. The file is deleted when the run ends."""
+    with write_errors(temporary):
+        temporary.with_name(SCRATCH).mkdir(exist_ok=True)
+    return temporary.with_name(SCRATCH) / name
 
 
 @contextmanager
 def write_errors(path: Path) -> Iterator[None]:
+    """Convert an error of the operating system to `OutputError`."""
     try:
         yield
     except OSError as cause:
         raise OutputError(f"Cannot write '{path.name}': {cause.strerror or cause}. {WRITE_REMEDY}") from cause
 
 
-def write_text(draft: Path, text: str) -> None:
-    with write_errors(draft):
-        draft.write_bytes(text.encode())
+def gdal_write_errors(path: Path) -> AbstractContextManager[None]:
+    """Convert an error of GDAL to `OutputError`."""
+    return gdal_errors(f"Cannot write '{path.name}'", WRITE_REMEDY, OutputError)
+
+
+def write_text(temporary: Path, text: str) -> None:
+    with write_errors(temporary):
+        temporary.write_bytes(text.encode())
 
 
 def close_dataset(dataset: gdal.Dataset | None) -> None:
-    """A traceback can keep a dataset alive, and on Windows its file locked. `Close` is new in GDAL 3.8."""
+    """Close it now. A traceback can keep a dataset open, and Windows then keeps its file locked."""
+    # `Close` is new in GDAL 3.8.
     if dataset is not None:
         getattr(type(dataset), "Close", dataset.__swig_destroy__)(dataset)
 
@@ -89,14 +104,15 @@ def closing_dataset(dataset: gdal.Dataset) -> Iterator[gdal.Dataset]:
 
 
 def remove_abandoned(folder: Path) -> None:
-    with suppress(PermissionError):  # a drop folder can be written to, but not listed
-        for each in list(folder.glob(f"{PREFIX}*")):
+    """Remove the temporary folders of runs that were killed."""
+    with suppress(PermissionError):  # some folders can be written to, but not listed
+        for each in list(folder.glob(f"{FOLDER_PREFIX}*")):
             if _is_abandoned(each):
                 shutil.rmtree(each, ignore_errors=True)
 
 
 def _is_abandoned(folder: Path) -> bool:
-    """Not every share carries locks between machines, so another machine's folder is never judged."""
+    """Locks do not work between computers on every network drive, so another computer's folder is always kept."""
     try:
         with (folder / OWNER).open("r+b", buffering=0) as owner:
             _lock(owner)
@@ -110,7 +126,7 @@ def _machine() -> bytes:
 
 
 def _lock(file: BinaryIO) -> None:
-    """Fails if any thread or process holds the lock. The system lets go of it when its holder dies."""
+    """Fails if any thread or process holds the lock. The system releases the lock when its process ends."""
     if sys.platform == "win32":
         import msvcrt
 

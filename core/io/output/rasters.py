@@ -1,7 +1,4 @@
-"""Writing rasters from the block engine's results.
-
-GDAL's sieve, which merges small patches into their largest neighbour.
-"""
+"""Writing rasters block by block. Each is written as a GeoTIFF, and then converted if another format is wanted."""
 
 from __future__ import annotations
 
@@ -9,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import product
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +22,7 @@ from ..raster.band_metadata import attach_info
 from ..raster.engine import Layout, map_blocks
 from ..raster.image import Image
 from ..raster.maps import DIGEST_KEY, attach_legend
-from .drafts import WRITE_REMEDY, close_dataset, closing_dataset, scratch_file, write_text
+from .drafts import WRITE_REMEDY, close_dataset, closing_dataset, gdal_write_errors, scratch_file, write_text
 from .sidecars import Sidecars
 from .styles import style_text
 
@@ -34,15 +32,18 @@ FORMAT_OPTIONS = {
     ".img": "-co COMPRESSED=YES",
     **dict.fromkeys((".dat", ".bsq", ".envi"), "-of ENVI"),
 }
+CONVERSION_STARTS = 0.8  # the fraction of the progress at which conversion to another format begins
 
 
 @dataclass(frozen=True)
 class RasterOutput:
-    draft: Path  # from `Staging.temporary_path`
+    """A raster to write, and the metadata of its bands."""
+
+    path: Path  # from `Staging.temporary_path`
     band_names: Sequence[str]
     dtype: str = "float32"
     nodata: float | None = np.nan
-    coding: MapCoding | None = None
+    coding: MapCoding | None = None  # only for a classified map
     units: Sequence[tuple[float, float]] = ()  # each band's scale and offset
     band_metadata: Sequence[Mapping[str, str]] = ()
     training_digest: str = ""  # of the samples that trained a map
@@ -50,8 +51,8 @@ class RasterOutput:
     band_info: Sequence[BandInfo] = ()
 
     @classmethod
-    def for_map(cls, draft: Path, coding: MapCoding, training_digest: str = "") -> RasterOutput:
-        return cls(draft, ["Class"], coding.dtype, coding.nodata, coding, training_digest=training_digest)
+    def for_map(cls, path: Path, coding: MapCoding, training_digest: str = "") -> RasterOutput:
+        return cls(path, ["Class"], coding.dtype, coding.nodata, coding, training_digest=training_digest)
 
     @property
     def pixel_bytes(self) -> int:
@@ -65,7 +66,10 @@ def write_rasters(
     feedback: Feedback,
     halo: int = 0,
 ) -> None:
-    """One pass on the first image's grid. `work(block, ...)` returns a ([bands,] height, width) array per output."""
+    """Read the images and write the outputs in one pass, on the grid of the first image.
+
+    `work` receives a block of each image, and returns an array of shape ([bands,] height, width) for each output.
+    """
     layout = Layout.of(images, sum(output.pixel_bytes for output in outputs), halo)
     results = map_blocks(images, work, pass_feedback(outputs, feedback), layout, halo=halo)
     with closing(results):
@@ -73,8 +77,8 @@ def write_rasters(
 
 
 def pass_feedback(outputs: Sequence[RasterOutput], feedback: Feedback) -> Feedback:
-    """The pass's share of the progress, which leaves room to convert to formats other than GeoTIFF."""
-    return feedback if all(_is_tiff(output.draft) for output in outputs) else feedback.part(0, 0.8)
+    """The feedback for the pass over the image. Part of the progress is reserved if an output must be converted."""
+    return feedback if all(_is_tiff(output.path) for output in outputs) else feedback.part(0, CONVERSION_STARTS)
 
 
 def write_results(
@@ -84,11 +88,11 @@ def write_results(
     outputs: Sequence[RasterOutput],
     feedback: Feedback,
 ) -> None:
-    """Windows that `results` skips are nodata."""
+    """Write the arrays of each window to the outputs. A window that is not in `results` is nodata."""
     for output in outputs:
         if output.coding:
-            write_text(output.draft.with_suffix(".qml"), style_text(output.draft, output.coding.entries()))
-        if not _is_tiff(output.draft):
+            write_text(output.path.with_suffix(".qml"), style_text(output.path, output.coding.entries()))
+        if not _is_tiff(output.path):
             _try_format(output, grid, feedback.part(0, 0))
     with ExitStack() as stack:
         writers = [stack.enter_context(closing(_TiffWriter(output, grid, layout.tile))) for output in outputs]
@@ -96,82 +100,109 @@ def write_results(
             for writer, array in zip(writers, arrays):
                 writer.write(window, array)
     for output in outputs:
-        if not _is_tiff(output.draft):
-            _convert(output, feedback.part(0.8, 1))
+        if not _is_tiff(output.path):
+            _convert(output, feedback.part(CONVERSION_STARTS, 1))
         _check_complete(output)
+
+
+def sieve(source: Path, target: Path, min_pixels: int, feedback: Feedback) -> None:
+    """Write a map in which each patch of fewer than `min_pixels` is merged into its largest neighbour.
+
+    Pixels are connected by a side or a corner. Nodata is not changed, and is not a neighbour.
+    The memory that GDAL needs for this grows with the map.
+    """
+    try:
+        with gdal_errors("Cannot sieve the map", WRITE_REMEDY, OutputError), ExitStack() as stack:
+            dataset = stack.enter_context(closing_dataset(open_raster(str(source))))
+            band = dataset.GetRasterBand(1)
+            shape = dataset.RasterXSize, dataset.RasterYSize, 1, band.DataType
+            result = gdal.GetDriverByName("GTiff").Create(str(target), *shape, ["BIGTIFF=IF_SAFER"])
+            stack.enter_context(closing_dataset(result))
+            result.SetGeoTransform(dataset.GetGeoTransform())
+            sieved = result.GetRasterBand(1)
+            gdal.SieveFilter(band, band.GetMaskBand(), sieved, min_pixels, 8, callback=feedback.try_progress)
+            result.FlushCache()
+    finally:
+        feedback.check()
 
 
 def _is_tiff(path: Path) -> bool:
     return path.suffix.lower() in TIFF_SUFFIXES
 
 
-def _tiff_path(draft: Path) -> Path:
-    return draft if _is_tiff(draft) else scratch_file(draft, "source.tif")
+def _tiff_path(path: Path) -> Path:
+    return path if _is_tiff(path) else scratch_file(path, "source.tif")
 
 
 class _TiffWriter:
     def __init__(self, output: RasterOutput, grid: Grid, tile: tuple[int, int]) -> None:
-        self._failure = f"Cannot write '{output.draft.name}'"
-        self._dtype = np.dtype(output.dtype)
-        options = ["TILED=YES", f"BLOCKXSIZE={tile[0]}", f"BLOCKYSIZE={tile[1]}", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
-        options += [] if output.coding else ["PHOTOMETRIC=MINISBLACK"]  # or GDAL tags a fourth band as alpha
-        if output.compress:  # ZSTD is quicker, but QGIS's builds for macOS often cannot read it
-            options += ["COMPRESS=DEFLATE", "ZLEVEL=1", "NUM_THREADS=ALL_CPUS"]
-            options += ["PREDICTOR=2"] if not output.coding and self._dtype.kind != "f" else []
+        self._path, self._dtype = output.path, np.dtype(output.dtype)
+        options = _tiff_options(output, tile)
         data_type = gdal_array.NumericTypeCodeToGDALTypeCode(self._dtype)
-        with gdal_errors(self._failure, WRITE_REMEDY, OutputError):
+        with gdal_write_errors(self._path):
             self._dataset = gdal.GetDriverByName("GTiff").Create(
-                str(_tiff_path(output.draft)), grid.width, grid.height, len(output.band_names), data_type, options
+                str(_tiff_path(output.path)), grid.width, grid.height, len(output.band_names), data_type, options
             )
             with ExitStack() as on_failure:
                 on_failure.callback(close_dataset, self._dataset)
                 self._dataset.SetGeoTransform(grid.transform)
                 self._dataset.SetProjection(grid.crs)
-                _describe_bands(self._dataset, output)
+                for position in range(len(output.band_names)):
+                    _describe_band(self._dataset.GetRasterBand(position + 1), output, position)
                 on_failure.pop_all()
 
     def write(self, window: Window, array: np.ndarray) -> None:
-        with gdal_errors(self._failure, WRITE_REMEDY, OutputError):
+        with gdal_write_errors(self._path):
             for number, plane in enumerate(array.reshape(-1, *window.shape), 1):
                 band = self._dataset.GetRasterBand(number)
                 band.WriteArray(np.ascontiguousarray(plane, self._dtype), window.column, window.row)
                 band.FlushCache()
 
     def close(self) -> None:
-        with gdal_errors(self._failure, WRITE_REMEDY, OutputError):
+        with gdal_write_errors(self._path):
             try:
                 self._dataset.FlushCache()
             finally:
                 close_dataset(self._dataset)
 
 
+def _tiff_options(output: RasterOutput, tile: tuple[int, int]) -> list[str]:
+    options = ["TILED=YES", f"BLOCKXSIZE={tile[0]}", f"BLOCKYSIZE={tile[1]}", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
+    if not output.coding:
+        options.append("PHOTOMETRIC=MINISBLACK")  # otherwise GDAL tags a fourth band as alpha
+    if output.compress:  # ZSTD is faster, but QGIS for macOS often cannot read it
+        options += ["COMPRESS=DEFLATE", "ZLEVEL=1", "NUM_THREADS=ALL_CPUS"]
+        if not output.coding and np.dtype(output.dtype).kind != "f":
+            options.append("PREDICTOR=2")
+    return options
+
+
 def _check_complete(output: RasterOutput) -> None:
     """GDAL does not always report that the last bytes of a file, or of its .aux.xml, did not fit on the disk."""
-    tiff, sidecars = _tiff_path(output.draft), output.draft.parent.glob("*.aux.xml")
-    with gdal_errors(f"Cannot write '{output.draft.name}'", WRITE_REMEDY, OutputError):
-        is_whole = _end_of_blocks(tiff) <= tiff.stat().st_size
-        is_whole = is_whole and all(path.read_bytes().rstrip().endswith(b"</PAMDataset>") for path in sidecars)
-        if not is_whole or (tiff != output.draft and _contents(tiff, rows=1) != _contents(output.draft, rows=1)):
+    tiff, sidecars = _tiff_path(output.path), output.path.parent.glob("*.aux.xml")
+    with gdal_write_errors(output.path):
+        is_complete = (
+            _end_of_blocks(tiff) <= tiff.stat().st_size
+            and all(path.read_bytes().rstrip().endswith(b"</PAMDataset>") for path in sidecars)
+            and (tiff == output.path or _contents(tiff, rows=1) == _contents(output.path, rows=1))
+        )
+        if not is_complete:
             raise RuntimeError("the file is incomplete")
 
 
 def _end_of_blocks(tiff: Path) -> float:
+    """The position in the file at which the last block ends. It is infinite if a block was not written."""
     with closing_dataset(open_raster(str(tiff))) as dataset:
         bands = [dataset.GetRasterBand(number) for number in range(1, dataset.RasterCount + 1)]
         width, height = bands[0].GetBlockSize()
-        blocks = product(bands, range(-(-dataset.RasterXSize // width)), range(-(-dataset.RasterYSize // height)))
+        blocks = product(bands, range(ceil(dataset.RasterXSize / width)), range(ceil(dataset.RasterYSize / height)))
         return max(
             sum(float(band.GetMetadataItem(f"BLOCK_{key}_{x}_{y}", "TIFF") or "inf") for key in ("OFFSET", "SIZE"))
             for band, x, y in blocks
         )
 
 
-def _describe_bands(dataset: gdal.Dataset, output: RasterOutput) -> None:
-    for position in range(len(output.band_names)):
-        _describe(dataset.GetRasterBand(position + 1), output, position)
-
-
-def _describe(band: gdal.Band, output: RasterOutput, position: int) -> None:
+def _describe_band(band: gdal.Band, output: RasterOutput, position: int) -> None:
     band.SetDescription(output.band_names[position])
     if output.nodata is not None:
         band.SetNoDataValue(float(output.nodata))
@@ -189,44 +220,42 @@ def _describe(band: gdal.Band, output: RasterOutput, position: int) -> None:
 
 
 def _try_format(output: RasterOutput, grid: Grid, feedback: Feedback) -> None:
-    """Convert a small raster first, so that a format that cannot hold the result is refused before the work."""
-    if output.draft.suffix.lower() == ".vrt":
-        raise OutputError(f"'{output.draft.name}' would be a VRT, which holds no pixels. Use .tif.")
+    """Convert a small raster first, so that a format that cannot store the result is refused before the work."""
+    if output.path.suffix.lower() == ".vrt":
+        raise OutputError(f"'{output.path.name}' would be a VRT, which cannot store pixels. Use .tif.")
     window = Window(0, 0, 32, 32)
     values = np.random.default_rng(0).random((len(output.band_names), *window.shape))
     with closing(_TiffWriter(output, grid.cut(window), (32, 32))) as writer:
         writer.write(window, output.coding.values()[(values * 2).astype(int)] if output.coding else values * 100)
     _convert(output, feedback, verify=True)
-    Sidecars(output.draft).changes()  # refuses a sidecar that another dataset owns
-    for path in output.draft.parent.iterdir():
+    Sidecars(output.path).changes()  # raises an error if a sidecar belongs to another dataset
+    for path in output.path.parent.iterdir():
         if path.is_file() and path.suffix != ".qml":
             path.unlink()
 
 
 def _convert(output: RasterOutput, feedback: Feedback, verify: bool = False) -> None:
-    source, suffix = _tiff_path(output.draft), output.draft.suffix.lower()
-
-    def report(fraction: float, *_: object) -> bool:
-        return feedback.try_progress(fraction)
-
+    source, suffix = _tiff_path(output.path), output.path.suffix.lower()
     options = FORMAT_OPTIONS.get(suffix, "")
-    if suffix == ".bil" and Sidecars(output.draft).header_is_taken():
+    if suffix == ".bil" and Sidecars(output.path).header_is_taken():
         options = "-of ENVI -co INTERLEAVE=BIL"  # the same pixels, with a header that can take another name
     try:
-        with gdal_errors(f"Cannot write '{output.draft.name}'", f"Use .tif. {WRITE_REMEDY}", OutputError):
+        with gdal_errors(f"Cannot write '{output.path.name}'", f"Use .tif. {WRITE_REMEDY}", OutputError):
             with closing_dataset(open_raster(str(source))) as dataset:
-                close_dataset(gdal.Translate(str(output.draft), dataset, options=options, callback=report))
+                close_dataset(
+                    gdal.Translate(str(output.path), dataset, options=options, callback=feedback.try_progress)
+                )
                 if suffix == ".gpkg":
-                    _keep_band_metadata(dataset, output.draft)
-            if verify and _contents(source) != _contents(output.draft):
-                raise RuntimeError("this format cannot hold the result exactly")
+                    _keep_band_metadata(dataset, output.path)
+            if verify and _contents(source) != _contents(output.path):
+                raise RuntimeError("this format cannot store the result exactly")
     finally:
         feedback.check()
 
 
-def _keep_band_metadata(source: gdal.Dataset, draft: Path) -> None:
+def _keep_band_metadata(source: gdal.Dataset, path: Path) -> None:
     """Older versions of GDAL drop the band metadata of a GeoPackage. Store it where newer versions do."""
-    with closing_dataset(gdal.OpenEx(str(draft), gdal.OF_RASTER | gdal.OF_UPDATE)) as dataset:
+    with closing_dataset(gdal.OpenEx(str(path), gdal.OF_RASTER | gdal.OF_UPDATE)) as dataset:
         for number in range(1, source.RasterCount + 1):
             items = source.GetRasterBand(number).GetMetadata()
             if not items.keys() <= dataset.GetRasterBand(number).GetMetadata().keys():
@@ -239,23 +268,3 @@ def _contents(path: Path, rows: int | None = None) -> tuple[bytes, str]:
         rows = rows or dataset.RasterYSize
         pixels = dataset.ReadAsArray(0, dataset.RasterYSize - rows, dataset.RasterXSize, rows)
         return np.nan_to_num(pixels.astype(np.float64)).tobytes(), str(dataset.GetRasterBand(1).GetNoDataValue())
-
-
-def sieve(source: Path, target: Path, least_pixels: int, feedback: Feedback) -> None:
-    """Patches touch by side or corner. Nodata is neither sieved nor a neighbour. Memory grows with the map."""
-
-    def report(fraction: float, *_: object) -> bool:
-        return feedback.try_progress(fraction)
-
-    try:
-        with gdal_errors("Cannot sieve the map", WRITE_REMEDY, OutputError), ExitStack() as stack:
-            dataset = stack.enter_context(closing_dataset(open_raster(str(source))))
-            band = dataset.GetRasterBand(1)
-            shape = dataset.RasterXSize, dataset.RasterYSize, 1, band.DataType
-            result = gdal.GetDriverByName("GTiff").Create(str(target), *shape, ["BIGTIFF=IF_SAFER"])
-            stack.enter_context(closing_dataset(result))
-            result.SetGeoTransform(dataset.GetGeoTransform())
-            gdal.SieveFilter(band, band.GetMaskBand(), result.GetRasterBand(1), least_pixels, 8, callback=report)
-            result.FlushCache()
-    finally:
-        feedback.check()

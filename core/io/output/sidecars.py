@@ -1,4 +1,7 @@
-"""Which files beside an output belong to it, and which to another dataset of the same name."""
+"""Sidecar files, such as .prj and .aux.xml: which belong to an output, and which belong to another dataset.
+
+A namesake is another dataset with the same name but another extension, such as site.asc beside site.shp.
+"""
 
 from __future__ import annotations
 
@@ -12,42 +15,27 @@ from pathlib import Path
 from osgeo import gdal, osr
 
 from ...runtime.errors import InputError, OutputError
-from ..gdal_calls import gdal_errors, ignored_gdal_errors, open_raster
+from ..gdal_calls import ignored_gdal_errors, open_raster
 from ..paths import DATABASES, WORKBOOKS
 from ..raster.maps import read_legend
 from .containers import Location, is_database, layers_in
-from .drafts import WRITE_REMEDY, target_of, written_with
+from .drafts import gdal_write_errors, target_of, written_with
 from .styles import style_classes, style_fits, style_is_for_raster, style_text
 
-# These follow the whole file name, as in map.tif.ovr.
+# These are added to the whole file name, as in map.tif.ovr.
 APPENDED = (
     *(".aux.xml", ".aux", ".ovr", ".ovr.aux.xml", ".rrd", ".msk", ".msk.ovr", ".vat.dbf", ".vat.cpg"),
     *(".hdr", ".sta", ".enp", "-wal", "-shm", "-journal"),
 )
-# These replace the extension, as in map.prj, so several datasets can claim one.
+# These replace the extension, as in map.prj, so several datasets can need the same file.
 PYRAMIDS = (".aux", ".rrd")
 RAW = (".hdr", ".prj", ".clr", ".stx", ".sta")
-SHAPEFILE = (
-    ".shx",
-    ".dbf",
-    ".prj",
-    ".qpj",
-    ".cpg",
-    ".qix",
-    ".sbn",
-    ".sbx",
-    ".fbn",
-    ".fbx",
-    ".ain",
-    ".aih",
-    ".idm",
-    ".ind",
-)
+SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx", ".fbn", ".fbx", ".ain", ".aih", ".idm", ".ind")
 VECTOR_SIDECARS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys((".geojson", ".geojsonl", ".geojsons", ".json", ".fgb", ".kml", ".kmz", ".gpx", ".dxf"), ()),
     **dict.fromkeys(DATABASES, ()),
     **dict.fromkeys(WORKBOOKS, (".prj",)),
-    ".shp": SHAPEFILE,
+    ".shp": (".shx", ".dbf", ".prj", ".qpj", ".cpg", *SHAPEFILE_INDEXES),
     ".csv": (".csvt", ".prj"),
     ".gml": (".xsd", ".gfs"),
     ".tab": (".dat", ".map", ".id", ".ind"),
@@ -63,6 +51,7 @@ RASTER_SIDECARS: dict[str, tuple[str, ...]] = {
     ".rst": (".rdc", ".smp", ".ref"),
     ".ers": ("",),
 }
+# These are neither datasets nor sidecars.
 DOCUMENTS = (
     *(".html", ".htm", ".pdf", ".docx", ".odt", ".txt", ".md", ".log", ".xml", ".npz", ".py", ".model3", ".zip"),
     *(".qml", ".qmd", ".qlr", ".qgz", ".qgs", ".sld", ".lyr", ".lyrx", ".bak"),
@@ -72,16 +61,24 @@ WORLD_FILE = re.compile(r"\.(wld|\w{2,4}w)")
 
 @dataclass
 class Changes:
+    """What a commit must do to the files beside an output."""
+
     stale: list[Path] = field(default_factory=list)  # to remove
     backups: list[tuple[Path, Path]] = field(default_factory=list)  # to rename
-    new: dict[Path, Path] = field(default_factory=dict)  # each new sidecar's draft, by its final path
+    new: dict[Path, Path] = field(default_factory=dict)  # the temporary path of each new sidecar, by its final path
 
 
 class Sidecars:
-    """The files beside a draft's target. `outputs` are all of the run's, and `planned` has the drafts placed so far."""
+    """The files beside the final path of an output.
 
-    def __init__(self, draft: Path, outputs: Iterable[Path] = (), planned: Mapping[Path, Path] | None = None) -> None:
-        self._draft, self._target, self._planned = draft, target_of(draft), planned or {}
+    `outputs` are the final paths of all outputs of the run. `planned` has the files that other outputs will move
+    into place: the temporary path of each, by its final path.
+    """
+
+    def __init__(
+        self, temporary: Path, outputs: Iterable[Path] = (), planned: Mapping[Path, Path] | None = None
+    ) -> None:
+        self._temporary, self._target, self._planned = temporary, target_of(temporary), planned or {}
         self._files = _files_named_like(self._target)
         same_stem = [path for path in self._files if _has_stem(path, self._target.stem)]
         pending = [path for path in outputs if path.with_suffix("") == self._target.with_suffix("")]
@@ -94,38 +91,40 @@ class Sidecars:
         ]
 
     def changes(self, is_named_layer: bool = False) -> Changes:
-        """What must change beside the target. Refuses if that would change another dataset.
+        """What must change beside the target. Raises `OutputError` if that would change another dataset.
 
         A layer that is added under a name of its own replaces none of the file's sidecars.
         """
         owner = next((each for each in self._namesakes if self._target.suffix.lower() in _suffixes(each)), None)
         if owner and self._target.exists() and self._target.suffix:
             raise self._conflict(self._target, owner)
-        is_raster = _is_raster(self._draft)
+        is_raster = _is_raster(self._temporary)
         changes = Changes()
         is_addition = is_named_layer and self._target.exists()
         if is_raster or not (is_addition or is_database(self._target)):
             changes.stale = [path for path in self._files if self._is_own(path) and path not in self._planned]
         pyramids = (path for path in self._files if path.name.casefold() == f"{self._target.stem}.aux".casefold())
         if is_raster and any(map(self._owner, pyramids)):
-            _add_overviews(self._draft)
-        for source in written_with(self._draft):
+            _add_overviews(self._temporary)
+        for source in written_with(self._temporary):
             if _suffix(source) != ".qml":
                 self._place(source, changes, is_addition)
         self._refuse_inherited_crs(changes)
-        if _is_spatial(self._draft) and not is_addition:
+        if _is_spatial(self._temporary) and not is_addition:
             self._place_style(is_raster, changes)
         return changes
 
     def header_is_taken(self) -> bool:
+        """Whether another dataset needs the .hdr or .prj file of this name."""
         return any(self._owner(self._target.with_suffix(suffix)) for suffix in (".hdr", ".prj"))
 
     def _is_own(self, path: Path) -> bool:
+        """Whether the file is a sidecar of the dataset that the output replaces."""
         for suffix in APPENDED:
             if path.name.casefold() == (self._target.name + suffix).casefold():
                 dataset = path.with_name(path.name[: -len(suffix)])
-                is_live = suffix.startswith("-") and is_database(self._target)  # SQLite's journals
-                return not is_live and (not dataset.exists() or is_same_file(dataset, self._target))
+                is_journal = suffix.startswith("-") and is_database(self._target)  # SQLite may be using it
+                return not is_journal and (not dataset.exists() or is_same_file(dataset, self._target))
         is_part = _has_stem(path, self._target.stem) and _suffix(path) in {*_suffixes(self._target)} - {""}
         return is_part and not self._owner(path)
 
@@ -152,6 +151,7 @@ class Sidecars:
         return next(iter(readers), sidecar if is_dataset else None)
 
     def _place(self, source: Path, changes: Changes, is_addition: bool) -> None:
+        """Choose the final path of a new sidecar."""
         final = self._target.with_name(source.name)
         owner = None
         if source.stem == self._target.stem:
@@ -166,21 +166,24 @@ class Sidecars:
             raise self._conflict(final, owner)
 
     def _refuse_inherited_crs(self, changes: Changes) -> None:
+        """An output without a CRS must not get one from the .prj file of another dataset."""
         prj = self._target.with_suffix(".prj")
-        has_none = _would_read(self._draft, ".prj") and not self._draft.with_suffix(".prj").exists()
+        has_none = _would_read(self._temporary, ".prj") and not self._temporary.with_suffix(".prj").exists()
         if has_none and prj.exists() and prj not in changes.stale:
             raise self._conflict(prj, self._owner(prj))
 
     def _conflict(self, path: Path, owner: Path | None) -> OutputError:
-        whose = "another output" if owner is None else "another dataset" if owner == path else f"'{owner.name}'"
+        other = "another output"
+        if owner:
+            other = "another dataset" if owner == path else f"'{owner.name}'"
         return OutputError(
-            f"The output '{self._target.name}' and {whose} both need the file '{path.name}'. "
+            f"The output '{self._target.name}' and {other} both need the file '{path.name}'. "
             "Choose another name or folder for the output."
         )
 
     def _place_style(self, is_raster: bool, changes: Changes) -> None:
         """QGIS applies name.qml to every layer of every file called name.*."""
-        style, source = self._target.with_suffix(".qml"), self._draft.with_suffix(".qml")
+        style, source = self._target.with_suffix(".qml"), self._temporary.with_suffix(".qml")
         saved, new = _text(style), _text(source)
         sharers = self._style_sharers(is_raster)
         is_free = not any(_is_spatial(path) for path, _ in sharers)
@@ -212,7 +215,7 @@ class Sidecars:
         return sharers
 
     def _generated_style(self) -> str | None:
-        """The style that Thematica wrote with the map that is being replaced. Any edit makes it the user's."""
+        """The style that Thematica wrote with the map that is being replaced. An edited style counts as the user's."""
         try:
             legend, unclassified = read_legend(self._target)
         except InputError:
@@ -231,7 +234,7 @@ def _files_named_like(target: Path) -> list[Path]:
     """Everything whose name starts with the target's stem, in any letter case."""
     try:
         names = os.listdir(target.parent)
-    except PermissionError:  # a drop folder cannot be listed, so the usual names are tried
+    except PermissionError:  # the folder cannot be listed, so the usual names are tried
         formats = [*VECTOR_SIDECARS, *RASTER_SIDECARS]
         suffixes = {*formats, *(suffix for each in formats for suffix in _suffixes(target.with_suffix(each)))}
         suffixes |= {target.suffix + suffix for suffix in APPENDED}
@@ -253,17 +256,18 @@ def _is_named_for(sidecar: Path, dataset: Path) -> bool:
 
 
 def _suffixes(dataset: Path) -> tuple[str, ...]:
-    """Those of the sidecars that its format can have."""
+    """The extensions of the sidecars that the dataset's format can have."""
     suffix = _suffix(dataset)
     if suffix in VECTOR_SIDECARS or suffix in DOCUMENTS or _is_part(dataset):
         return VECTOR_SIDECARS.get(suffix, ())
     world_files = (f"{suffix}w", f"{suffix[:2]}{suffix[-1]}w") if suffix else ()
-    # An unknown extension may be that of a raw raster. So may .img, if it has a header.
+    # A file with an unknown extension may be a raw raster with a header. An .img file may also be one.
     own = RASTER_SIDECARS.get(suffix, (".hdr",)) + ((".hdr",) if suffix == ".img" else ())
     return (*own, *PYRAMIDS, ".wld", *world_files)
 
 
 def _is_part(path: Path) -> bool:
+    """Whether the extension is only used for sidecars."""
     parts = {suffix for table in (VECTOR_SIDECARS, RASTER_SIDECARS) for each in table.values() for suffix in each}
     is_known = _suffix(path) in (*parts, *PYRAMIDS, ".ovr") or WORLD_FILE.fullmatch(_suffix(path))
     return bool(is_known) and _suffix(path) not in RASTER_SIDECARS
@@ -274,6 +278,7 @@ def _is_dataset(path: Path, parts_of_others: set[str]) -> bool:
 
 
 def _reads(dataset: Path, suffix: str) -> bool:
+    """Whether the dataset uses an existing sidecar with this extension."""
     if (_suffix(dataset), suffix) == (".img", ".hdr"):
         return not _start(dataset).startswith("ehfa_header_tag")  # an ERDAS file has no separate header
     world_files = (dataset.with_suffix(each) for each in _suffixes(dataset) if WORLD_FILE.fullmatch(each))
@@ -312,7 +317,7 @@ def _start(path: Path) -> str:
 
 
 def _text(path: Path, size: int = -1) -> str:
-    """Empty if the file is absent or may not be read."""
+    """The text is empty if the file does not exist or cannot be read."""
     try:
         with path.open("rb") as file:
             return file.read(size).decode(errors="replace")
@@ -343,7 +348,7 @@ def _dependent_file(pyramids: Path) -> Path | None:
     return None
 
 
-def _add_overviews(draft: Path) -> None:
-    """Without overviews of its own, GDAL would show a namesake's .aux pyramids for this raster."""
-    with gdal_errors(f"Cannot write '{draft.name}'", WRITE_REMEDY, OutputError):
-        gdal.Open(str(draft)).BuildOverviews("NEAREST", [2])
+def _add_overviews(temporary: Path) -> None:
+    """If this raster had no overviews, GDAL would show the .aux pyramids of a namesake for it."""
+    with gdal_write_errors(temporary):
+        gdal.Open(str(temporary)).BuildOverviews("NEAREST", [2])

@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all."""
+"""Staging: outputs are written to temporary paths, and then committed (moved into place) together or not at all."""
 
 from __future__ import annotations
 
@@ -13,48 +13,42 @@ from ...runtime.errors import OutputError, listed
 from ..paths import PathLike
 from . import containers
 from .containers import Location
-from .drafts import EARLIER, WRITE_REMEDY, TemporaryOutput, remove_abandoned, scratch_file, write_errors, write_text
+from .drafts import EARLIER, TemporaryOutput, remove_abandoned, write_errors
 from .sidecars import Sidecars, is_same_file
 
-__all__ = [
-    "WRITE_REMEDY",
-    "Staging",
-    "check_outputs",
-    "scratch_file",
-    "staged",
-    "transaction",
-    "write_errors",
-    "write_text",
-]
-
 LOCK_RETRIES = 5
-Move = tuple[Path, Path]
+Move = tuple[Path, Path]  # the source and the destination
+Committer = Callable[[Callable[[], None]], None]
+
+_transaction: ContextVar[Staging | None] = ContextVar("transaction", default=None)  # each thread has its own
 
 
 class Staging:
-    """Each output is written in a temporary folder beside its final place, and all are moved in once all are whole.
+    """The outputs of one run. Each is written in a temporary folder, and they are moved when all are complete.
 
     An input or output may be one layer of a file, as in "project.gpkg|layername=training".
     """
 
     def __init__(self, inputs: Iterable[PathLike]) -> None:
         self._inputs = [Location.of(path) for path in inputs]
-        self._drafts: dict[Location, TemporaryOutput] = {}
+        self._outputs: dict[Location, TemporaryOutput] = {}
 
     def temporary_path(self, final: PathLike) -> Path:
-        """Where to write `final`. Ask before the work starts, so that a bad path is refused at once."""
-        folder = Location.of(final).file.parent
-        if all(target.file.parent != folder for target in self._drafts):
+        """Where to write `final`. Call this before the work starts, so that a bad path is refused at once."""
+        folder = _output_location(final).file.parent
+        if all(target.file.parent != folder for target in self._outputs):
             remove_abandoned(folder)
         return self._reserve(final)
 
     def optional(self, final: PathLike | None) -> Path | None:
-        return self.temporary_path(final) if final else None
+        """As `temporary_path`, for an output that the user may skip."""
+        is_skipped = isinstance(final, (str, bool)) and not final
+        return None if final is None or is_skipped else self.temporary_path(final)
 
     def _reserve(self, final: PathLike) -> Path:
-        target = Location.of(final)
-        if any(target.is_same(other) for other in self._drafts):
-            raise OutputError(f"Two outputs are both '{target}'. Give each its own name.")
+        target = _output_location(final)
+        if any(target.is_same(other) for other in self._outputs):
+            raise same_destination_error(target)
         with write_errors(target.file):
             if target.file.is_dir():
                 raise OutputError(f"'{final}' is a folder. Give the name of a file.")
@@ -63,26 +57,26 @@ class Staging:
                 raise PermissionError(0, "the file is read-only")
             containers.check_target(target)
             target.file.parent.mkdir(parents=True, exist_ok=True)
-            self._drafts[target] = TemporaryOutput(target.file)
-        return self._drafts[target].path
+            self._outputs[target] = TemporaryOutput(target.file)
+        return self._outputs[target].path
 
-    def _refuse_input(self, target: Location, draft: Path | None = None) -> None:
+    def _refuse_input(self, target: Location, temporary: Path | None = None) -> None:
         same_file = (each for each in self._inputs if is_same_file(target.file, each.file))
-        if any(containers.overlap(target, each, draft) for each in same_file):
+        if any(containers.overlap(target, each, temporary) for each in same_file):
             raise OutputError(f"The output '{target}' is also an input, and would be destroyed. Choose another name.")
 
     def _commit(self) -> None:
-        """Moves can be undone, so they come first. Layers are then added to databases in SQL transactions."""
+        """First move the files, which can be undone. Then add layers to databases, in SQL transactions."""
         moves: list[Move] = []
         additions: list[tuple[Location, Path]] = []
-        for target, draft in self._drafts.items():
-            self._refuse_input(target, draft.path)
+        for target, output in self._outputs.items():
+            self._refuse_input(target, output.path)
             planned = {final: source for source, final in moves}
             with write_errors(target.file):
-                arriving = containers.new_file(target, draft.path, planned.get(target.file))
-                moves += self._moves(target, draft, arriving, planned)
-            if arriving != draft.path:
-                additions.append((target, draft.path))
+                new_file = containers.new_file(target, output.path, planned.get(target.file))
+                moves += self._moves(target, output, new_file, planned)
+            if new_file != output.path:
+                additions.append((target, output.path))
         done: list[Move] = []
         try:
             for source, destination in moves:
@@ -95,66 +89,49 @@ class Staging:
             raise
 
     def _moves(
-        self, target: Location, draft: TemporaryOutput, arriving: Path | None, planned: dict[Path, Path]
+        self, target: Location, output: TemporaryOutput, new_file: Path | None, planned: dict[Path, Path]
     ) -> list[Move]:
-        """Old sidecars out, the file itself in, new sidecars in: no moment pairs a file with another's sidecars."""
+        """Move the old sidecars away, then the new file into place, and then the new sidecars.
+
+        In this order, the old file never has new sidecars, and the new file never has old ones.
+        """
         file = target.file
-        containers.keep_other_statistics(target, draft.path)
-        changes = Sidecars(draft.path, [each.file for each in self._drafts], planned).changes(bool(target.layer))
-        for path in () if containers.is_database(file) else (*changes.stale, *changes.new):
-            self._refuse_input(Location(path))
-        draft.earlier(file).parent.mkdir()
-        moves = [*changes.backups, *((path, draft.earlier(path)) for path in changes.stale)]
-        if arriving and file.exists() and not _linked(file, draft.earlier(file)):
-            moves.append((file, draft.earlier(file)))
-        moves += [(arriving, file)] if arriving else []
+        containers.keep_other_statistics(target, output.path)
+        changes = Sidecars(output.path, [each.file for each in self._outputs], planned).changes(bool(target.layer))
+        if not containers.is_database(file):
+            for path in (*changes.stale, *changes.new):
+                self._refuse_input(Location(path))
+        output.earlier(file).parent.mkdir()
+        moves = [*changes.backups, *((path, output.earlier(path)) for path in changes.stale)]
+        if new_file and file.exists() and not _linked(file, output.earlier(file)):
+            moves.append((file, output.earlier(file)))
+        if new_file:
+            moves.append((new_file, file))
         return [*moves, *((path, final) for final, path in changes.new.items())]
 
     def _undo(self, done: list[Move]) -> None:
         try:
             for source, destination in reversed(done):
                 os.replace(destination, source)
-            for target, draft in self._drafts.items():
-                if not target.file.exists() and draft.earlier(target.file).exists():
-                    os.replace(draft.earlier(target.file), target.file)
+            for target, output in self._outputs.items():
+                if not target.file.exists() and output.earlier(target.file).exists():
+                    os.replace(output.earlier(target.file), target.file)
         except OSError as cause:
-            for draft in self._drafts.values():
-                draft.holds_earlier = True
-            folders = listed(str(draft.path.with_name(EARLIER)) for draft in self._drafts.values())
-            raise OutputError(f"Cannot put the earlier files back: {cause.strerror}. Look in {folders}.") from cause
+            for output in self._outputs.values():
+                output.holds_earlier = True
+            folders = listed(str(output.path.with_name(EARLIER)) for output in self._outputs.values())
+            raise OutputError(f"Cannot restore the earlier files: {cause.strerror}. Look in {folders}.") from cause
 
     def _discard(self) -> None:
-        for draft in self._drafts.values():
-            draft.discard()
-
-
-def _move(source: Path, destination: Path) -> None:
-    """On Windows, a virus scanner or a map that is being drawn can lock a file for a moment."""
-    for _ in range(LOCK_RETRIES):
-        with suppress(PermissionError):
-            return os.replace(source, destination)
-        time.sleep(0.1)
-    return os.replace(source, destination)
-
-
-def _linked(path: Path, link: Path) -> bool:
-    """A hard link keeps the earlier file without its name ever being empty. FAT and some shares have none."""
-    try:
-        os.link(path, link)
-    except OSError:
-        return False
-    return True
-
-
-_transaction: ContextVar[Staging | None] = ContextVar("transaction", default=None)  # each thread has its own
-Committer = Callable[[Callable[[], None]], None]
+        for output in self._outputs.values():
+            output.discard()
 
 
 @contextmanager
 def staged(inputs: Iterable[PathLike]) -> Iterator[Staging]:
-    """Commit the drafts if the block ends well, and otherwise leave everything as it was.
+    """Commit the outputs if the block ends without an error. Otherwise, leave all files as they were.
 
-    Inside a `transaction`, the drafts wait for the end of that.
+    Inside a `transaction`, the outputs are committed when the transaction ends.
     """
     outer = _transaction.get()
     if outer:
@@ -167,7 +144,7 @@ def staged(inputs: Iterable[PathLike]) -> Iterator[Staging]:
 def transaction(inputs: Iterable[PathLike], committer: Committer | None = None) -> Iterator[None]:
     """The outputs of every `staged` block in this thread appear together at the end. Until then, none can be read.
 
-    `committer` is given the commit to call, so that a host can close its own handles to the files first.
+    `committer` receives the function that commits, so that QGIS can close the files before it calls that function.
     """
     with _committing(Staging(inputs), committer) as staging:
         token = _transaction.set(staging)
@@ -175,6 +152,20 @@ def transaction(inputs: Iterable[PathLike], committer: Committer | None = None) 
             yield
         finally:
             _transaction.reset(token)
+
+
+def check_outputs(outputs: Iterable[PathLike], inputs: Iterable[PathLike]) -> None:
+    """Raise the error that `Staging.temporary_path` would raise for any of these outputs. No output is written."""
+    staging = Staging(inputs)
+    try:
+        for output in outputs:
+            staging._reserve(output)
+    finally:
+        staging._discard()
+
+
+def same_destination_error(destination: object) -> OutputError:
+    return OutputError(f"Two outputs have the same destination, '{destination}'. Give each its own name.")
 
 
 @contextmanager
@@ -189,11 +180,28 @@ def _committing(staging: Staging, committer: Committer | None = None) -> Iterato
         staging._discard()
 
 
-def check_outputs(outputs: Iterable[PathLike], inputs: Iterable[PathLike]) -> None:
-    """Refuse what `Staging.temporary_path` would, and write nothing."""
-    staging = Staging(inputs)
+def _output_location(path: object) -> Location:
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str):
+        raise OutputError(f"An output must be a file path, not {type(path).__name__}. Give a str or a pathlib.Path.")
+    if not text or "\0" in text:
+        raise OutputError(f"{text!r} is not a valid path for an output. Give the name of a file.")
+    return Location.of(text)
+
+
+def _move(source: Path, destination: Path) -> None:
+    """Retry, because on Windows a virus scanner or a map that is being drawn can lock a file for a moment."""
+    for _ in range(LOCK_RETRIES):
+        with suppress(PermissionError):
+            return os.replace(source, destination)
+        time.sleep(0.1)
+    return os.replace(source, destination)
+
+
+def _linked(path: Path, link: Path) -> bool:
+    """Try to keep a file as a hard link, so that its path is never absent. FAT and some network drives cannot."""
     try:
-        for output in outputs:
-            staging._reserve(output)
-    finally:
-        staging._discard()
+        os.link(path, link)
+    except OSError:
+        return False
+    return True

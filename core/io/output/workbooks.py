@@ -18,20 +18,24 @@ SHEET_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.worksh
 ODS_SHEET = re.compile(r"<table:table\s[^>]*?(?:/>|>.*?</table:table>)", re.DOTALL)
 XLSX_SHEET = re.compile(r"<(?:\w+:)?sheet\s[^>]*>")
 OLE_SIGNATURE = bytes.fromhex("d0cf11e0")  # Excel wraps an encrypted workbook in this format
-Parts = dict[str, str]
+Parts = dict[str, str]  # the text of each file in a workbook's zip archive, by its name
 
 
-def copy_with_sheet(workbook: Path | None, draft: Path, name: str, result: Path) -> None:
-    """Copy `workbook`, if there is one, with the draft's only sheet as `name`. Other sheets are kept byte for byte."""
-    is_ods = draft.suffix.lower() == ".ods"
-    with _workbook_errors(draft):
-        parts = _read(workbook or draft)
+def copy_with_sheet(workbook: Path | None, source: Path, name: str, result: Path) -> None:
+    """Write `result` as a copy of `workbook`, if there is one, with the only sheet of `source` added as `name`.
+
+    The other sheets are kept byte for byte.
+    """
+    is_ods = source.suffix.lower() == ".ods"
+    with _workbook_errors(source):
+        parts = _read(workbook or source)
         if not workbook:
             listing, first_name = ("content.xml", "table:table table:name") if is_ods else (BOOK, "sheet name")
             parts[listing] = re.sub(
                 f'<{first_name}="[^"]*"', lambda _: f'<{first_name}="{html.escape(name)}"', parts[listing]
             )
-        (_set_ods_sheet if is_ods else _set_xlsx_sheet)(parts, _read(draft), name)
+        set_sheet = _set_ods_sheet if is_ods else _set_xlsx_sheet
+        set_sheet(parts, _read(source), name)
     with ZipFile(result, "w") as archive:
         for part, text in parts.items():
             compression = ZIP_STORED if part == "mimetype" else ZIP_DEFLATED  # as the ODS standard requires
@@ -39,7 +43,7 @@ def copy_with_sheet(workbook: Path | None, draft: Path, name: str, result: Path)
 
 
 def sheet_names(workbook: Path) -> list[str]:
-    """Not through GDAL, which lists no sheets if it fails to read one. A file that is no workbook has none."""
+    """The list is empty if the file is not a workbook. GDAL is not used: it lists no sheets if it cannot read one."""
     if workbook.is_file() and workbook.read_bytes().startswith(OLE_SIGNATURE):
         raise OutputError(
             f"'{workbook.name}' is protected by a password, so no sheet can be added. Choose another name."
@@ -69,8 +73,8 @@ def _attribute(tag: str, name: str) -> str:
     return html.unescape(re.findall(rf"\s(?:\w+:)?{name}=([\"'])(.*?)\1", tag)[0][1])
 
 
-def _set_ods_sheet(parts: Parts, draft: Parts, name: str) -> None:
-    content, cells = parts["content.xml"], ODS_SHEET.findall(draft["content.xml"])[0].partition(">")[2]
+def _set_ods_sheet(parts: Parts, source: Parts, name: str) -> None:
+    content, cells = parts["content.xml"], ODS_SHEET.findall(source["content.xml"])[0].partition(">")[2]
     cells = re.sub(r'(<table:[\w-]+[^>]*?)\stable:style-name="\w+"', r"\1", cells) or "</table:table>"
     sheets = list(ODS_SHEET.finditer(content))
     spans = (each.span() for each in sheets if _attribute(each[0], "name") == name)
@@ -78,10 +82,10 @@ def _set_ods_sheet(parts: Parts, draft: Parts, name: str) -> None:
     parts["content.xml"] = f'{content[:start]}<table:table table:name="{html.escape(name)}">{cells}{content[end:]}'
 
 
-def _set_xlsx_sheet(parts: Parts, draft: Parts, name: str) -> None:
-    # Shared strings and styles are numbered within the draft, so they cannot be copied.
-    texts = re.findall(r"<si>(.*?)</si>", draft["xl/sharedStrings.xml"], re.DOTALL)
-    sheet = re.sub(r'(<c r="\w+")([^>]*?) s="\d+"', r"\1\2", draft["xl/worksheets/sheet1.xml"])
+def _set_xlsx_sheet(parts: Parts, source: Parts, name: str) -> None:
+    # Shared strings and styles are numbered within the source, so they cannot be copied.
+    texts = re.findall(r"<si>(.*?)</si>", source["xl/sharedStrings.xml"], re.DOTALL)
+    sheet = re.sub(r'(<c r="\w+")([^>]*?) s="\d+"', r"\1\2", source["xl/worksheets/sheet1.xml"])
     sheet = re.sub(r't="s">\s*<v>(\d+)</v>', lambda cell: f't="inlineStr"><is>{texts[int(cell[1])]}</is>', sheet)
     parts[_xlsx_part(parts, name) or _new_xlsx_part(parts, name)] = sheet
     # This cache may list formulas of the replaced sheet. Excel builds it again.

@@ -243,7 +243,7 @@ def test_a_netcdf_file_with_other_variables_is_refused(scene, tmp_path):
     source.GetRasterBand(1).SetMetadataItem("NETCDF_VARNAME", "rain")
     gdal.GetDriverByName("netCDF").CreateCopy(str(tmp_path / "climate.nc"), source)
     before = snapshot(tmp_path)
-    with pytest.raises(core.OutputError, match=r"'climate\.nc' holds 'rain'.*Choose another file name"):
+    with pytest.raises(core.OutputError, match=r"'climate\.nc' contains 'rain'.*Choose another file name"):
         core.classify(*scene.arguments, tmp_path / "climate.nc")
     assert snapshot(tmp_path) == before
 
@@ -252,7 +252,7 @@ def test_a_kml_file_with_several_folders_is_refused(tmp_path):
     folder = "<Folder><name>{}</name><Placemark><Point><coordinates>1,2</coordinates></Point></Placemark></Folder>"
     document = f"<Document>{folder.format('wells')}{folder.format('farms')}</Document>"
     (tmp_path / "a.kml").write_text(f'<kml xmlns="http://www.opengis.net/kml/2.2">{document}</kml>')
-    with pytest.raises(core.OutputError, match="holds 'wells', 'farms'"):
+    with pytest.raises(core.OutputError, match="contains 'wells', 'farms'"):
         write(tmp_path / "a.kml")
 
 

@@ -124,7 +124,7 @@ def test_fifty_runs_leak_nothing(run, scene, tmp_path):
 
 
 def kill_a_run(folder, kind, moment):
-    """Returns the draft folders that it left."""
+    """Returns the temporary folders that it left."""
     (folder / "thematica").symlink_to(ROOT)
     done = subprocess.run([sys.executable, "-c", DYING_RUN, kind, str(moment)], cwd=folder, check=False)
     assert done.returncode == -signal.SIGKILL

@@ -382,9 +382,9 @@ def test_a_folder_that_cannot_be_written_is_refused(public, mode):
 def test_the_temporary_folder_is_not_private(out):
     """On Windows, a file keeps the permissions of the folder in which it was made."""
     with staged(()) as staging:
-        draft = staging.temporary_path(out / "a.txt")
-        draft.write_text("a")
-        assert draft.parent.stat().st_mode == out.stat().st_mode
+        temporary = staging.temporary_path(out / "a.txt")
+        temporary.write_text("a")
+        assert temporary.parent.stat().st_mode == out.stat().st_mode
 
 
 @pytest.mark.parametrize("name", ["sieved.tif", "sieved.img"])

@@ -79,8 +79,8 @@ def test_polygons_keep_their_areas(tmp_path, suffix, kind):
     squares = [ogr.CreateGeometryFromWkt(f"POINT ({x} {y})").Buffer(100, 1) for x, y in zip(XS, YS)]
     shapes = [bytes(each.ExportToWkb()) for each in (squares[0], squares[0].Union(squares[1]))]
     with staged(()) as staging:
-        draft = staging.temporary_path(tmp_path / f"p.{suffix}")
-        write_layer(draft, Table(["WKT"], [["a"], ["b"]]), shapes, unnamed_crs().ExportToWkt(), kind=kind)
+        temporary = staging.temporary_path(tmp_path / f"p.{suffix}")
+        write_layer(temporary, Table(["WKT"], [["a"], ["b"]]), shapes, unnamed_crs().ExportToWkt(), kind=kind)
     areas = [geometry.GetArea() for _, geometry in read_with_gdal(tmp_path / f"p.{suffix}", unnamed_crs())]
     assert areas == pytest.approx([20_000, 40_000], rel=1e-3)
 

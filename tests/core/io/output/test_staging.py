@@ -175,3 +175,19 @@ def test_a_file_that_almost_fits_is_never_committed(tmp_path, suffix, side):
         disk.fill(max(map(len, snapshot(tmp_path / "whole").values())) - 10)
         core.majority_filter(noise, tmp_path / "short" / f"map.{suffix}")
     assert not snapshot(tmp_path / "short")
+
+
+@pytest.mark.parametrize("path", [None, "", 3, True, b"map.tif", "m\0.tif", ["map.tif"], np.zeros((2, 2))], ids=repr)
+def test_an_output_that_is_not_a_path_is_refused(scene, tmp_path, path):
+    before = snapshot(tmp_path)
+    with pytest.raises(core.OutputError, match="path"):
+        core.classify(*scene.arguments, path)
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["confidence", "scores", "model", "report"])
+@pytest.mark.parametrize("path", [True, 0.5, np.zeros((2, 2))], ids=["bool", "float", "array"])
+def test_an_optional_output_that_is_not_a_path_is_refused(scene, tmp_path, name, path):
+    with pytest.raises(core.OutputError, match="must be a file path"):
+        core.classify(*scene.arguments, tmp_path / "map.tif", **{name: path})
+    assert not (tmp_path / "map.tif").exists()
