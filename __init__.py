@@ -2,7 +2,7 @@
 
 import sys
 
-# QGIS forgets only some of a plugin's modules when it unloads it. Those left would mix with a reloaded or newer one.
+# When QGIS unloads a plugin, it removes only some of its modules. The others would be mixed with a newer release.
 for _name in [name for name in sys.modules if name.startswith(f"{__name__}.")]:
     del sys.modules[_name]
 

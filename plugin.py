@@ -1,4 +1,4 @@
-"""What QGIS loads: it adds the Processing provider, and removes it again."""
+"""The plugin object that QGIS loads. It adds the Processing provider, and removes it when it is unloaded."""
 
 from __future__ import annotations
 
@@ -22,6 +22,6 @@ class ThematicaPlugin:
 
     def unload(self) -> None:
         if self._provider is not None:
-            # By id, because at shutdown QGIS may have deleted the provider already.
+            # Remove it by id, because at shutdown QGIS may have deleted the provider already.
             QgsApplication.processingRegistry().removeProvider("thematica")
             self._provider = None

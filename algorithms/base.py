@@ -1,4 +1,4 @@
-"""What every algorithm shares."""
+"""The base class of every algorithm, and the groups of the toolbox."""
 
 from __future__ import annotations
 
@@ -34,10 +34,10 @@ ICONS = PLUGIN / "icons"
 class Group(NamedTuple):
     key: str  # also the name of its icon
     title: str
-    page: str  # of the manual
+    page: str  # its page in the manual
 
 
-# The toolbox sorts by title, so the numbers keep the order of the work.
+# The toolbox sorts by title, so the numbers put the groups in the order in which they are used.
 FEATURES = Group("features", tr("1. Features"), "features.md")
 TRAINING = Group("training", tr("2. Training data"), "training-data.md")
 SELECTION = Group("selection", tr("3. Feature selection"), "selection.md")
@@ -47,14 +47,17 @@ ACCURACY = Group("accuracy", tr("6. Accuracy"), "accuracy.md")
 
 
 class Algorithm(QgsProcessingAlgorithm):
-    """A subclass sets the class attributes and writes `parameters` and `execute`. It keeps no state of a run."""
+    """A subclass sets the class attributes and defines `parameters` and `execute`. It stores nothing about a run.
 
-    key: ClassVar[str]
+    The methods with camelCase names implement QGIS's interface, and subclasses do not override them.
+    """
+
+    key: ClassVar[str]  # the id in Processing
     title: ClassVar[str]
     section: ClassVar[Group]
     keywords: ClassVar[Sequence[str]] = ()
     help: ClassVar[str]  # plain text, with an empty line between paragraphs
-    page: ClassVar[str] = ""  # of the manual, if it is not the section's
+    page: ClassVar[str] = ""  # its page in the manual, if that is not the page of the section
 
     def parameters(self) -> Sequence[QgsProcessingParameterDefinition]:
         raise NotImplementedError
@@ -64,10 +67,21 @@ class Algorithm(QgsProcessingAlgorithm):
         return ()
 
     def check(self, inputs: Inputs) -> None:
-        """Raise a core error for a mistake that shows without reading pixels or features."""
+        """Raise a core error for any mistake that can be found without reading pixels or features."""
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         raise NotImplementedError
+
+    def all_parameters(self) -> list[QgsProcessingParameterDefinition]:
+        """The subclass's parameters. If one is an image, ZERO_FILL is added before the first output."""
+        parameters = list(self.parameters())
+        if any(map(is_image, parameters)):
+            outputs = (position for position, each in enumerate(parameters) if each.isDestination())
+            parameters.insert(next(outputs, len(parameters)), zero_fill())
+        return parameters
+
+    def manual_page(self) -> str:
+        return self.page or self.section.page
 
     def name(self) -> str:
         return self.key
@@ -88,9 +102,6 @@ class Algorithm(QgsProcessingAlgorithm):
         paragraphs = [html.escape(paragraph, quote=False) for paragraph in self.help.split("\n\n")]
         return "\n".join([*paragraphs, f'<a href="{self.helpUrl()}">{tr("More in the manual")}</a>'])
 
-    def manual_page(self) -> str:
-        return self.page or self.section.page
-
     def helpUrl(self) -> str:
         return (PLUGIN / "docs" / self.manual_page()).as_uri()
 
@@ -103,17 +114,11 @@ class Algorithm(QgsProcessingAlgorithm):
     def createInstance(self) -> Algorithm:
         return type(self)()
 
-    def all_parameters(self) -> list[QgsProcessingParameterDefinition]:
-        """Its own, and for an algorithm that reads an image, the switch for zero fill before the outputs."""
-        own = list(self.parameters())
-        outputs = next((position for position, each in enumerate(own) if each.isDestination()), len(own))
-        return [*own[:outputs], *([zero_fill()] if any(map(is_image, own)) else []), *own[outputs:]]
-
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
         for parameter in self.all_parameters():
             is_report = parameter.name() == "REPORT"
             self.addParameter(parameter, createOutput=not is_report)
-            if is_report:  # the results viewer lists it by this title alone
+            if is_report:  # the Results Viewer shows only this title, so it must name the algorithm
                 self.addOutput(QgsProcessingOutputHtml("REPORT", self.title))
         for value in self.values():
             self.addOutput(value)
@@ -131,7 +136,7 @@ class Algorithm(QgsProcessingAlgorithm):
         return True, ""
 
     def validateInputCrs(self, parameters: dict[str, Any], context: QgsProcessingContext) -> bool:
-        """Layers may be in any CRS, so QGIS has nothing to warn of."""
+        """Layers may be in any CRS, so QGIS does not need to warn when they differ."""
         return True
 
     def processAlgorithm(
@@ -150,9 +155,9 @@ class Algorithm(QgsProcessingAlgorithm):
             message = str(error)
         except MemoryError:
             message = tr("There is not enough memory. Close other programs, or use fewer bands or training pixels.")
-        # Or QGIS loads an older file of the same name as the result, or buries the message under its own.
+        # Otherwise QGIS loads an older file with the output's name, or hides the message behind its own errors.
         context.setLayersToLoadOnCompletion(earlier_layers)
-        # Raised out here, so that QGIS has no chain of causes to print.
+        # This is outside the `except` blocks, so that QGIS does not print a chain of exceptions.
         raise QgsProcessingException(message)
 
 
@@ -166,6 +171,6 @@ def _feedback_to(host: QgsProcessingFeedback) -> Feedback:
 
 
 def _json_safe(value: Any) -> Any:
-    """Qt cannot carry numpy's numbers, nor JSON a NaN."""
+    """Qt does not accept numpy's number types, and JSON does not accept NaN."""
     value = value.item() if hasattr(value, "dtype") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,4 +1,4 @@
-"""Choosing a classifier, for the algorithms that can try any."""
+"""The CLASSIFIER parameter of the algorithms that can use any classifier."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from . import parameters as declare
 from .inputs import Inputs
 from .parameters import Parameter
 
-# Users' models store a position in this list, so a new classifier goes at its end.
+# Users' scripts and models store a position in this list. Add a new classifier at the end, and never reorder it.
 FIXED_ORDER = (
     "maximumlikelihood",
     "minimumdistance",
@@ -22,12 +22,13 @@ FIXED_ORDER = (
     "randomforest",
     "svm",
     "nearestneighbours",
+    "autoclassify",
 )
 
 
 def classifier_names() -> list[str]:
-    known = classifier_types()
-    return [name for name in dict.fromkeys([*FIXED_ORDER, *sorted(known)]) if name in known]
+    """A classifier that is not yet in `FIXED_ORDER` comes last, so it does not move any of the others."""
+    return [*FIXED_ORDER, *sorted(classifier_types().keys() - set(FIXED_ORDER))]
 
 
 def classifier_titles() -> list[str]:

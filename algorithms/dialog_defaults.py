@@ -1,4 +1,4 @@
-"""The layers and the class field that a dialog shows first.
+"""Choosing the layers and the class field that a dialog shows when it opens.
 
 QGIS would offer the active layer, which is often the last map, and the first field, which is often fid.
 """
@@ -36,7 +36,7 @@ SAMPLED_FEATURES = 200
 
 
 class SuggestingWrapper:
-    """Named in a layer parameter's metadata. It gives QGIS's own widget wrapper, with better defaults."""
+    """Creates QGIS's usual widget wrapper, with better defaults. A layer parameter names this class in its metadata."""
 
     def __new__(cls, parameter: QgsProcessingParameterDefinition, dialog: Any, row: int = 0, column: int = 0) -> Any:
         from processing.gui import wrappers  # only a dialog needs these, and qgis_process loads this module too
@@ -62,7 +62,7 @@ def _suggest(parameter: QgsProcessingParameterDefinition, wrapper: Any, active: 
         return
     layer = None
     if not parameter.flags() & parameter.Flag.FlagOptional:
-        layer = max(_project_layers(QgsVectorLayer, active), key=_has_places, default=None)
+        layer = max(_project_layers(QgsVectorLayer, active), key=_has_locations, default=None)
         parameter.setGuiDefaultValueOverride(None if layer is None else layer.id())
     for field in parameter.algorithm().parameterDefinitions():
         if field.name() in CLASS_PARAMETERS and field.parentLayerParameterName() == parameter.name():
@@ -82,7 +82,7 @@ def _best_image(layers: list[QgsRasterLayer]) -> QgsRasterLayer | None:
 
 
 def _is_image(layer: QgsRasterLayer) -> bool:
-    """Not a map, a classifier's scores, or a layer without pixel values."""
+    """False for a classified map, for a classifier's scores, and for a layer without pixel values."""
     if isinstance(layer.renderer(), QgsPalettedRasterRenderer) or not layer.bandCount():
         return False
     try:
@@ -93,7 +93,7 @@ def _is_image(layer: QgsRasterLayer) -> bool:
         return False
 
 
-def _has_places(layer: QgsVectorLayer) -> bool:
+def _has_locations(layer: QgsVectorLayer) -> bool:
     return layer.isSpatial() or has_coordinates(layer.fields().names())
 
 
@@ -103,7 +103,7 @@ def _follow_layer(
     wrapper: Any,
     first: QgsVectorLayer | None,
 ) -> None:
-    """The field's widget takes its default whenever the layer's widget changes, just after `changed` has run."""
+    """Suggest a field whenever another layer is chosen. The field's widget reads its default just after `changed`."""
     shown = None if first is None else first.source()
     field.setGuiDefaultValueOverride(None if first is None else _best_field(first))
 
@@ -121,6 +121,7 @@ def _follow_layer(
 
 
 def _best_field(layer: QgsVectorLayer) -> str | None:
+    """The field that most probably contains the classes."""
     names = layer.fields().names()
     unsuitable = {primary_key(layer), *(find_field(names, name) for name in CARRIED_FIELDS)}
     request = QgsFeatureRequest().setFlags(QgsFeatureRequest.Flag.NoGeometry).setLimit(SAMPLED_FEATURES)
@@ -129,12 +130,14 @@ def _best_field(layer: QgsVectorLayer) -> str | None:
     styled = renderer.classAttribute().strip('"') if isinstance(renderer, QgsCategorizedSymbolRenderer) else ""
 
     def rank(name: str) -> tuple[bool, ...]:
+        """The evidence for a field, from the strongest to the weakest."""
         try:
             labels = clean_labels((plain_value(row[names.index(name)]) for row in rows), name)
         except InputError:
             return (False,)
         given = [label for label in labels if label is not None]
-        count, is_named = len(set(given)), bool(CLASS_NAME.search(name))
-        return True, name == styled, is_named, count > 1, count < len(given), not ID_NAME.fullmatch(name)
+        has_class_name, has_id_name = bool(CLASS_NAME.search(name)), bool(ID_NAME.fullmatch(name))
+        has_several_values, has_repeats = len(set(given)) > 1, len(set(given)) < len(given)
+        return True, name == styled, has_class_name, has_several_values, has_repeats, not has_id_name
 
     return max((name for name in names if name not in unsuitable), key=rank, default=None)

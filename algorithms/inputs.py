@@ -1,4 +1,4 @@
-"""One run's parameter values, as core takes them."""
+"""Reading the parameter values of one run, and converting them to the arguments that core takes."""
 
 from __future__ import annotations
 
@@ -23,10 +23,11 @@ from ..core.io.gdal_calls import ignored_gdal_errors, open_raster
 from ..core.io.paths import public_name, use_credentials, without_secrets
 from ..core.io.raster.image import describe_image
 from ..core.io.vector.features import CARRIED_FIELDS, find_field, vector_files
+from ..core.runtime.errors import counted
 from ..core.runtime.feedback import Feedback
 from ..core.runtime.settings import Choice, Flag, Integer, Setting, declared_fields
 from ..qgis_bridge.layers import (
-    PlacedTable,
+    CoordinateTable,
     features_of,
     file_of,
     intended_source,
@@ -45,6 +46,8 @@ Built = TypeVar("Built")
 
 
 class Inputs:
+    """Most methods take the name of a parameter and return its value. A bad value raises `InputError`."""
+
     def __init__(
         self,
         algorithm: QgsProcessingAlgorithm,
@@ -64,7 +67,7 @@ class Inputs:
         return getattr(self._algorithm, f"parameterAs{kind}")(self.parameters, name, self._context)
 
     def given(self, name: str) -> bool:
-        """Whether the parameter has a value, its default included."""
+        """Whether the parameter has a value or a default."""
         value = plain_value(self.parameters.get(name))
         return value not in (None, "", "[]") or self._algorithm.parameterDefinition(name).defaultValue() is not None
 
@@ -112,15 +115,16 @@ class Inputs:
         return self._read("File", name)
 
     def bands(self, name: str = "BANDS") -> list[int] | None:
-        """Takes "3,4,8" too, as a band search returns it. QGIS would read that as no band at all."""
+        """Also accepts text such as "3,4,8", which a band search returns. QGIS would read that as an empty list."""
         value = self.parameters.get(name)
         if not self.given(name):
             return None
         if not isinstance(value, (list, tuple, str, int)):  # an expression in a model
             value = self.text(name)
-        words = ",".join(map(str, value if isinstance(value, (list, tuple)) else [value])).replace(";", ",").split(",")
+        text = ",".join(map(str, value)) if isinstance(value, (list, tuple)) else str(value)
+        words = text.replace(";", ",").split(",")
         if not all(word.strip().isdecimal() for word in words):
-            raise InputError(f"{name} is '{','.join(words)}'. Give band numbers from 1, such as 3,4,8.")
+            raise InputError(f"{name} is '{','.join(words)}'. Give band numbers, such as 3,4,8. The first band is 1.")
         return [int(word) for word in words]
 
     def rows(self, name: str) -> list[tuple[str, ...]]:
@@ -133,7 +137,8 @@ class Inputs:
         cells = value.split(",") if isinstance(value, str) else self._read("Matrix", name)
         words = ["" if plain_value(cell) is None else str(cell).strip() for cell in cells]
         if len(words) % len(headers) and any(words):
-            raise InputError(f"{name} has {len(words)} entries. Give rows of {len(headers)}: {', '.join(headers)}.")
+            entries = counted(len(words), "entry", "entries")
+            raise InputError(f"{name} has {entries}. Give rows of {len(headers)}: {', '.join(headers)}.")
         rows = (tuple(words[start : start + len(headers)]) for start in range(0, len(words), len(headers)))
         return [row for row in rows if any(row)]
 
@@ -152,12 +157,12 @@ class Inputs:
 
     def rasters(self, name: str) -> list[Raster]:
         given = self.parameters[name]
-        for each in given if isinstance(given, list) else ():
-            if isinstance(each, str):
+        entries = given if isinstance(given, list) else []
+        for each in entries:
+            if isinstance(each, str):  # `_as_raster` could not open it
                 _refuse_raster(name, each)
         layers = self._algorithm.parameterAsLayerList({name: given}, name, self._context)
-        missing = isinstance(given, list) and len(layers) < len(given)
-        if missing or not all(isinstance(layer, QgsRasterLayer) for layer in layers):
+        if len(layers) < len(entries) or not all(isinstance(layer, QgsRasterLayer) for layer in layers):
             raise InputError(f"Not every entry of {name} is a raster that QGIS can open. Check the files.")
         return [raster_of(layer) for layer in layers]
 
@@ -200,7 +205,7 @@ class Inputs:
                 shown = without_secrets(self.text(name))
                 raise InputError(f"{name} is not a vector layer that QGIS can open: '{shown}'. Choose one.")
             if spatial and layer is not None and is_plain_table(layer):
-                source = PlacedTable(source, layer, self._context, self.feedback)
+                source = CoordinateTable(source, layer, self._context, self.feedback)
             self._vectors[name] = source, layer
         return self._vectors[name]
 
@@ -224,7 +229,7 @@ class Inputs:
                 readers[each.type()](each.name())
 
     def _check_ranges(self) -> None:
-        """QGIS only says that such a value is incorrect."""
+        """Give the allowed range for a number that is outside it."""
         for each in self._algorithm.parameterDefinitions():
             name = each.name()
             if each.type() == "number" and self.text(name) and not each.minimum() <= self.real(name) <= each.maximum():
@@ -238,7 +243,7 @@ class Inputs:
             raise missing_field(source.sourceName() if opened is None else name_of(opened), self.text(field), source)
 
     def features(self, name: str, fields: Sequence[str] = (), on: str | None = "INPUT") -> Features:
-        """A vector layer in the CRS of the raster parameter `on`. `fields` are parameters, the class field first."""
+        """A vector layer in the CRS of the raster parameter `on`. `fields` name field parameters, class field first."""
         source = self.source(name)
         wanted = [self.text(field) for field in fields if self.text(field)]
         carried = (find_field(source.fields().names(), each) for each in CARRIED_FIELDS)
@@ -295,7 +300,7 @@ class Inputs:
 
 
 def _refuse_raster(name: str, source: str) -> NoReturn:
-    """Core's error gives the cause, such as a file that only holds subdatasets."""
+    """Raise core's error if there is one, because it gives the cause, such as a file that only has subdatasets."""
     if not source.strip():
         raise InputError(f"{name} is empty. Choose a raster.")
     source = use_credentials(source)

@@ -1,4 +1,4 @@
-"""Short ways to declare parameters, each with its help."""
+"""Functions that create Processing parameters, each with its help text."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ POINTS = QgsProcessing.SourceType.TypeVectorPoint
 NO_GEOMETRY = QgsProcessing.SourceType.TypeVector
 MODEL_FILES = tr("Thematica models (*.npz)")
 LARGEST = sys.float_info.max
+IS_IMAGE = "thematica_image"  # the key in a parameter's metadata that marks it as the image
 
 
 def _helped(parameter: Parameter, help: str) -> Parameter:
@@ -67,7 +68,7 @@ def needs_geometry(parameter: QgsProcessingParameterFeatureSource) -> bool:
 
 
 def _with_suggestions(parameter: Parameter) -> Parameter:
-    """The class is given by name, since metadata may be saved as text."""
+    """Let the dialog suggest a layer. The class is given by name, because QGIS may save the metadata as text."""
     parameter.setMetadata({"widget_wrapper": {"class": f"{__package__}.dialog_defaults.SuggestingWrapper"}})
     return parameter
 
@@ -144,43 +145,47 @@ def vector_output(name: str, title: str, help: str, kind: object = NO_GEOMETRY, 
 
 def model_output() -> Parameter:
     parameter = QgsProcessingParameterFileDestination("MODEL", tr("Model"), MODEL_FILES, None, True, False)
-    return _helped(parameter, tr("The trained model, as one file that 'Apply model' can run on other images."))
+    return _helped(parameter, tr("The trained model, as one file. 'Apply model' can apply it to other images."))
 
 
 def report_output(help: str, by_default: bool = False) -> Parameter:
-    """`by_default` ticks it in the dialog, for an algorithm whose main result it is."""
+    """With `by_default`, the dialog creates the report by default. Use this if the report is the main result."""
     files = tr("HTML files (*.html)")
     return _helped(QgsProcessingParameterFileDestination("REPORT", tr("Report"), files, None, True, by_default), help)
 
 
 def image() -> Parameter:
-    help = tr("A raster with one or more bands. 'Stack bands' joins one-band files.")
-    return _with_suggestions(raster("INPUT", tr("Image"), help))
+    """The image that an algorithm reads. `Algorithm` adds the parameter ZERO_FILL for it."""
+    help = tr("A raster with one or more bands. If each band is a separate file, run 'Stack bands' first.")
+    parameter = _with_suggestions(raster("INPUT", tr("Image"), help))
+    parameter.setMetadata({**parameter.metadata(), IS_IMAGE: True})
+    return parameter
 
 
 def is_image(parameter: Parameter) -> bool:
-    return parameter.name() == "INPUT" and parameter.description() == tr("Image")
+    return IS_IMAGE in parameter.metadata()
 
 
 def zero_fill() -> Parameter:
     help = tr(
-        "If the image declares no nodata value, pixels that are 0 in all of three or more bands are nodata. In an "
-        "8-bit image this applies only to a border. Turn it off if such pixels are real."
+        "If the image has no nodata value and at least three bands, pixels that are 0 in every band are treated as "
+        "nodata. In an 8-bit image, this applies only to a border of such pixels. Turn it off if they are real data."
     )
     return advanced(flag("ZERO_FILL", tr("Treat zero fill as nodata"), help, default=True))[0]
 
 
 def bands() -> Parameter:
-    return band("BANDS", tr("Bands"), tr("The bands to use. By default, all of them."), multiple=True)
+    return band("BANDS", tr("Bands"), tr("The bands to use. By default, all bands are used."), multiple=True)
 
 
 def samples(optional: bool = False) -> list[Parameter]:
-    """The image and its training areas. `optional` is for an algorithm that can learn from something else."""
+    """The image and its training areas. `optional` is for an algorithm that has another source of training data."""
     areas = tr("Polygons, lines or points of known class, in any CRS, or a table with coordinate columns.")
     classes = tr("The field with each feature's class: whole-number codes or names.")
     groups = tr(
-        "Features with the same value are never split between training and testing. By default this is "
-        "source_feature if the layer has it, and otherwise each polygon, or a spatial block of points."
+        "Features with the same value in this field form a group. Validation never splits a group between training "
+        "and testing. The default is the field source_feature, if the layer has it. Otherwise each polygon is a "
+        "group, and points are grouped in spatial blocks."
     )
     return [
         image(),

@@ -8,10 +8,15 @@ from qgis.PyQt.QtGui import QIcon
 from ..core.runtime.imports import import_modules
 from .base import ICONS, PLUGIN, Algorithm
 
-RASTER_FORMATS = (
-    *(("GTiff", "tif"), ("VRT", "vrt"), ("HFA", "img"), ("ENVI", "dat")),
-    *(("JP2OpenJPEG", "jp2"), ("PNG", "png"), ("netCDF", "nc")),
-)
+RASTER_FORMATS = {  # the extension for each GDAL driver
+    "GTiff": "tif",
+    "VRT": "vrt",
+    "HFA": "img",
+    "ENVI": "dat",
+    "JP2OpenJPEG": "jp2",
+    "PNG": "png",
+    "netCDF": "nc",
+}
 
 
 def algorithm_types() -> list[type[Algorithm]]:
@@ -38,14 +43,14 @@ class ThematicaProvider(QgsProcessingProvider):
         return "tif"
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
-        return [extension for _, extension in RASTER_FORMATS]
+        return list(RASTER_FORMATS.values())
 
-    # QGIS 4 calls these two in place of those above.
+    # QGIS 4 calls these two instead of the two above.
     def defaultRasterFileFormat(self) -> str:
         return "GTiff"
 
     def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
-        return list(RASTER_FORMATS)
+        return list(RASTER_FORMATS.items())
 
     def loadAlgorithms(self) -> None:
         for algorithm in algorithm_types():
@@ -54,7 +59,7 @@ class ThematicaProvider(QgsProcessingProvider):
             self.load_examples()
 
     def load_examples(self) -> None:
-        """A model looks its steps up in the registry, so this must wait until the provider is there."""
+        """Add the example models. A model finds its algorithms in the registry, so register the provider first."""
         for path in sorted(PLUGIN.glob("models/*.model3")):
             model = QgsProcessingModelAlgorithm()
             if model.fromFile(str(path)):

@@ -1,4 +1,4 @@
-"""One run's destinations and results."""
+"""The outputs of one run: checking their destinations, writing layers, and collecting the results for QGIS."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from ..core import OutputError
 from ..core.data.tables import Points, Table
 from ..core.io.output.containers import Location, source_of
 from ..core.io.output.drafts import WRITE_REMEDY
-from ..core.io.output.staging import check_outputs, staged, transaction
+from ..core.io.output.staging import check_outputs, same_destination_error, staged, transaction
 from ..core.io.output.tables import write_points
 from ..core.runtime.feedback import cancellable
 from ..qgis_bridge.loaded_layers import LayerOutput, check_not_edited, commit_and_refresh
@@ -43,7 +43,7 @@ from ..qgis_bridge.styles import Style, style_for_file, style_on_load
 from .inputs import Inputs
 from .parameters import NO_GEOMETRY
 
-Shape = tuple[Any, QgsCoordinateReferenceSystem]  # with the type of geometry
+Shape = tuple[Any, QgsCoordinateReferenceSystem]  # the geometry type and the CRS of a layer
 DESTINATION_READERS = {"rasterDestination": "parameterAsOutputLayer", "fileDestination": "parameterAsFileOutput"}
 
 
@@ -62,17 +62,17 @@ class Results:
         self.values: dict[str, Any] = {}
         self._paths: dict[str, str] = {}
         self._layers: dict[str, LayerOutput] = {}  # the rasters and sinks that go to files
-        self._in_place: list[Callable[[], None]] = []
-        lasting: list[str] = []
+        self._in_place: list[Callable[[], None]] = []  # the writes that cannot be undone
+        permanent_sinks: list[str] = []
         for parameter in algorithm.destinationParameterDefinitions():
             name, kind = parameter.name(), parameter.type()
             destination = self._destination(name)
             if destination and kind in DESTINATION_READERS:
                 self._paths[name] = getattr(algorithm, DESTINATION_READERS[kind])(parameters, name, context)
             elif destination and not is_temporary(destination):
-                if destination in lasting:
-                    raise OutputError(f"Two outputs are both '{destination}'. Give each its own name.")
-                lasting.append(destination)
+                if destination in permanent_sinks:
+                    raise same_destination_error(destination)
+                permanent_sinks.append(destination)
                 check_sink(destination, parameter.dataType() == NO_GEOMETRY, inputs.vector_layers())
                 if file := self._sink_file(name):
                     self._paths[name] = file
@@ -84,7 +84,7 @@ class Results:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """The files appear together or not at all. What cannot be undone is written after the last chance to cancel."""
+        """The files appear together or not at all. Writes that cannot be undone come last."""
         with transaction(self._inputs, self._commit):
             yield
             self._feedback.check()
@@ -99,7 +99,7 @@ class Results:
             self._load_on_completion(name, output, is_loaded=output.target in refreshed)
 
     def _load_on_completion(self, name: str, output: LayerOutput, is_loaded: bool) -> None:
-        """Only now is it known which layer of a container to load."""
+        """Tell QGIS which layer to load. For a file of several layers, this is only known after the commit."""
         pending, value = self._context.layersToLoadOnCompletion(), self._parameters[name]
         if output.is_raster:
             pending.pop(self._paths[name], None)
@@ -110,14 +110,19 @@ class Results:
             title = value.destinationName or self._algorithm.parameterDefinition(name).description()
             hint = QgsProcessingUtils.LayerHint.Raster if output.is_raster else QgsProcessingUtils.LayerHint.Vector
             pending[self.values[name]] = QgsProcessingContext.LayerDetails(title, value.destinationProject, name, hint)
-            # Above the other results, in the versions of QGIS that sort them.
+            # Put the main raster above the other results, in the versions of QGIS that sort them.
             pending[self.values[name]].layerSortKey = int(name == "OUTPUT" and output.is_raster)
         self._context.setLayersToLoadOnCompletion(pending)
         if output.style:
             style_on_load(self._context, self.values[name], output.style)
 
     def _destination(self, name: str) -> str:
-        return destination_of(self._parameters.get(name), self._context)
+        value = self._parameters.get(name)
+        if isinstance(value, QgsProcessingOutputLayerDefinition):
+            value = value.sink
+        if hasattr(value, "valueAsString"):
+            return value.valueAsString(self._context.expressionContext())[0]
+        return str(value) if value else ""
 
     def wanted(self, name: str) -> bool:
         return bool(self._destination(name))
@@ -158,7 +163,10 @@ class Results:
         style: Style | None = None,
         write: Callable[[Path], None] | None = None,
     ) -> None:
-        """Write a sink. `features` may not be read until the end of the run. `write` is a faster way to a file."""
+        """Write a vector output, if it is wanted. `features` is sometimes not read until the end of the run.
+
+        If the destination is a file, `write` is used instead of `features`, where it is given, because it is faster.
+        """
         if not self.wanted(name):
             return
         shape = geometry_type, crs or QgsCoordinateReferenceSystem()
@@ -172,7 +180,7 @@ class Results:
             self._in_place.append(partial(self._fill, name, fields, shape, features, style))
 
     def _sink_file(self, name: str) -> str | None:
-        """None for a database server, or for features that are appended to a layer."""
+        """The file to write. It is None for a database server, and for features that are appended to a layer."""
         value = self._parameters.get(name)
         if isinstance(value, QgsProcessingOutputLayerDefinition) and value.useRemapping():
             return None
@@ -181,6 +189,7 @@ class Results:
     def _fill(
         self, name: str, fields: QgsFields, shape: Shape, features: Iterable[QgsFeature], style: Style | None
     ) -> None:
+        """Let QGIS write a destination that is not a file of ours, such as a temporary layer or a database server."""
         failure = f"Cannot write '{self._destination(name)}'"
         arguments = self._parameters, name, self._context, fields, *shape, QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
         try:
@@ -193,11 +202,3 @@ class Results:
         sink.flushBuffer()
         if style:
             style_on_load(self._context, self.values[name], style)
-
-
-def destination_of(value: Any, context: QgsProcessingContext) -> str:
-    if isinstance(value, QgsProcessingOutputLayerDefinition):
-        value = value.sink
-    if hasattr(value, "valueAsString"):
-        return value.valueAsString(context.expressionContext())[0]
-    return str(value) if value else ""

@@ -1,4 +1,4 @@
-"""QGIS layers as the plain data that core reads."""
+"""Converting QGIS layers to core's inputs, and finding the files that a layer reads."""
 
 from __future__ import annotations
 
@@ -45,96 +45,12 @@ from ..core.io.vector.features import (
 )
 from ..core.runtime.feedback import Feedback
 
-READS_LAYER = re.compile("get_feature|aggregate|overlay_|raster_", re.IGNORECASE)  # functions in an expression
-
-
-def wkt_of(crs: QgsCoordinateReferenceSystem) -> str:
-    return crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT_PREFERRED) if crs.isValid() else ""
-
-
-def _source_parts(layer: QgsMapLayer) -> dict[str, Any]:
-    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), without_credentials(layer.source()))
-    return {key: None if isinstance(value, QVariant) else value for key, value in parts.items()}
-
-
-def _is_query(parts: dict[str, Any]) -> bool:
-    return (parts.get("subset") or "").lstrip().lower().startswith("select")
-
-
-def file_of(layer: QgsMapLayer) -> str:
-    return _source_parts(layer).get("path") or ""
-
-
-def name_of(layer: QgsMapLayer) -> str:
-    """QGIS names a layer that a script gave as text after the end of that text, which may be a credential."""
-    source, name = layer.source(), layer.name()
-    public = without_secrets(source)
-    has_secret = name not in public and name.replace("_", " ") in source.replace("_", " ")
-    return Path(public_name(source).partition("|")[0]).stem if public != source and has_secret else name
-
-
-def intended_source(layer: QgsVectorLayer, spatial: bool) -> str | None:
-    """The source of the layer that a file stands for, if that is not `layer`. Refuses a file of several layers.
-
-    Given no layer name, QGIS opens the first layer of a file, whatever the others hold.
-    """
-    parts = _source_parts(layer)
-    is_chosen = _is_query(parts) or parts.get("layerName") or parts.get("layerId") is not None
-    if layer.providerType() != "ogr" or is_chosen or layer.dataProvider().subLayerCount() < 2:
-        return None
-    path, bar, rest = layer.dataProvider().dataSourceUri().partition("|")
-    position = only_layer(path, spatial)
-    return f"{path}|layerid={position}{bar}{rest}" if position else None
-
-
-def with_dependencies(layers: Sequence[QgsMapLayer], project: QgsProject | None) -> list[QgsMapLayer]:
-    """These layers, and all that they read through joins, virtual layers and virtual fields."""
-    found = {layer.id(): layer for layer in layers}
-    waiting = list(found.values())
-    while waiting:
-        layer = waiting.pop()
-        for other in _dependencies(layer, project) if isinstance(layer, QgsVectorLayer) else ():
-            if other is not None and other.id() not in found:
-                found[other.id()] = other
-                waiting.append(other)
-    return list(found.values())
-
-
-def _dependencies(layer: QgsVectorLayer, project: QgsProject | None) -> Iterator[QgsMapLayer | None]:
-    yield from (join.joinLayer() for join in layer.vectorJoins())
-    loaded = project.mapLayers() if project else {}
-    yield from (loaded.get(dependency.layerId()) for dependency in layer.dependencies())
-    expressions = " ".join(filter(READS_LAYER.search, map(layer.expressionField, layer.attributeList())))
-    yield from (each for key, each in loaded.items() if f"'{key}'" in expressions or f"'{each.name()}'" in expressions)
-    if layer.providerType() == "virtual":
-        for each in QgsVirtualLayerDefinition.fromUrl(QUrl(layer.source())).sourceLayers():
-            yield loaded.get(each.reference()) or QgsVectorLayer(each.source(), each.name(), each.provider())
-
-
-def _table_of(layer: QgsMapLayer) -> str:
-    """Its name inside a file that may hold several layers. Empty if it may read any of them."""
-    parts = _source_parts(layer)
-    if parts.get("layerName") or layer.providerType() != "ogr" or _is_query(parts):
-        return parts.get("layerName") or ""
-    entries = (entry.split(layer.dataProvider().sublayerSeparator()) for entry in layer.dataProvider().subLayers())
-    return next((name for position, name, *_ in entries if int(position) == (parts.get("layerId") or 0)), "")
-
-
-def is_stored_at(layer: QgsVectorLayer, path: str, table: str) -> bool:
-    """Whether the layer is that table of that file, such as a GeoPackage."""
-    if not (os.path.exists(path) and os.path.exists(file_of(layer)) and os.path.samefile(path, file_of(layer))):
-        return False
-    return _table_of(layer).casefold() in ("", table.casefold())
-
-
-def location_of(layer: QgsMapLayer) -> str:
-    """Its file, or its own part of a file such as a GeoPackage."""
-    file = file_of(layer)
-    return layer_location(file, _table_of(layer) if file.lower().endswith(CONTAINERS) else "")
+# The functions with which an expression reads another layer.
+READS_LAYER = re.compile("get_feature|aggregate|overlay_|raster_", re.IGNORECASE)
 
 
 def raster_of(layer: QgsRasterLayer) -> Raster:
-    """With the CRS and nodata values of the layer's properties, which GDAL cannot see."""
+    """The layer's raster, with the CRS and nodata values set in the layer's properties, which GDAL cannot see."""
     if layer.providerType() != "gdal":
         raise InputError(
             f"'{name_of(layer)}' is a {layer.providerType()} layer, whose pixel values cannot be read. "
@@ -147,27 +63,6 @@ def raster_of(layer: QgsRasterLayer) -> Raster:
     return Raster(
         _gdal_name(layer), name_of(layer), wkt_of(layer.crs()), extra, frozenset(ignored), _value_styles(layer)
     )
-
-
-def _gdal_name(layer: QgsRasterLayer) -> str:
-    """The layer's source without QGIS's open options, and without the credentials, which QGIS has given to GDAL."""
-    if _source_parts(layer).get("authcfg"):
-        raise InputError(
-            f"'{name_of(layer)}' uses a QGIS authentication configuration, which only QGIS itself can read. "
-            "Export it to a GeoTIFF first."
-        )
-    name, _, options = without_credentials(layer.source()).partition("|option:")
-    if any(option.partition("=")[0].upper() != "NUM_THREADS" for option in options.split("|option:") if option):
-        raise InputError(
-            f"'{name_of(layer)}' was opened with the option {options}. Add it without, or export it first."
-        )
-    return name
-
-
-def _value_styles(layer: QgsRasterLayer) -> dict[int, ClassStyle]:
-    renderer = layer.renderer()
-    classes = renderer.classes() if isinstance(renderer, QgsPalettedRasterRenderer) else []
-    return {int(each.value): ClassStyle(each.label, each.color.name()) for each in classes if each.value % 1 == 0}
 
 
 def features_of(
@@ -202,25 +97,8 @@ def features_of(
     return Features(name, wkt_of(crs), ids, geometries, columns, styles, files, key)
 
 
-def _extent(layer: QgsVectorLayer) -> tuple[float, ...]:
-    box = layer.extent()
-    return (0, 0, 0, 0) if box.isNull() else (box.xMinimum(), box.xMaximum(), box.yMinimum(), box.yMaximum())
-
-
-def primary_key(layer: QgsVectorLayer) -> str:
-    """The name of the field that identifies each feature, if one field does."""
-    positions = layer.primaryKeyAttributes()
-    return layer.fields().at(positions[0]).name() if len(positions) == 1 else ""
-
-
-def is_plain_table(layer: QgsVectorLayer) -> bool:
-    """Whether it has no geometries, or is delimited text with longitudes and latitudes but no CRS."""
-    options = dict(option.partition("=")[::2] for option in _source_parts(layer).get("openOptions") or ())
-    return not layer.isSpatial() or (not layer.crs().isValid() and is_longitude(options.get("xField", "")))
-
-
-class PlacedTable:
-    """A plain table with the geometries that its coordinate columns give. It stands in for a feature source."""
+class CoordinateTable:
+    """A plain table with the geometries that its coordinate columns give. It can be used as a feature source."""
 
     def __init__(
         self,
@@ -230,11 +108,11 @@ class PlacedTable:
         feedback: Feedback,
     ) -> None:
         table = features_of(source, layer, source.fields().names(), QgsCoordinateReferenceSystem(), context, feedback)
-        placed = with_geometries(table, file_of(layer))
-        self._source, self._geometries = source, dict(zip(placed.ids, placed.geometries))
-        self._crs = QgsCoordinateReferenceSystem.fromWkt(placed.crs)
+        located = with_geometries(table, file_of(layer))
+        self._source, self._geometries = source, dict(zip(located.ids, located.geometries))
+        self._crs = QgsCoordinateReferenceSystem.fromWkt(located.crs)
         self._fields = QgsFields(source.fields())
-        for position, name in enumerate(placed.columns):
+        for position, name in enumerate(located.columns):
             self._fields.rename(position, name)
 
     def sourceName(self) -> str:
@@ -248,7 +126,8 @@ class PlacedTable:
 
     def wkbType(self) -> object:
         types = {geometry_of(wkb).wkbType() for wkb in self._geometries.values() if wkb}
-        types = types if len(types) == 1 else {QgsWkbTypes.multiType(each) for each in types}
+        if len(types) > 1:
+            types = {QgsWkbTypes.multiType(each) for each in types}
         return types.pop() if len(types) == 1 else QgsWkbTypes.Type.Unknown
 
     def getFeatures(self, request: QgsFeatureRequest, flags: object) -> Iterator[QgsFeature]:
@@ -259,6 +138,78 @@ class PlacedTable:
                 yield feature
 
 
+def is_plain_table(layer: QgsVectorLayer) -> bool:
+    """Whether it has no geometries, or is delimited text with longitudes and latitudes but no CRS."""
+    options = dict(option.partition("=")[::2] for option in _source_parts(layer).get("openOptions") or ())
+    return not layer.isSpatial() or (not layer.crs().isValid() and is_longitude(options.get("xField", "")))
+
+
+def intended_source(layer: QgsVectorLayer, spatial: bool) -> str | None:
+    """The source of the layer that a plain file path means, or None if QGIS has already opened that layer.
+
+    Without a layer name, QGIS opens the first layer of a file. This raises an error if several layers are possible.
+    """
+    parts = _source_parts(layer)
+    is_chosen = _is_query(parts) or parts.get("layerName") or parts.get("layerId") is not None
+    if layer.providerType() != "ogr" or is_chosen or layer.dataProvider().subLayerCount() < 2:
+        return None
+    path, bar, rest = layer.dataProvider().dataSourceUri().partition("|")
+    position = only_layer(path, spatial)
+    return f"{path}|layerid={position}{bar}{rest}" if position else None
+
+
+def with_dependencies(layers: Sequence[QgsMapLayer], project: QgsProject | None) -> list[QgsMapLayer]:
+    """These layers, and all that they read through joins, virtual layers and virtual fields."""
+    found = {layer.id(): layer for layer in layers}
+    waiting = list(found.values())
+    while waiting:
+        layer = waiting.pop()
+        for other in _dependencies(layer, project):
+            if other is not None and other.id() not in found:
+                found[other.id()] = other
+                waiting.append(other)
+    return list(found.values())
+
+
+def name_of(layer: QgsMapLayer) -> str:
+    """The name to show. If a script gives a source as text, QGIS takes the name from its end, which may be secret."""
+    source, name = layer.source(), layer.name()
+    public = without_secrets(source)
+    has_secret = name not in public and name.replace("_", " ") in source.replace("_", " ")
+    return Path(public_name(source).partition("|")[0]).stem if public != source and has_secret else name
+
+
+def file_of(layer: QgsMapLayer) -> str:
+    return _source_parts(layer).get("path") or ""
+
+
+def location_of(layer: QgsMapLayer) -> str:
+    """The layer's file. For a file such as a GeoPackage, the result also names the layer inside it."""
+    file = file_of(layer)
+    return layer_location(file, _table_of(layer) if file.lower().endswith(CONTAINERS) else "")
+
+
+def is_stored_at(layer: QgsVectorLayer, path: str, table: str) -> bool:
+    """Whether the layer is that table of that file, such as a GeoPackage."""
+    if not (os.path.exists(path) and os.path.exists(file_of(layer)) and os.path.samefile(path, file_of(layer))):
+        return False
+    return _table_of(layer).casefold() in ("", table.casefold())
+
+
+def primary_key(layer: QgsVectorLayer) -> str:
+    """The name of the field that identifies each feature, if one field does."""
+    positions = layer.primaryKeyAttributes()
+    return layer.fields().at(positions[0]).name() if len(positions) == 1 else ""
+
+
+def missing_field(layer_name: str, field: str, source: QgsProcessingFeatureSource) -> InputError:
+    return InputError(f"'{layer_name}' has no field '{field}'. Choose one of {', '.join(source.fields().names())}.")
+
+
+def wkt_of(crs: QgsCoordinateReferenceSystem) -> str:
+    return crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT_PREFERRED) if crs.isValid() else ""
+
+
 def geometry_of(wkb: bytes) -> QgsGeometry:
     geometry = QgsGeometry()
     if wkb:
@@ -266,27 +217,69 @@ def geometry_of(wkb: bytes) -> QgsGeometry:
     return geometry
 
 
-def missing_field(layer_name: str, field: str, source: QgsProcessingFeatureSource) -> InputError:
-    return InputError(f"'{layer_name}' has no field '{field}'. Choose one of {', '.join(source.fields().names())}.")
-
-
-def _transformed_wkb(geometry: QgsGeometry, transform: QgsCoordinateTransform) -> bytes:
-    if geometry.isNull():
-        return b""
-    if not transform.isShortCircuited():
-        try:
-            geometry.transform(transform)
-        except QgsCsException:  # the image's CRS cannot hold it, so it lies on no image
-            geometry = QgsGeometry.fromWkt("Point (1e300 1e300)")
-    return bytes(geometry.asWkb())
-
-
 def plain_value(value: object) -> object:
+    """A Qt value as None, text or a number."""
     if isinstance(value, (QDate, QDateTime, QTime)):
         return value.toString(Qt.DateFormat.ISODate) or None
     if isinstance(value, QVariant):
         return None if value.isNull() else str(value.value())
     return value if value is None or isinstance(value, (str, int, float)) else str(value)
+
+
+def _source_parts(layer: QgsMapLayer) -> dict[str, Any]:
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), without_credentials(layer.source()))
+    return {key: None if isinstance(value, QVariant) else value for key, value in parts.items()}
+
+
+def _is_query(parts: dict[str, Any]) -> bool:
+    return (parts.get("subset") or "").lstrip().lower().startswith("select")
+
+
+def _table_of(layer: QgsMapLayer) -> str:
+    """The layer's name inside a file of several layers. It is empty if the layer may read any of them."""
+    parts = _source_parts(layer)
+    if parts.get("layerName") or layer.providerType() != "ogr" or _is_query(parts):
+        return parts.get("layerName") or ""
+    provider = layer.dataProvider()
+    entries = (entry.split(provider.sublayerSeparator()) for entry in provider.subLayers())
+    return next((name for position, name, *_ in entries if int(position) == (parts.get("layerId") or 0)), "")
+
+
+def _dependencies(layer: QgsMapLayer, project: QgsProject | None) -> Iterator[QgsMapLayer | None]:
+    if not isinstance(layer, QgsVectorLayer):
+        return
+    yield from (join.joinLayer() for join in layer.vectorJoins())
+    loaded = project.mapLayers() if project else {}
+    yield from (loaded.get(dependency.layerId()) for dependency in layer.dependencies())
+    expressions = " ".join(filter(READS_LAYER.search, map(layer.expressionField, layer.attributeList())))
+    for layer_id, other in loaded.items():
+        if f"'{layer_id}'" in expressions or f"'{other.name()}'" in expressions:
+            yield other
+    if layer.providerType() == "virtual":
+        for each in QgsVirtualLayerDefinition.fromUrl(QUrl(layer.source())).sourceLayers():
+            yield loaded.get(each.reference()) or QgsVectorLayer(each.source(), each.name(), each.provider())
+
+
+def _gdal_name(layer: QgsRasterLayer) -> str:
+    """The layer's source without QGIS's open options, and without the credentials, which QGIS has given to GDAL."""
+    if _source_parts(layer).get("authcfg"):
+        raise InputError(
+            f"'{name_of(layer)}' uses a QGIS authentication configuration, which only QGIS itself can read. "
+            "Export it to a GeoTIFF first."
+        )
+    name, _, options = without_credentials(layer.source()).partition("|option:")
+    if any(option.partition("=")[0].upper() != "NUM_THREADS" for option in options.split("|option:") if option):
+        raise InputError(
+            f"'{name_of(layer)}' was opened with the option {options}. Add the layer again without this option, "
+            "or export it to a GeoTIFF first."
+        )
+    return name
+
+
+def _value_styles(layer: QgsRasterLayer) -> dict[int, ClassStyle]:
+    renderer = layer.renderer()
+    classes = renderer.classes() if isinstance(renderer, QgsPalettedRasterRenderer) else []
+    return {int(each.value): ClassStyle(each.label, each.color.name()) for each in classes if each.value % 1 == 0}
 
 
 def _class_styles(layer: QgsVectorLayer, field: str) -> dict[Label, ClassStyle]:
@@ -299,8 +292,24 @@ def _class_styles(layer: QgsVectorLayer, field: str) -> dict[Label, ClassStyle]:
     for category in renderer.categories():
         values = category.value() if isinstance(category.value(), list) else [category.value()]
         for value in values:
-            with suppress(InputError):  # a category that no class can be
+            with suppress(InputError):  # the value is not a valid class
                 label = clean_label(plain_value(value))
                 if label is not None and category.symbol():
                     styles[label] = ClassStyle(category.label(), category.symbol().color().name())
     return styles
+
+
+def _extent(layer: QgsVectorLayer) -> tuple[float, ...]:
+    box = layer.extent()
+    return (0, 0, 0, 0) if box.isNull() else (box.xMinimum(), box.xMaximum(), box.yMinimum(), box.yMaximum())
+
+
+def _transformed_wkb(geometry: QgsGeometry, transform: QgsCoordinateTransform) -> bytes:
+    if geometry.isNull():
+        return b""
+    if not transform.isShortCircuited():
+        try:
+            geometry.transform(transform)
+        except QgsCsException:  # it is outside the area of the image's CRS, so it is moved far from any image
+            geometry = QgsGeometry.fromWkt("Point (1e300 1e300)")
+    return bytes(geometry.asWkb())

@@ -1,4 +1,8 @@
-"""Replacing files that QGIS has open. Windows locks such a file, and elsewhere its layer would show the old data."""
+"""Replacing the files of layers that are loaded in QGIS.
+
+Such a layer is closed while its file is replaced, and then opened again. Otherwise Windows would lock the file,
+and on other systems the layer would still show the old data.
+"""
 
 from __future__ import annotations
 
@@ -27,11 +31,13 @@ from ..core.io.raster.image import describe_image
 from .layers import file_of, plain_value
 from .styles import Style, apply_style
 
-# A script may be blocking the project's thread until this run ends.
+# How long to wait for the project's thread. A script may block that thread until this run ends.
 PROJECT_THREAD_SECONDS = 20
 
 
 class LayerOutput(NamedTuple):
+    """An output that QGIS can load as a layer."""
+
     target: Location
     is_raster: bool
     style: Style | None = None
@@ -41,27 +47,29 @@ class _Reader(NamedTuple):
     """A loaded layer that must be closed during the commit."""
 
     layer: QgsMapLayer
-    name: str  # in a file of several layers
-    output: LayerOutput | None  # that replaces its data
+    name: str  # its name inside a file of several layers
+    output: LayerOutput | None  # the output that replaces its data, if any
 
 
 def check_not_edited(context: QgsProcessingContext, outputs: Sequence[LayerOutput]) -> None:
+    """Raise `OutputError` if an output would replace the file of a layer that is being edited."""
     _readers(_project(context).mapLayers().values(), outputs)
 
 
 def commit_and_refresh(
     context: QgsProcessingContext, outputs: Sequence[LayerOutput], commit: Callable[[], None]
 ) -> list[Location]:
-    """Returns the outputs that a layer of the project now shows."""
+    """Call `commit` while the affected layers are closed. Returns the outputs that a project layer now shows."""
     project = _project(context)
     is_project_thread = project.thread() == QThread.currentThread()
     if is_project_thread and any(not each.is_raster and each.target.file.exists() for each in outputs):
-        # A deleted vector layer keeps its file open until the event loop runs, which in a script may be never.
+        # A deleted vector layer keeps its file open until the event loop runs, and a script may never run it.
         QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
     def with_project_layers_closed() -> list[Location]:
-        for canvas in (utils.iface and utils.iface.mapCanvases()) or ():
-            canvas.waitWhileRendering()  # drawing has its own handles to the files
+        if utils.iface:
+            for canvas in utils.iface.mapCanvases() or ():
+                canvas.waitWhileRendering()  # rendering opens the files too
         readers = _readers(project.mapLayers().values(), outputs)
         with _closed(readers):
             commit()
@@ -107,7 +115,9 @@ class _QueuedCall(QObject):
 
 def _readers(layers: Iterable[QgsMapLayer], outputs: Sequence[LayerOutput]) -> list[_Reader]:
     replacing = [output for output in outputs if output.target.file.exists()]
-    readers = list(filter(None, (_as_reader(layer, replacing) for layer in layers))) if replacing else []
+    if not replacing:
+        return []
+    readers = [reader for layer in layers if (reader := _as_reader(layer, replacing))]
     for layer, _, _ in readers:
         if layer.isEditable():
             raise OutputError(
@@ -126,17 +136,19 @@ def _as_reader(layer: QgsMapLayer, outputs: Sequence[LayerOutput]) -> _Reader | 
     if not any(layers):
         return _Reader(layer, "", same_file[0])
     parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-    named, position = plain_value(parts.get("layerName")), int(str(plain_value(parts.get("layerId")) or 0))
-    name = str(named or "".join((layers.rasters if is_raster else layers.vectors)[position : position + 1]))
+    given_name, position = plain_value(parts.get("layerName")), int(str(plain_value(parts.get("layerId")) or 0))
+    names = layers.rasters if is_raster else layers.vectors
+    name = str(given_name or (names[position] if position < len(names) else ""))
     for output in same_file:
         if name.casefold() == layers.name_for(output.target, output.is_raster).casefold():
             return _Reader(layer, name, output)
     # A database changes in place. Its other layers stay open, unless a new layer could change what their source means.
-    stays_open = is_database(file) and (named or layer.isEditable())
+    stays_open = is_database(file) and (given_name or layer.isEditable())
     return None if stays_open else _Reader(layer, name, None)
 
 
 def _is_built_on(file: Path, outputs: Sequence[LayerOutput]) -> bool:
+    """Whether the file is a VRT that reads one of the outputs."""
     with suppress(InputError):
         sources = describe_image(file).files if file.suffix.lower() == ".vrt" else ()
         return any(is_same_file(Path(source), output.target.file) for source in sources for output in outputs)
@@ -153,7 +165,7 @@ def _closed(readers: Sequence[_Reader]) -> Iterator[None]:
 
 @contextmanager
 def _closed_layer(reader: _Reader) -> Iterator[None]:
-    """The layer keeps its id, name and place in the project. If the block fails, it keeps everything."""
+    """The layer keeps its id, name and place in the project. If the block fails, it also keeps its style and CRS."""
     layer = reader.layer
     source, crs, style = layer.source(), layer.crs(), QgsMapLayerStyle()
     style.readFromLayer(layer)
@@ -179,6 +191,7 @@ def _set_source(layer: QgsMapLayer, source: str) -> None:
 
 
 def _with_layer_name(source: str, provider: str, name: str) -> str:
+    """Add the layer's name to a source that has none, if its file now has several layers."""
     registry = QgsProviderRegistry.instance()
     parts = registry.decodeUri(provider, source)
     if not name or plain_value(parts.get("layerName")):

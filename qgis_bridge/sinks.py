@@ -1,7 +1,4 @@
-"""Core's tables as QGIS fields and features, and the reverse.
-
-What a sink's destination means.
-"""
+"""Vector outputs, which Processing calls sinks: converting between tables and features, and reading destinations."""
 
 from __future__ import annotations
 
@@ -31,7 +28,7 @@ from ..core.io.paths import DATABASES, WORKBOOKS
 from ..core.runtime.feedback import Feedback, cancellable
 from .layers import is_stored_at, plain_value, wkt_of
 
-if Qgis.QGIS_VERSION_INT >= 33800:  # the older form prints a deprecation warning from here on
+if Qgis.QGIS_VERSION_INT >= 33800:  # QVariant types print a deprecation warning from QGIS 3.38
     FIELD_TYPES = {int: QMetaType.Type.LongLong, float: QMetaType.Type.Double, str: QMetaType.Type.QString}
 else:
     FIELD_TYPES = {int: QVariant.LongLong, float: QVariant.Double, str: QVariant.String}
@@ -72,11 +69,11 @@ def write_features(
     geometry_type: Any,
     crs: QgsCoordinateReferenceSystem,
     feedback: Feedback,
-    draft: Path,
+    path: Path,
 ) -> None:
-    """Through core, so that a file is the same whether a script or an algorithm wrote it."""
-    is_database = draft.suffix.lower() in DATABASES
-    old_key = fields.lookupField("fid") if is_database else -1  # a database makes its own
+    """Write the file with core's writer, so that scripts and algorithms produce the same file."""
+    is_database = path.suffix.lower() in DATABASES
+    old_key = fields.lookupField("fid") if is_database else -1  # a database creates its own key
     kept = {position: field for position, field in enumerate(fields) if position != old_key}
     rows, geometries = [], []
     for feature in cancellable(features, feedback, 1):
@@ -86,30 +83,16 @@ def write_features(
     types = {field.name(): PYTHON_TYPES.get(field.type(), str) for field in kept.values()}
     types = {name: str if each is bytes and not is_database else each for name, each in types.items()}
     kind = int(getattr(geometry_type, "value", geometry_type))  # a Python enumeration from QGIS 3.30
-    write_layer(draft, Table(list(types), rows, types), geometries, wkt_of(crs), feedback, kind)
-
-
-def _cell(value: Any, keeps_bytes: bool) -> object:
-    if isinstance(value, (list, dict)):
-        return json.dumps(value, ensure_ascii=False, default=plain_value)
-    if isinstance(value, QByteArray):
-        return bytes(value) if keeps_bytes else bytes(value).hex()
-    return int(value) if isinstance(value, bool) else plain_value(value)
+    write_layer(path, Table(list(types), rows, types), geometries, wkt_of(crs), feedback, kind)
 
 
 def is_temporary(destination: str) -> bool:
     return destination == "TEMPORARY_OUTPUT" or destination.startswith("memory:")
 
 
-def is_file(destination: str) -> bool:
-    """Not a memory layer, a database, or a table inside a file. One letter before a colon is a drive."""
-    provider, colon, _ = destination.partition(":")
-    return not is_temporary(destination) and not (colon and len(provider) > 1 and provider.isalnum())
-
-
 def sink_file(destination: str, default_extension: str) -> str | None:
     """The file, or the layer in a file, as core names it. None if QGIS itself must write to the destination."""
-    if is_file(destination):
+    if _is_file(destination):
         return destination if Path(destination).suffix else f"{destination}.{default_extension}"
     uri = QgsDataSourceUri(destination.removeprefix("ogr:"))
     if destination.startswith("ogr:") and uri.table() and uri.database().lower().endswith((*DATABASES, *WORKBOOKS)):
@@ -118,12 +101,30 @@ def sink_file(destination: str, default_extension: str) -> str | None:
 
 
 def check_sink(destination: str, is_table: bool, inputs: Sequence[QgsVectorLayer]) -> None:
-    """A sink may add a table to an input's GeoPackage, but not replace the input's own."""
-    if is_file(destination) and "|" in destination:
-        raise OutputError(f"Cannot write '{destination}'. Name a table in a file as ogr:dbname='file' table=\"name\".")
+    """Refuse an unsuitable destination. An output may add a table to an input's GeoPackage, but not replace it."""
+    if _is_file(destination) and "|" in destination:
+        raise OutputError(
+            f"Cannot write '{destination}'. To name a table in a file, write ogr:dbname='file' table=\"name\"."
+        )
     if is_table and Path(destination).suffix.lower() in (".shp", ".dbf", ".sqlite"):
-        raise OutputError(f"'{destination}' is no format for a table without geometry. Use .csv, .xlsx or .gpkg.")
+        raise OutputError(
+            f"'{destination}' has a format that is not suitable for a table without geometry. Use .csv, .xlsx or .gpkg."
+        )
     if destination.startswith("ogr:"):
         uri = QgsDataSourceUri(destination.removeprefix("ogr:"))
         if any(is_stored_at(layer, uri.database(), uri.table()) for layer in inputs):
             raise OutputError(f"The output '{uri.table()}' is also an input, and would be destroyed. Rename it.")
+
+
+def _is_file(destination: str) -> bool:
+    """False for a memory layer, a database, or a table inside a file. One letter before a colon is a Windows drive."""
+    provider, colon, _ = destination.partition(":")
+    return not is_temporary(destination) and not (colon and len(provider) > 1 and provider.isalnum())
+
+
+def _cell(value: Any, keeps_bytes: bool) -> object:
+    if isinstance(value, (list, dict)):
+        return json.dumps(value, ensure_ascii=False, default=plain_value)
+    if isinstance(value, QByteArray):
+        return bytes(value) if keeps_bytes else bytes(value).hex()
+    return int(value) if isinstance(value, bool) else plain_value(value)

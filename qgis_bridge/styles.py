@@ -1,7 +1,4 @@
-"""Styles for the layers that QGIS loads after a run.
-
-Styles for continuous bands, stretched from their 2nd to their 98th percentile so that outliers do not grey them.
-"""
+"""Styles for the layers that QGIS loads after a run."""
 
 from __future__ import annotations
 
@@ -47,62 +44,14 @@ from .layers import file_of
 from .translation import tr
 
 Style = Callable[[QgsMapLayer], None]
+STRETCH_PERCENTILES = (2, 98)  # with the full range, a few outliers would leave the image with little contrast
 
-
-class _Styler(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, style: Style) -> None:
-        super().__init__()
-        self._style = style
-
-    def postProcessLayer(
-        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> None:
-        apply_style(layer, self._style, feedback)
-        layer.triggerRepaint()
-        if layer.project():
-            _number_if_taken(layer)
-            _unfold_legend(layer)
-
-
-def apply_style(layer: QgsMapLayer, style: Style, feedback: QgsProcessingFeedback | None = None) -> None:
-    """The output is complete by now, and an exception would leave the dialog running for ever."""
-    try:
-        style(layer)
-    except Exception as error:
-        message = tr("'{}' was written, but could not be styled: {}").format(layer.name(), error)
-        QgsMessageLog.logMessage(message, "Thematica", Qgis.MessageLevel.Warning)
-        if feedback:
-            feedback.pushWarning(message)
-
-
-def _number_if_taken(layer: QgsMapLayer) -> None:
-    """Or every run adds another 'Map' to the next dialog's list."""
-    taken = {other.name() for other in layer.project().mapLayers().values() if other.id() != layer.id()}
-    names = chain([layer.name()], (f"{layer.name()} {number}" for number in count(2)))
-    layer.setName(next(name for name in names if name not in taken))
-
-
-def _unfold_legend(layer: QgsMapLayer) -> None:
-    """QGIS folds a raster's legend if it loads with a colour table's 256 rows."""
-    node = layer.project().layerTreeRoot().findLayer(layer)
-    if node:
-        node.setExpanded(True)
-
-
-# QGIS silently loses a post-processor that Python no longer refers to.
+# QGIS silently ignores a post-processor that Python no longer refers to, so they are kept here.
 _stylers: set[_Styler] = set()
 
 
-def style_on_load(context: QgsProcessingContext, destination: str, style: Style) -> None:
-    _stylers.difference_update([styler for styler in list(_stylers) if sip.isdeleted(styler)])
-    if context.willLoadLayerOnCompletion(destination):
-        styler = _Styler(style)
-        _stylers.add(styler)
-        context.layerToLoadOnCompletionDetails(destination).setPostProcessor(styler)
-
-
 def map_style(layer: QgsRasterLayer) -> None:
-    """A legend of only the classes that the file names, in the user's colours if a saved style has those classes."""
+    """Show only the map's own classes. If the user saved a style with the same classes, that style is used."""
     legend, unclassified = read_legend(layer.source())
     entries, saved = legend.entries(unclassified), Path(file_of(layer)).with_suffix(".qml")
     if entries:
@@ -123,8 +72,49 @@ def confidence_style(layer: QgsRasterLayer) -> None:
     layer.setRenderer(renderer)
 
 
+def components_style(layer: QgsRasterLayer) -> None:
+    """The first three bands as red, green and blue. With fewer bands, the first in grey."""
+    if describe_image(layer.source()).band_count < 3:
+        band_style(layer)
+    else:
+        _composite(layer, [1, 2, 3])
+
+
+def image_style(layer: QgsRasterLayer) -> None:
+    """True colour. With fewer than three bands, the first band in grey."""
+    image = open_image(layer.source(), None, Feedback(), keep_bad=True)
+    if len(image.bands) < 3:
+        band_style(layer)
+    else:
+        is_8_bit = image.dtype.itemsize == 1 or image.bands[0].info.black_is_real
+        _composite(layer, image.roles().true_colour(is_8_bit))
+
+
+def band_style(layer: QgsRasterLayer, number: int = 1) -> None:
+    renderer = QgsSingleBandGrayRenderer(layer.dataProvider(), number)
+    renderer.setContrastEnhancement(*_stretches(layer, [number]))
+    _set_renderer(renderer, layer)
+
+
+def categorised(field: str, entries: Sequence[tuple[object, str, str]]) -> Callable[[QgsVectorLayer], None]:
+    """A categorised vector style. Each entry has a value of the field, a label and a colour."""
+
+    def style(layer: QgsVectorLayer) -> None:
+        categories = []
+        for value, label, colour in entries:
+            symbol = QgsSymbol.defaultSymbol(layer.geometryType())
+            symbol.setColor(QColor(colour))
+            categories.append(QgsRendererCategory(value, symbol, label))
+        layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
+
+    return style
+
+
 def style_for_file(path: str, geometry_type: object, style: Style | None) -> Style:
-    """A CSV file needs open options: GDAL takes a header of class codes for a row, and x and y for plain fields."""
+    """The style for a vector file, which also sets the open options that a CSV file needs.
+
+    Without them, GDAL reads a header of class codes as a row of data, and x and y as ordinary fields.
+    """
     is_points = QgsWkbTypes.flatType(geometry_type) == QgsWkbTypes.Type.Point
     options = ["HEADERS=YES", *(("X_POSSIBLE_NAMES=x", "Y_POSSIBLE_NAMES=y") if is_points else ())]
 
@@ -138,36 +128,53 @@ def style_for_file(path: str, geometry_type: object, style: Style | None) -> Sty
     return styled
 
 
-def categorised(field: str, entries: Sequence[tuple[object, str, str]]) -> Callable[[QgsVectorLayer], None]:
-    """A vector style from entries of value, label and colour."""
-
-    def style(layer: QgsVectorLayer) -> None:
-        categories = []
-        for value, label, colour in entries:
-            symbol = QgsSymbol.defaultSymbol(layer.geometryType())
-            symbol.setColor(QColor(colour))
-            categories.append(QgsRendererCategory(value, symbol, label))
-        layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
-
-    return style
+def style_on_load(context: QgsProcessingContext, destination: str, style: Style) -> None:
+    """Apply the style when QGIS loads this output at the end of the run."""
+    _stylers.difference_update([styler for styler in list(_stylers) if sip.isdeleted(styler)])
+    if context.willLoadLayerOnCompletion(destination):
+        styler = _Styler(style)
+        _stylers.add(styler)
+        context.layerToLoadOnCompletionDetails(destination).setPostProcessor(styler)
 
 
-def components_style(layer: QgsRasterLayer) -> None:
-    """The first three as red, green and blue, or the first in grey."""
-    if describe_image(layer.source()).band_count < 3:
-        band_style(layer)
-    else:
-        _composite(layer, [1, 2, 3])
+def apply_style(layer: QgsMapLayer, style: Style, feedback: QgsProcessingFeedback | None = None) -> None:
+    """A failure only gives a warning. The output is complete, and after an exception the dialog would never finish."""
+    try:
+        style(layer)
+    except Exception as error:
+        message = tr("'{}' was written, but could not be styled: {}").format(layer.name(), error)
+        QgsMessageLog.logMessage(message, "Thematica", Qgis.MessageLevel.Warning)
+        if feedback:
+            feedback.pushWarning(message)
 
 
-def image_style(layer: QgsRasterLayer) -> None:
-    """True colour, or the first band in grey."""
-    image = open_image(layer.source(), None, Feedback(), keep_bad=True)
-    if len(image.bands) < 3:
-        band_style(layer)
-    else:
-        is_8_bit = image.dtype.itemsize == 1 or image.bands[0].info.black_is_real
-        _composite(layer, image.roles().true_colour(is_8_bit))
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, style: Style) -> None:
+        super().__init__()
+        self._style = style
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        apply_style(layer, self._style, feedback)
+        layer.triggerRepaint()
+        if layer.project():
+            _number_if_taken(layer)
+            _expand_legend(layer)
+
+
+def _number_if_taken(layer: QgsMapLayer) -> None:
+    """Name the layer 'Map 2' if 'Map' exists, so that users can identify it in the next dialog."""
+    taken = {other.name() for other in layer.project().mapLayers().values() if other.id() != layer.id()}
+    names = chain([layer.name()], (f"{layer.name()} {number}" for number in count(2)))
+    layer.setName(next(name for name in names if name not in taken))
+
+
+def _expand_legend(layer: QgsMapLayer) -> None:
+    """QGIS collapses the legend of a raster that loads with a colour table of 256 rows."""
+    node = layer.project().layerTreeRoot().findLayer(layer)
+    if node:
+        node.setExpanded(True)
 
 
 def _composite(layer: QgsRasterLayer, numbers: Sequence[int]) -> None:
@@ -176,16 +183,10 @@ def _composite(layer: QgsRasterLayer, numbers: Sequence[int]) -> None:
     renderer.setRedContrastEnhancement(red)
     renderer.setGreenContrastEnhancement(green)
     renderer.setBlueContrastEnhancement(blue)
-    _use(renderer, layer)
+    _set_renderer(renderer, layer)
 
 
-def band_style(layer: QgsRasterLayer, number: int = 1) -> None:
-    renderer = QgsSingleBandGrayRenderer(layer.dataProvider(), number)
-    renderer.setContrastEnhancement(*_stretches(layer, [number]))
-    _use(renderer, layer)
-
-
-def _use(renderer: QgsRasterRenderer, layer: QgsRasterLayer) -> None:
+def _set_renderer(renderer: QgsRasterRenderer, layer: QgsRasterLayer) -> None:
     """QGIS shows a mask band as one more band, after the file's own."""
     if layer.bandCount() > describe_image(layer.source()).band_count:
         renderer.setAlphaBand(layer.bandCount())
@@ -195,7 +196,8 @@ def _use(renderer: QgsRasterRenderer, layer: QgsRasterLayer) -> None:
 def _stretches(layer: QgsRasterLayer, numbers: Sequence[int]) -> list[QgsContrastEnhancement]:
     """QGIS's own percentiles use bins that are one unit wide, which fails for a band with a scale."""
     try:
-        limits = np.percentile(typical_values(_as_drawn(layer, numbers), Feedback()), [2, 98], axis=1).T.tolist()
+        values = typical_values(_as_drawn(layer, numbers), Feedback())
+        limits = np.percentile(values, STRETCH_PERCENTILES, axis=1).T.tolist()
     except NoDataError:
         limits = [[0, 1]] * len(numbers)
     stretches = [QgsContrastEnhancement(layer.dataProvider().dataType(number)) for number in numbers]
@@ -209,6 +211,7 @@ def _stretches(layer: QgsRasterLayer, numbers: Sequence[int]) -> list[QgsContras
 
 
 def _as_drawn(layer: QgsRasterLayer, numbers: Sequence[int]) -> Image:
+    """The bands with the scale and offset that QGIS applies, which can differ from those that core applies."""
     image, provider = open_image(layer.source(), numbers, Feedback()), layer.dataProvider()
     bands = (
         replace(band, scale=provider.bandScale(band.number), offset=provider.bandOffset(band.number))
