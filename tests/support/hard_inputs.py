@@ -171,7 +171,7 @@ REFUSED = {
     ),
     "one class": (_layers(TWO, ["crop"] * 2), ("maximumlikelihood", "separability"), "two classes"),
     "fractions": (_layers(TWO, [1.5, 2.0]), (*ON_LAYERS, "splitsamples"), "not a whole number"),
-    "ids": (_layers([point(n % 90, n // 90) for n in range(300)], range(300)), ON_LAYERS, "as an id has"),
+    "ids": (_layers([point(n % 90, n // 90) for n in range(300)], range(300)), ON_LAYERS, "looks like an id"),
     "empty band": (_rasters(_without_a_band), (*ON_RASTERS, "applymodel"), "nodata"),
     "complex": (_rasters(lambda pixels, path: write_raster(path, pixels * 1j)), (*ON_RASTERS, "stackbands"), "complex"),
     "tiles": (_rasters(_tiles), ("stackbands", "accuracy"), "'basemap' is a wms layer"),
