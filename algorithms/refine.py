@@ -1,17 +1,10 @@
-"""The majorityfilter algorithm.
-
-The smoothprobabilities algorithm.
-
-The mergeclasses algorithm.
-
-Algorithms that improve a map.
-"""
+"""Algorithms that refine a map: the majority filter, smoothing of probabilities, and merging classes."""
 
 from __future__ import annotations
 
 from .. import core
 from ..core.runtime.feedback import Feedback
-from ..core.spatial.filters import DEFAULT_MAJORITY_RADIUS, DEFAULT_RADIUS, MAX_RADIUS
+from ..core.spatial.filters import MAJORITY_RADIUS, MINIMUM_SIZE, SMOOTHING_STEP_RADIUS
 from ..core.spatial.merging import merge_rows
 from ..qgis_bridge.styles import confidence_style, map_style
 from ..qgis_bridge.translation import tr
@@ -29,21 +22,17 @@ class MajorityFilterAlgorithm(Algorithm):
     section = REFINE
     keywords = ("majority analysis", "mode", "sieve", "clump", "despeckle", "minimum mapping unit", "regularization")
     help = tr(
-        "Removes speckle from a map by giving each pixel the commonest class around it, and can then merge small "
-        "patches into their largest neighbour. Nodata and unclassified pixels neither vote nor change.\n\n"
-        "It also removes thin features. To keep them, set the radius to 0 and use only the minimum size, "
-        "or use 'Smooth probabilities'."
+        "Removes speckle from a map by giving each pixel the most frequent class around it. It can then merge small "
+        "patches into their largest neighbour. Nodata and unclassified pixels are not counted and do not change.\n\n"
+        "The filter also removes thin features. To keep them, set the radius to 0 and use only the minimum mapping "
+        "unit, or use 'Smooth probabilities'."
     )
 
     def parameters(self) -> list[Parameter]:
-        radius = tr("In pixels: 1 is a window of 3 x 3, and 2 of 5 x 5. In a tie, a pixel keeps its class if it can.")
-        size = tr(
-            "In pixels. Smaller patches are merged after the filter. Pixels that touch at a corner are one patch."
-        )
         return [
-            declare.raster("INPUT", tr("Map"), tr("A classified raster, from Thematica or any other tool.")),
-            declare.integer("RADIUS", tr("Radius"), radius, DEFAULT_MAJORITY_RADIUS, maximum=MAX_RADIUS),
-            declare.integer("MINIMUM_SIZE", tr("Minimum mapping unit"), size, 0),
+            _map_input(),
+            declare.setting("RADIUS", MAJORITY_RADIUS),
+            declare.setting("MINIMUM_SIZE", MINIMUM_SIZE),
             map_output(),
         ]
 
@@ -71,17 +60,17 @@ class SmoothProbabilitiesAlgorithm(Algorithm):
         "rule classifier",
     )
     help = tr(
-        "Makes a map from class probabilities, letting each pixel's neighbours settle its doubts. Patches and lines "
-        "whose class is at least 90% sure stay as they are, so clear edges and thin rivers survive.\n\n"
-        "A classifier's own 'Smoothing radius' does the same in one pass, with no file between."
+        "Makes a map from class probabilities, after averaging each pixel's probabilities with those of its "
+        "neighbours. Patches and lines whose class has a probability of at least 90% do not change, so clear edges "
+        "and thin rivers are kept.\n\n"
+        "The 'Smoothing radius' parameter of a classifier does the same in one step, without an intermediate file."
     )
 
     def parameters(self) -> list[Parameter]:
-        source = tr("A band for each class, as a classifier's Probabilities output has.")
-        radius = tr("In pixels. About half the width of the smallest patch that matters is a good choice.")
+        source = tr("A raster with one band per class, such as the Probabilities output of a classifier.")
         return [
             declare.raster("INPUT", tr("Probabilities"), source),
-            declare.integer("RADIUS", tr("Radius"), radius, DEFAULT_RADIUS, 1, MAX_RADIUS),
+            declare.setting("RADIUS", SMOOTHING_STEP_RADIUS),
             map_output(),
             confidence_output(),
             scores_output(has_probabilities=True),
@@ -105,20 +94,20 @@ class MergeClassesAlgorithm(Algorithm):
     page = "selection.md"
     keywords = ("combine classes", "reclassify", "recode", "rename", "remap", "macroclass", "lookup")
     help = tr(
-        "Merges, renames or renumbers the classes of a map, and keeps their names and colours right. "
-        "Classes that you do not list stay as they are.\n\n"
-        "A class with several looks, such as bare and green fields, is best trained as several classes "
-        "and merged here afterwards."
+        "Merges, renames or renumbers the classes of a map, and updates their names and colours. "
+        "Classes that you do not list do not change.\n\n"
+        "If a class has spectral subclasses, such as bare and green fields, train each one as a separate class "
+        "and merge them here afterwards."
     )
 
     def parameters(self) -> list[Parameter]:
         merges = tr(
-            "A row for each class to change, by name or code. It becomes another class, a new name, a new code, "
-            "or Unclassified. All rows apply at once. On the command line: pine,forest,oak,forest."
+            "One row per class to change, given by name or code. The new class is another class, a new name, a new "
+            "code, or Unclassified. All rows are applied at the same time. On the command line: pine,forest,oak,forest."
         )
         return [
-            declare.raster("INPUT", tr("Map"), tr("A classified raster, from Thematica or any other tool.")),
-            declare.matrix("MERGES", tr("Merges"), merges, [tr("Class"), tr("Becomes")]),
+            _map_input(),
+            declare.matrix("MERGES", tr("Classes to change"), merges, [tr("Class"), tr("New class")]),
             map_output(),
         ]
 
@@ -128,3 +117,7 @@ class MergeClassesAlgorithm(Algorithm):
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         core.merge_classes(inputs.raster(), results.path("OUTPUT", map_style), inputs.rows("MERGES"), feedback=feedback)
+
+
+def _map_input() -> Parameter:
+    return declare.raster("INPUT", tr("Map"), tr("A classified raster, from Thematica or any other program."))

@@ -1,1 +1,1 @@
-"""Measuring, choosing and building the features that separate classes."""
+"""Spectral indices, texture and class separability."""

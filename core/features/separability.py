@@ -1,4 +1,4 @@
-"""How well each pair of classes can be told apart, taking each class as one Gaussian."""
+"""The separability of each pair of classes, with each class modelled as one Gaussian."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ import numpy as np
 
 from ..data.legend import Legend
 from ..data.samples import Samples
-from ..data.tables import Table
-from ..numerics.covariance import informative_statistics, means_and_deviations, regular_covariances
+from ..data.tables import Table, Tabular
+from ..numerics.covariance import fit_gaussians, means_and_deviations
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback, running
 from ..runtime.parallel import run_tasks, slices
 
 POOR, GOOD = 1.0, 1.9  # Jeffries-Matusita distances at which the error can reach 25% and 2.5%
-NODES = 1024
+NODES = 1024  # of the integral that gives the Bayes error
 BATCH_VALUES = 2**18
 MEASURES = (
     "euclidean",
@@ -31,30 +31,35 @@ MEASURES = (
 
 
 def jeffries_matusita(bhattacharyya: np.ndarray | float) -> np.ndarray:
-    """From 0 to 2."""
+    """The Jeffries-Matusita distance, on the scale from 0 to 2."""
     return -2 * np.expm1(-np.asarray(bhattacharyya))
 
 
 def classes_to_compare(samples: Samples) -> Samples:
-    """The samples with a legend of just the classes that have pixels, of which there must be two."""
+    """The samples with only the classes that have pixels in their legend. There must be at least two."""
     present = samples.present()
     if len(present.legend) < 2:
         raise InputError(
-            f"There must be two classes with usable pixels to compare, and there is "
+            "A comparison needs at least two classes with usable pixels, but found "
             f"{listed(present.legend.names) or 'none'}. Check the class field, or draw another class."
         )
     return present
 
 
 @dataclass(frozen=True)
-class Separability:
-    """Each measure is a symmetric (classes, classes) array in the legend's order. Errors assume equal priors."""
+class Separability(Tabular):
+    """The distances and the error between every two classes. `Separability.of(samples)` computes them.
+
+    The measures are `euclidean`, `mahalanobis`, `bhattacharyya`, `jeffries_matusita`, `divergence`,
+    `transformed_divergence`, `error_bound` and `error_estimate`. Each is a symmetric (classes, classes) array in the
+    order of `legend`. The errors assume equal priors.
+    """
 
     legend: Legend
     band_names: tuple[str, ...]
     counts: np.ndarray  # pixels in each class
     euclidean: np.ndarray
-    mahalanobis: np.ndarray  # under the mean of the two covariances
+    mahalanobis: np.ndarray  # with the mean of the two covariances
     bhattacharyya: np.ndarray
     divergence: np.ndarray
     error_estimate: np.ndarray  # of the Bayes rule between the two Gaussians
@@ -62,16 +67,16 @@ class Separability:
 
     @classmethod
     def of(cls, samples: Samples, feedback: Feedback | None = None) -> Separability:
-        """With the means and covariances that maximum likelihood would use."""
+        """Measure the samples' classes, with the means and covariances that maximum likelihood would use."""
         with running(feedback) as feedback:
             samples = classes_to_compare(samples)
-            _, statistics = informative_statistics(samples, feedback)
-            covariances = regular_covariances(statistics, samples.legend.names, feedback)
+            _, statistics, covariances = fit_gaussians(samples, feedback)
             means = means_and_deviations(samples.values, samples.members())[0]
             euclidean = np.array([np.linalg.norm(means - mean, axis=1) for mean in means])
-            measures = gaussian_measures(statistics.means, covariances, feedback)
-            mahalanobis, bhattacharyya, divergence, error = measures
-            figures = euclidean, mahalanobis, bhattacharyya, divergence, error * (np.nan if samples.leakage else 1)
+            mahalanobis, bhattacharyya, divergence, error = gaussian_measures(statistics.means, covariances, feedback)
+            if samples.leakage:
+                error = np.full_like(error, np.nan)
+            figures = euclidean, mahalanobis, bhattacharyya, divergence, error
             return cls(samples.legend, samples.band_names, statistics.counts, *figures, samples.leakage)
 
     @property
@@ -89,13 +94,13 @@ class Separability:
             return np.exp(-self.bhattacharyya) / 2 * (np.nan if self.leakage else 1)
 
     def pairs(self) -> list[tuple[int, int]]:
-        """Positions in the legend of every pair of classes, the hardest first."""
+        """Every pair of classes as positions in the legend, with the least separable pair first."""
         first, second = np.triu_indices(len(self.legend), 1)
         order = np.argsort(self.bhattacharyya[first, second], kind="stable")
         return list(zip(first[order].tolist(), second[order].tolist()))
 
     def table(self) -> Table:
-        """A row a pair, the hardest first."""
+        """One row per pair of classes, with the least separable pair first."""
         names, codes = self.legend.names, self.legend.codes
         measures = np.stack([getattr(self, name) for name in MEASURES], axis=-1)
         rows = [[names[a], names[b], codes[a], codes[b], *measures[a, b].tolist()] for a, b in self.pairs()]
@@ -136,12 +141,12 @@ def _diagonalised(first: np.ndarray, second: np.ndarray, offsets: np.ndarray) ->
 
 def _measures(variances: np.ndarray, squares: np.ndarray) -> np.ndarray:
     mahalanobis = (2 * squares / (1 + variances)).sum(axis=1)
-    unlike = (variances - 1) ** 2 / variances
-    bhattacharyya = mahalanobis / 8 + np.log1p(unlike / 4).sum(axis=1) / 4
-    divergence = (unlike + squares * (1 + 1 / variances)).sum(axis=1) / 2
+    variance_terms = (variances - 1) ** 2 / variances
+    bhattacharyya = mahalanobis / 8 + np.log1p(variance_terms / 4).sum(axis=1) / 4
+    divergence = (variance_terms + squares * (1 + 1 / variances)).sum(axis=1) / 2
     overlap = np.exp(-bhattacharyya)
-    least_share = overlap / (1 + np.sqrt(-np.expm1(-2 * bhattacharyya)))  # the Bayes error's lower bound
-    error = overlap / 2 * _share_of_bound(variances, squares).clip(least_share, 1)
+    minimum_share = overlap / (1 + np.sqrt(-np.expm1(-2 * bhattacharyya)))  # the Bayes error's lower bound
+    error = overlap / 2 * _share_of_bound(variances, squares).clip(minimum_share, 1)
     return np.array([np.sqrt(mahalanobis), bhattacharyya, divergence, error])
 
 
@@ -160,5 +165,5 @@ def _share_of_bound(variances: np.ndarray, squares: np.ndarray) -> np.ndarray:
     size = -(pull + np.log1p(growth) / 4).sum(axis=1)
     drift = (np.log(variances) + squares * tilt / (1 + variances)).sum(axis=1)[:, None] * tangents / 4
     phase = drift + (pull * slopes - np.arctan(slopes) / 2).sum(axis=1)
-    size -= (np.gradient(phase, axis=1) / 2) ** 6  # waves too short for the nodes would add noise, and truly cancel
+    size -= (np.gradient(phase, axis=1) / 2) ** 6  # damps oscillations too fast for the nodes: their integral is 0
     return (np.exp(size) * np.cos(phase)).mean(axis=1)

@@ -1,4 +1,4 @@
-"""The mean and standard deviation in a moving window."""
+"""Texture: the mean and standard deviation in a moving window."""
 
 from __future__ import annotations
 
@@ -7,15 +7,38 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..runtime.errors import InputError
-from ..runtime.settings import check_whole
+from ..runtime.settings import Integer
 from ..spatial.filters import trimmed, window_sums
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-DEFAULT_RADIUS = 2
-MAX_RADIUS = 50
+RADIUS = Integer("Radius", "In pixels: 1 gives a window of 3 x 3, and 2 gives 5 x 5.", 2, minimum=1, maximum=50)
 STATISTICS = ("mean", "deviation")
+
+
+def local_mean_and_deviation(array: ArrayLike, radius: int = RADIUS.default) -> tuple[np.ndarray, np.ndarray]:
+    """Compute the mean and standard deviation in a moving window.
+
+    Args:
+        array: (height, width) or (bands, height, width) values. A pixel that is masked, NaN or infinite in any band
+            is nodata, and is left out of every window.
+        radius: The window is a square of side 2 x radius + 1 pixels.
+
+    Returns:
+        The means and the standard deviations (with divisor n). Each has the shape of `array`, with NaN for nodata.
+    """
+    RADIUS.check(radius)
+    given = np.ma.asarray(array)
+    if given.ndim not in (2, 3) or not given.size or given.dtype.kind not in "buif":
+        raise InputError(f"Give real values as ([bands,] height, width), not {given.dtype} {given.shape}.")
+    planes = np.ma.filled(given.astype(np.float64), np.nan).reshape(-1, *given.shape[-2:])
+    planes = np.pad(planes, ((0, 0), (radius, radius), (radius, radius)), constant_values=np.nan)
+    valid = np.isfinite(planes).all(axis=0)
+    windows = Neighbourhoods(valid, radius)
+    with np.errstate(all="ignore"):
+        means, deviations = zip(*(windows.statistics(plane, typical_value(plane[valid])) for plane in planes))
+    return np.reshape(means, given.shape), np.reshape(deviations, given.shape)
 
 
 class Neighbourhoods:
@@ -30,7 +53,7 @@ class Neighbourhoods:
     def statistics(self, plane: np.ndarray, origin: float, with_deviation: bool = True) -> list[np.ndarray]:
         """The mean, and the standard deviation with divisor n. Both are NaN where the pixel itself is not valid.
 
-        Sums are taken about `origin`, a typical value, so a band far from zero loses no digits.
+        `origin`, a typical value, is subtracted first, so that a band with large values loses no precision.
         """
         offsets = np.subtract(plane, origin, dtype=np.float64)
         if self._invalid is not None:
@@ -49,21 +72,3 @@ class Neighbourhoods:
 def typical_value(values: np.ndarray) -> float:
     """A median that is one of the values, so that whole numbers stay whole."""
     return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
-
-
-def local_mean_and_deviation(array: ArrayLike, radius: int = DEFAULT_RADIUS) -> tuple[np.ndarray, np.ndarray]:
-    """Of a ([bands,] height, width) array, over squares of side 2 radius + 1.
-
-    A pixel that is masked, NaN or infinite in any band counts in no window, and gives NaN.
-    """
-    check_whole(radius, "radius", 1, MAX_RADIUS)
-    given = np.ma.asarray(array)
-    if given.ndim not in (2, 3) or not given.size or given.dtype.kind not in "buif":
-        raise InputError(f"Give real values as ([bands,] height, width), not {given.dtype} {given.shape}.")
-    planes = np.ma.filled(given.astype(np.float64), np.nan).reshape(-1, *given.shape[-2:])
-    planes = np.pad(planes, ((0, 0), (radius, radius), (radius, radius)), constant_values=np.nan)
-    valid = np.isfinite(planes).all(axis=0)
-    windows = Neighbourhoods(valid, radius)
-    with np.errstate(all="ignore"):
-        means, deviations = zip(*(windows.statistics(plane, typical_value(plane[valid])) for plane in planes))
-    return np.reshape(means, given.shape), np.reshape(deviations, given.shape)

@@ -1,15 +1,9 @@
-"""Sums over moving windows.
-
-The majority filter.
-
-Edge-preserving smoothing of class probabilities.
-
-The majority filter, smoothing and merging, for whole arrays in memory.
-"""
+"""The majority filter and edge-preserving smoothing of class probabilities, and the map operations on whole arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,19 +12,29 @@ from ..data.labels import clean_labels
 from ..data.legend import Legend, MapCoding
 from ..runtime.errors import InputError
 from ..runtime.limits import MAX_CLASSES
-from ..runtime.settings import Integer, check_whole
-from .merging import Merges, Merging, merge_rows
+from ..runtime.settings import Integer
+from .merging import Merges, Merging
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-DEFAULT_MAJORITY_RADIUS = 1
-
-DEFAULT_RADIUS = 3
 MAX_RADIUS = 25
-SURE = 0.9
+CONFIDENT_PROBABILITY = 0.9
 
+MAJORITY_RADIUS = Integer(
+    "Radius",
+    "In pixels: 1 gives a window of 3 x 3, and 2 gives 5 x 5. If several classes are equally frequent and the pixel's "
+    "own class is one of them, the pixel keeps it.",
+    1,
+    maximum=MAX_RADIUS,
+)
+MINIMUM_SIZE = Integer(
+    "Minimum mapping unit",
+    "In pixels. After the filter, each smaller patch is merged into its largest neighbour. Pixels that touch at a "
+    "corner belong to the same patch.",
+    0,
+)
 SMOOTHING = Integer(
     "Smoothing radius",
     "In pixels. The class probabilities are averaged over each pixel's neighbours before the class is chosen. This "
@@ -38,44 +42,80 @@ SMOOTHING = Integer(
     0,
     maximum=MAX_RADIUS,
 )
+# For smoothing as a step of its own, which cannot be turned off.
+SMOOTHING_STEP_RADIUS = replace(
+    SMOOTHING, help="In pixels. Use about half the width of the smallest patch that you need.", default=3, minimum=1
+)
 
 
-def window_sums(array: np.ndarray, radius: int) -> np.ndarray:
-    """Sums over squares of side 2 radius + 1 on the last two axes, which each shrink by 2 radius.
+def local_majority(classes: ArrayLike, radius: int = MAJORITY_RADIUS.default) -> np.ndarray:
+    """Apply the majority filter to an array of class codes.
 
-    The result has the array's type. Unlike running sums, these add in the same order at every pixel,
-    so rounding does not depend on where a block starts.
+    Args:
+        classes: (height, width) class codes. Masked and NaN pixels are not counted and do not change.
+        radius: The window is a square of side 2 x radius + 1 pixels.
+
+    Returns:
+        A copy in which each pixel has the most frequent class of its window.
     """
-    rows = _run_sums(array.swapaxes(-1, -2), 2 * radius + 1).swapaxes(-1, -2)
-    return _run_sums(rows, 2 * radius + 1)
+    MAJORITY_RADIUS.check(radius)
+    result, valid, codes = _copy_class_array(classes)
+    values = np.ma.getdata(result)
+    positions = majority(np.pad(values, radius), np.pad(valid, radius), codes.tolist(), radius)
+    values[valid] = codes[positions[valid]]
+    return result
 
 
-def _run_sums(array: np.ndarray, length: int) -> np.ndarray:
-    """Along the last axis, for an odd length: sums of 2, 4, 8 and so on are combined by its binary digits."""
-    count = array.shape[-1] - length + 1
-    total, start, span = array[..., :count], 1, 1
-    while 2 * span <= length:
-        array, span = array[..., :-span] + array[..., span:], 2 * span
-        if length & span:
-            total = total + array[..., start : start + count]
-            start += span
-    return total
+def local_probabilities(probabilities: ArrayLike, radius: int = SMOOTHING_STEP_RADIUS.default) -> np.ndarray:
+    """Smooth an array of class probabilities, and keep clear edges.
+
+    Args:
+        probabilities: (classes, height, width) values from 0 to 1. A pixel that is masked, NaN or 0 in every class
+            is nodata.
+        radius: In pixels. Neighbours up to twice this distance away are used.
+
+    Returns:
+        The smoothed probabilities as float32, with NaN for nodata.
+    """
+    halo = smoothing_halo(SMOOTHING_STEP_RADIUS.check(radius))
+    values = np.ma.filled(np.ma.asarray(probabilities, np.float32), np.nan)
+    if values.ndim != 3 or ((values < 0) | (values > 1)).any():
+        raise InputError("Give probabilities from 0 to 1, as (classes, height, width).")
+    valid = np.isfinite(values).all(axis=0) & values.any(axis=0)
+    padded = np.pad(np.where(valid, values, np.float32(0)), ((0, 0), (halo, halo), (halo, halo)))
+    with np.errstate(all="ignore"):
+        return np.where(valid, smoothed(padded, radius), np.float32(np.nan))
 
 
-def trimmed(array: np.ndarray, margin: int) -> np.ndarray:
-    """Without `margin` pixels on every side of the last two axes."""
-    return array[..., margin : array.shape[-2] - margin, margin : array.shape[-1] - margin]
+def merged_classes(classes: ArrayLike, merges: Merges) -> np.ndarray:
+    """Merge or renumber the classes of an array.
+
+    Args:
+        classes: (height, width) class codes. Masked and NaN pixels do not change.
+        merges: A mapping from old to new class codes, or a list of such pairs.
+
+    Returns:
+        A copy with the new codes.
+    """
+    result, valid, codes = _copy_class_array(classes)
+    merging = Merging.of(Legend.of(clean_labels(codes.tolist(), "The array")), merges)
+    new_codes = MapCoding.of(merging.legend, rejects=True).values()[list(merging.positions)]
+    result = result.astype(np.result_type(result, new_codes))
+    values = np.ma.getdata(result)
+    values[valid] = new_codes[np.searchsorted(codes, values[valid])]
+    return result
 
 
 def majority(values: np.ndarray, voting: np.ndarray, codes: Sequence[int], radius: int) -> np.ndarray:
-    """The position in `codes` of the commonest class in each square window. The halo of `radius` is dropped.
+    """The position in `codes` of the most frequent class in each square window. The halo of `radius` is removed.
 
-    A tie goes to the pixel's own class if that is among the leaders, and otherwise to the first of them.
+    In a tie, the pixel keeps its own class if that is one of the tied classes. Otherwise it gets the first of them.
     """
     area, last = (2 * radius + 1) ** 2, len(codes) - 1
-    # One number holds votes, then being the pixel's own class, then position, so that a maximum settles all three.
+    # From the highest bits down, a key holds the votes, a flag for the pixel's own class, and the reversed position.
+    # One maximum then applies all three rules.
     shift = last.bit_length()
-    count_type, key_type = np.min_scalar_type(area), np.min_scalar_type((2 * area + 2 << shift) - 1)
+    count_type, key_type = np.min_scalar_type(area), np.min_scalar_type(((2 * area + 2) << shift) - 1)
     best = np.zeros(trimmed(values, radius).shape, key_type)
     for position, code in enumerate(codes):
         members = (values == code) & voting
@@ -89,62 +129,49 @@ def majority(values: np.ndarray, voting: np.ndarray, codes: Sequence[int], radiu
     return key_type.type(last) - (best & key_type.type((1 << shift) - 1))
 
 
-def check_radius(radius: int, minimum: int = 0) -> int:
-    return check_whole(radius, "radius", minimum, MAX_RADIUS)
+def check_radius(radius: int) -> int:
+    return SMOOTHING.check(radius)
 
 
 def smoothing_halo(radius: int) -> int:
-    """How far `smoothed` looks."""
+    """The number of pixels that `smoothed` needs on each side of a block."""
     return 2 * radius
 
 
 def smoothed(probabilities: np.ndarray, radius: int) -> np.ndarray:
-    """Smooth (classes, height, width) float32 probabilities, which are all 0 at nodata, and drop the halo.
+    """Smooth (classes, height, width) float32 probabilities, which are all 0 at nodata, and remove the halo.
 
-    A pixel takes the mean of its neighbours, under a triangular weight that falls to 0 beyond twice the radius.
-    But a patch or line of three or more touching pixels that are all sure of one class is evidence and not
-    speckle, so it keeps its probabilities. That holds edges, corners and thin rivers in place.
+    Each pixel gets the mean of its neighbours, with a triangular weight that is 0 beyond twice the radius.
+    Three or more connected pixels with a high probability of the same class are unlikely to be speckle, so they keep
+    their probabilities. This preserves edges, corners and thin rivers.
     """
     halo = smoothing_halo(radius)
     means = np.stack([window_sums(window_sums(plane, radius), radius) for plane in probabilities])
     means /= np.maximum(means.sum(axis=0), np.finfo(np.float32).tiny)
-    kept = _in_runs_of_three(trimmed(probabilities, halo - 2) >= SURE).any(axis=0)
+    kept = _in_patches_of_three(trimmed(probabilities, halo - 2) >= CONFIDENT_PROBABILITY).any(axis=0)
     # Arithmetic is several times faster than np.where on a speckled mask.
     means *= ~kept
     means += trimmed(probabilities, halo) * kept
     return means
 
 
-def _in_runs_of_three(sure: np.ndarray) -> np.ndarray:
-    """Members of 8-connected sets of three or more. Two pixels are lost on every side."""
-    middles = trimmed(sure, 1) & (window_sums(sure.view(np.uint8), 1) >= 3)
-    return trimmed(sure, 2) & (window_sums(middles.view(np.uint8), 1) > 0)
+def window_sums(array: np.ndarray, radius: int) -> np.ndarray:
+    """Sums over squares of side 2 x radius + 1 on the last two axes, which each become 2 x radius shorter.
+
+    The result has the array's type. Unlike running sums, these add in the same order at every pixel,
+    so rounding does not depend on where a block starts.
+    """
+    rows = _line_sums(array.swapaxes(-1, -2), 2 * radius + 1).swapaxes(-1, -2)
+    return _line_sums(rows, 2 * radius + 1)
 
 
-def local_majority(classes: ArrayLike, radius: int = DEFAULT_MAJORITY_RADIUS) -> np.ndarray:
-    """The majority filter of (height, width) class codes. Masked and NaN pixels neither vote nor change."""
-    check_radius(radius)
-    result, voting, codes = _copied_map(classes)
-    values = np.ma.getdata(result)
-    winners = majority(np.pad(values, radius), np.pad(voting, radius), codes.tolist(), radius)
-    values[voting] = codes[winners[voting]]
-    return result
+def trimmed(array: np.ndarray, margin: int) -> np.ndarray:
+    """The array without `margin` pixels on every side of its last two axes."""
+    return array[..., margin : array.shape[-2] - margin, margin : array.shape[-1] - margin]
 
 
-def merged_classes(classes: ArrayLike, merges: Merges) -> np.ndarray:
-    """(height, width) class codes, with each code in `merges` changed to its value. Masked and NaN pixels stay."""
-    result, valid, codes = _copied_map(classes)
-    legend = Legend.of(clean_labels(codes.tolist(), "The array"))
-    merging = Merging.of(legend, merge_rows(merges))
-    new = MapCoding.of(merging.legend, rejects=True).values()[list(merging.positions)]
-    result = result.astype(np.result_type(result, new))
-    values = np.ma.getdata(result)
-    values[valid] = new[np.searchsorted(codes, values[valid])]
-    return result
-
-
-def _copied_map(classes: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A copy of the array, where it has a class, and its codes in order."""
+def _copy_class_array(classes: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A checked copy of a user's map, the mask of its valid pixels, and its sorted class codes."""
     result = np.array(classes, subok=True)
     if result.ndim != 2 or result.dtype.kind not in "buif":
         raise InputError(f"Give class codes as (height, width), not {result.dtype} {result.shape}.")
@@ -156,13 +183,19 @@ def _copied_map(classes: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return result, valid, codes
 
 
-def local_probabilities(probabilities: ArrayLike, radius: int = DEFAULT_RADIUS) -> np.ndarray:
-    """Smooth (classes, height, width) probabilities. A pixel that is masked, NaN or all 0 has no say, and gives NaN."""
-    halo = smoothing_halo(check_radius(radius, minimum=1))
-    shares = np.ma.filled(np.ma.asarray(probabilities, np.float32), np.nan)
-    if shares.ndim != 3 or ((shares < 0) | (shares > 1)).any():
-        raise InputError("Give probabilities from 0 to 1, as (classes, height, width).")
-    valid = np.isfinite(shares).all(axis=0) & shares.any(axis=0)
-    padded = np.pad(np.where(valid, shares, np.float32(0)), ((0, 0), (halo, halo), (halo, halo)))
-    with np.errstate(all="ignore"):
-        return np.where(valid, smoothed(padded, radius), np.float32(np.nan))
+def _line_sums(array: np.ndarray, length: int) -> np.ndarray:
+    """Moving sums along the last axis. The binary digits of the odd `length` select sums of 2, 4, 8, ... values."""
+    count = array.shape[-1] - length + 1
+    total, start, span = array[..., :count], 1, 1
+    while 2 * span <= length:
+        array, span = array[..., :-span] + array[..., span:], 2 * span
+        if length & span:
+            total = total + array[..., start : start + count]
+            start += span
+    return total
+
+
+def _in_patches_of_three(mask: np.ndarray) -> np.ndarray:
+    """The pixels of 8-connected patches of three or more. The result is two pixels smaller on every side."""
+    centres = trimmed(mask, 1) & (window_sums(mask.view(np.uint8), 1) >= 3)
+    return trimmed(mask, 2) & (window_sums(centres.view(np.uint8), 1) > 0)

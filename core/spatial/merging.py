@@ -1,11 +1,11 @@
-"""Which class each class of a map becomes."""
+"""Merging, renaming and renumbering the classes of a map."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Union
+from typing import Any, NamedTuple, Union
 
 from ..data.labels import Label, clean_label, label_key
 from ..data.legend import UNCLASSIFIED_NAME, Legend, default_colours
@@ -13,14 +13,13 @@ from ..runtime.errors import InputError, LimitError
 from ..runtime.limits import MAX_CLASS_CODE
 
 Merges = Union[Mapping[Any, Any], Iterable[Sequence[Any]]]
-Entry = tuple[int, str, str]
-ORIGIN = "Merges"
+ORIGIN = "Merges"  # names the input in error messages
 
 
 @dataclass(frozen=True)
 class Merging:
     legend: Legend  # of the result
-    positions: tuple[int, ...]  # for each old class, its place in that legend. Its length is unclassified.
+    positions: tuple[int, ...]  # of each old class in that legend. len(legend) means unclassified.
 
     @classmethod
     def of(cls, legend: Legend, merges: Merges) -> Merging:
@@ -36,20 +35,26 @@ class Merging:
 
 
 def merge_rows(merges: Merges) -> list[tuple[Label, Label]]:
-    """Each row's class and what it becomes, as clean codes or names."""
+    """The old and the new class of each row, as checked codes or names."""
     rows = []
     for old, new in merges.items() if isinstance(merges, Mapping) else merges:
         source, target = clean_label(old, ORIGIN), clean_label(new, ORIGIN)
         if source is None or target is None:
-            raise InputError(f"{ORIGIN}: the row '{old}', '{new}' is incomplete. Give a class and what it becomes.")
+            raise InputError(f"{ORIGIN}: the row '{old}', '{new}' is incomplete. Give the old and the new class.")
         if isinstance(target, int) and abs(target) > MAX_CLASS_CODE:
             raise LimitError(f"{ORIGIN}: {target} is beyond ±{MAX_CLASS_CODE:,}. Use a smaller class code.")
         rows.append((source, target))
     return rows
 
 
+class _Entry(NamedTuple):
+    code: int
+    name: str
+    colour: str
+
+
 def _targets(legend: Legend, rows: list[tuple[Label, Label]]) -> dict[int, Label]:
-    """By old position: the listed classes in their order, and then the rest, which stay themselves."""
+    """The target of each old class, by its position. Listed classes come first. The others keep their own code."""
     targets: dict[int, Label] = {}
     for source, target in rows:
         position = legend.position(source, ORIGIN)
@@ -58,37 +63,45 @@ def _targets(legend: Legend, rows: list[tuple[Label, Label]]) -> dict[int, Label
     return {**targets, **{position: code for position, code in enumerate(legend.codes) if position not in targets}}
 
 
-def _new_entries(legend: Legend, targets: dict[int, Label]) -> list[Entry | None]:
-    """What each old class becomes, or None for unclassified."""
-    old = legend.entries()
-    joined = {position: legend.find(target) for position, target in targets.items()}
-    # A code whose class moves away, and is wanted by nobody under its name, is free to be taken.
-    held = {to for position, to in joined.items() if to == position or isinstance(targets[position], str)}
-    joined = {position: to if to in held else None for position, to in joined.items()}
+def _new_entries(legend: Legend, targets: dict[int, Label]) -> list[_Entry | None]:
+    """The new class of each old class, or None for unclassified."""
+    old = [_Entry(*entry) for entry in legend.entries()]
+    matches = {position: legend.find(target) for position, target in targets.items()}
+    # An old class remains if it is its own target, or if a row refers to it by name. Otherwise its code is free.
+    remaining = {
+        match for position, match in matches.items() if match == position or isinstance(targets[position], str)
+    }
     for position, target in targets.items():
-        if joined[position] == position and isinstance(target, str):  # its own name in other letter case
-            old[position] = (old[position][0], target, old[position][2])
-    entries: dict[int, Entry | None] = {position: old[to] for position, to in joined.items() if to is not None}
-    taken = [entry for entry in entries.values() if entry]
-    claimed = {target for target in targets.values() if isinstance(target, int)}
-    made: dict[Label, Entry | None] = {label_key(UNCLASSIFIED_NAME): None}
+        if matches[position] == position and isinstance(target, str):  # only the letter case of the name changes
+            old[position] = old[position]._replace(name=target)
+    entries: dict[int, _Entry | None] = {
+        position: old[match] for position, match in matches.items() if match is not None and match in remaining
+    }
+    used = [entry for entry in entries.values() if entry]
+    requested_codes = {target for target in targets.values() if isinstance(target, int)}
+    created: dict[Label, _Entry | None] = {label_key(UNCLASSIFIED_NAME): None}
     for position, target in targets.items():
         if position not in entries:
             key = label_key(target)
-            if key not in made:
-                taken.append(_made_from(old[position], target, taken, legend.codes, claimed))
-                made[key] = taken[-1]
-            entries[position] = made[key]
+            if key not in created:
+                used.append(_new_class(old[position], target, used, legend.codes, requested_codes))
+                created[key] = used[-1]
+            entries[position] = created[key]
     return [entries[position] for position in range(len(old))]
 
 
-def _made_from(first: Entry, target: Label, taken: list[Entry], reserved: Sequence[int], claimed: set[int]) -> Entry:
-    """A new class keeps what it can of its first member: the colour, and the code or the name."""
-    (code, name, colour), (codes, names, colours) = first, zip(*taken) if taken else ((), (), ())
-    if (code, name, colour) in taken:  # another class has moved into its place
-        colour = default_colours([str(target)], colours)[0]
+def _new_class(
+    first: _Entry, target: Label, used: list[_Entry], old_codes: Sequence[int], requested_codes: set[int]
+) -> _Entry:
+    """Where possible, a new class keeps the colour of its first member, and that member's code or name."""
+    code, name, colour = first
+    if first in used:  # another class was merged into the old class, and now has its colour
+        colour = default_colours([str(target)], [entry.colour for entry in used])[0]
     if isinstance(target, str):
-        if code in codes or code in claimed:
-            code = next(free for free in itertools.count(1) if free not in (*reserved, *claimed, *codes))
-        return code, target, colour
-    return target, str(target) if name in (str(first[0]), *names) else name, colour
+        unavailable = requested_codes | {entry.code for entry in used}
+        if code in unavailable:
+            code = next(free for free in itertools.count(1) if free not in unavailable and free not in old_codes)
+        return _Entry(code, target, colour)
+    if name == str(code) or any(entry.name == name for entry in used):
+        name = str(target)
+    return _Entry(target, name, colour)

@@ -1,12 +1,10 @@
-"""Improving a finished map, or making one from probabilities, with each pixel's neighbours.
-
-Merging, renaming and renumbering the classes of a map.
-"""
+"""Refining a map: smoothing class probabilities, the majority filter, and merging classes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -24,8 +22,9 @@ from ..io.raster.reader import Block
 from ..numerics.products import argmin_rows
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback, running
-from ..spatial.filters import DEFAULT_MAJORITY_RADIUS, DEFAULT_RADIUS, check_radius, majority, smoothed, smoothing_halo
+from ..spatial.filters import MAJORITY_RADIUS, MINIMUM_SIZE, SMOOTHING_STEP_RADIUS, majority, smoothed, smoothing_halo
 from ..spatial.merging import Merges, Merging, merge_rows
+from .outputs import saving
 from .runner import MapRequest
 
 
@@ -33,16 +32,22 @@ def smooth_probabilities(
     probabilities: RasterLike,
     output: PathLike,
     *,
-    radius: int = DEFAULT_RADIUS,
+    radius: int = SMOOTHING_STEP_RADIUS.default,
     confidence: PathLike | None = None,
     scores: PathLike | None = None,
     feedback: Feedback | None = None,
 ) -> None:
-    """Smooth a raster with a band of probabilities for each class, and map the most probable class.
+    """Smooth a raster of class probabilities, and map the most probable class.
 
-    The bands may sum to 1, 100 or any other constant. `scores` gets the smoothed probabilities.
+    Args:
+        probabilities: A raster with one band per class. The bands may sum to 1, 100 or any other constant.
+        output: Where to write the map.
+        radius: In pixels. Neighbours up to twice this distance away are used.
+        confidence: Where to write the smoothed probability of the mapped class.
+        scores: Where to write the smoothed probabilities of all classes.
+        feedback: Receives progress and messages, and can cancel the run.
     """
-    check_radius(radius, minimum=1)
+    SMOOTHING_STEP_RADIUS.check(radius)
     with running(feedback) as feedback:
         image = open_image(probabilities, None, feedback)
         legend, codes = read_score_classes(image)
@@ -64,44 +69,87 @@ def smooth_probabilities(
             write_rasters([image], work, outputs, feedback, smoothing_halo(radius))
 
 
-def _probability_total(image: Image, feedback: Feedback) -> np.float32:
-    """What each pixel's bands sum to."""
-    values = typical_values(image, feedback)
-    totals = values.sum(axis=0, dtype=np.float64)
-    totals = totals[totals != 0]
-    usual = np.median(totals) if len(totals) else 0
-    if len(image.bands) < 2 or values.min() < 0 or not usual or np.mean(np.abs(totals / usual - 1) < 0.1) < 0.99:
-        raise InputError(
-            f"'{image.name}' does not hold probabilities: a band for each class, with the same sum at every pixel. "
-            "Choose a classifier's Probabilities output, or run the majority filter on a map."
-        )
-    return np.float32(1 if abs(usual - 1) < 1e-3 else usual)
-
-
 def majority_filter(
     classified: RasterLike,
     output: PathLike,
     *,
-    radius: int = DEFAULT_MAJORITY_RADIUS,
+    radius: int = MAJORITY_RADIUS.default,
     minimum_size: int = 0,
     feedback: Feedback | None = None,
 ) -> None:
-    """Give each pixel the commonest class of its square window, then merge patches of under `minimum_size` pixels.
+    """Give each pixel of a map the most frequent class of its window, and then merge small patches.
 
-    Nodata and unclassified pixels neither vote nor change. A radius of 0 leaves only the merging.
+    Args:
+        classified: The map. Its nodata and unclassified pixels are not counted and do not change.
+        output: Where to write the filtered map.
+        radius: The window is a square of side 2 x radius + 1 pixels. With 0, only small patches are merged.
+        minimum_size: A patch of fewer pixels is merged into its largest neighbour.
+        feedback: Receives progress and messages, and can cancel the run.
     """
-    check_radius(radius)
+    MAJORITY_RADIUS.check(radius)
+    MINIMUM_SIZE.check(minimum_size)
     with running(feedback) as feedback:
         source = open_map(classified, feedback)
-        with staged(source.image.files) as staging:
-            draft = staging.temporary_path(output)
-            coding = MapCoding.of(complete_legend(source, feedback.part(0, 0.2)), source.unclassified is not None)
-            final = RasterOutput.for_map(draft, coding, source.training_digest)
-            if minimum_size > 1:
-                _filter_and_sieve(source, coding, final, radius, minimum_size, feedback.part(0.2, 1))
-            else:
-                work = _majority_work(source, coding, radius)
-                write_rasters([source.image], work, [final], feedback.part(0.2, 1), radius)
+        with saving(source.image.files, feedback) as outputs:
+            _filter_map(source, outputs.raster(output), radius, minimum_size, feedback)
+
+
+def merge_classes(
+    classified: RasterLike, output: PathLike, merges: Merges, *, feedback: Feedback | None = None
+) -> Legend:
+    """Merge, rename or renumber the classes of a map.
+
+    Args:
+        classified: The map.
+        output: Where to write the new map.
+        merges: A mapping from old to new classes, or a list of such pairs. An old class is a code or a name.
+            A new class is another class, a new name, a new code, or "Unclassified".
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        The classes of the new map.
+    """
+    rows = merge_rows(merges)
+    with running(feedback) as feedback:
+        source = open_map(classified, feedback)
+        with saving(source.image.files, feedback) as outputs:
+            return outputs.save(_merge_map(source, outputs.raster(output), rows, feedback))
+
+
+def _probability_total(image: Image, feedback: Feedback) -> np.float32:
+    """The sum of the bands of a pixel, which must be about the same everywhere."""
+    values = typical_values(image, feedback)
+    totals = values.sum(axis=0, dtype=np.float64)
+    totals = totals[totals != 0]
+    usual = np.median(totals) if len(totals) else 0
+    is_constant = usual and np.mean(np.abs(totals / usual - 1) < 0.1) >= 0.99
+    if len(image.bands) < 2 or values.min() < 0 or not is_constant:
+        raise InputError(
+            f"'{image.name}' does not hold probabilities, which have one band per class and the same sum at every "
+            "pixel. Choose a classifier's Probabilities output, or run the majority filter on a map."
+        )
+    return np.float32(1 if abs(usual - 1) < 1e-3 else usual)
+
+
+def _filter_map(source: ClassMap, path: Path, radius: int, minimum_size: int, feedback: Feedback) -> None:
+    counting, writing = feedback.parts([1, 4])
+    coding = MapCoding.of(complete_legend(source, counting), source.unclassified is not None)
+    output = RasterOutput.for_map(path, coding, source.training_digest)
+    if minimum_size <= 1:
+        write_rasters([source.image], _majority_work(source, coding, radius), [output], writing, radius)
+        return
+
+    def restore_unclassified(original: Block, result: Block) -> list[np.ndarray]:
+        return [np.where(original.valid() & (result.raw[0] == coding.nodata), coding.values()[-1], result.raw[0])]
+
+    # The sieve must ignore unclassified pixels, so they are written as nodata and restored afterwards.
+    filtering, sieving, restoring = writing.parts([20, 65, 15])
+    filtered, sieved = scratch_file(path, "filtered.tif"), scratch_file(path, "sieved.tif")
+    work = _majority_work(source, replace(coding, unclassified=None), radius)
+    unsieved = RasterOutput(filtered, ["Class"], coding.dtype, coding.nodata)
+    write_rasters([source.image], work, [unsieved], filtering, radius)
+    sieve(filtered, sieved, minimum_size, sieving)
+    write_rasters([source.image, describe_image(sieved)], restore_unclassified, [output], restoring)
 
 
 def _majority_work(source: ClassMap, coding: MapCoding, radius: int) -> Callable[[Block], list[np.ndarray]]:
@@ -117,45 +165,19 @@ def _majority_work(source: ClassMap, coding: MapCoding, radius: int) -> Callable
     return work
 
 
-def _filter_and_sieve(
-    source: ClassMap, coding: MapCoding, final: RasterOutput, radius: int, size: int, feedback: Feedback
-) -> None:
-    """The sieve must not see unclassified pixels, so they pass through it as nodata and are put back."""
-    filtered, sieved = scratch_file(final.draft, "filtered.tif"), scratch_file(final.draft, "sieved.tif")
-    work = _majority_work(source, replace(coding, unclassified=None), radius)
-    plain = RasterOutput(filtered, ["Class"], coding.dtype, coding.nodata)
-    write_rasters([source.image], work, [plain], feedback.part(0, 0.2), radius)
-    sieve(filtered, sieved, size, feedback.part(0.2, 0.85))
-
-    def restore(original: Block, result: Block) -> list[np.ndarray]:
-        return [np.where(original.valid() & (result.raw[0] == coding.nodata), coding.values()[-1], result.raw[0])]
-
-    write_rasters([source.image, describe_image(sieved)], restore, [final], feedback.part(0.85, 1))
-
-
-def merge_classes(
-    classified: RasterLike, output: PathLike, merges: Merges, *, feedback: Feedback | None = None
-) -> Legend:
-    """Write the map with each class in `merges` changed to its value there, and return the new classes.
-
-    A value is another class, a new name, a new code, or "Unclassified". Classes are given by code or name.
-    """
-    rows = merge_rows(merges)
-    with running(feedback) as feedback:
-        source = open_map(classified, feedback)
-        with staged(source.image.files) as staging:
-            draft = staging.temporary_path(output)
-            legend = complete_legend(source, feedback.part(0, 0.3))
-            merging = Merging.of(legend, rows)
-            rejects = source.unclassified is not None or len(merging.legend) in merging.positions
-            coding = MapCoding.of(merging.legend, rejects)
-            recoded = dict(zip(legend.codes, coding.values()[list(merging.positions)].tolist()))
-            if source.unclassified is not None:
-                recoded[source.unclassified] = coding.unclassified
-            result = RasterOutput.for_map(draft, coding, source.training_digest)
-            write_rasters([source.image], _recoding(recoded, coding), [result], feedback.part(0.3, 1))
-        _log_summary(legend, merging, coding, feedback)
-        return merging.legend
+def _merge_map(source: ClassMap, path: Path, merges: Merges, feedback: Feedback) -> Legend:
+    counting, writing = feedback.parts([3, 7])
+    legend = complete_legend(source, counting)
+    merging = Merging.of(legend, merges)
+    has_unclassified = source.unclassified is not None or len(merging.legend) in merging.positions
+    coding = MapCoding.of(merging.legend, has_unclassified)
+    recoded = dict(zip(legend.codes, coding.values()[list(merging.positions)].tolist()))
+    if source.unclassified is not None:
+        recoded[source.unclassified] = coding.unclassified
+    output = RasterOutput.for_map(path, coding, source.training_digest)
+    write_rasters([source.image], _recoding(recoded, coding), [output], writing)
+    _log_summary(legend, merging, coding, feedback)
+    return merging.legend
 
 
 def _recoding(recoded: dict[int, int], coding: MapCoding) -> Callable[[Block], list[np.ndarray]]:
@@ -183,8 +205,8 @@ def _recoding(recoded: dict[int, int], coding: MapCoding) -> Callable[[Block], l
 
 def _log_summary(old: Legend, merging: Merging, coding: MapCoding, feedback: Feedback) -> None:
     if merging.legend == old and merging.positions == tuple(range(len(old))):
-        feedback.warn("No class was changed, so the map was copied. List each class and what it becomes in MERGES.")
+        feedback.warn("No class was changed, so the map was copied. List the old and new classes in MERGES.")
     for position, (code, name, _) in enumerate(coding.entries()):
         members = [name for name, to in zip(old.names, merging.positions) if to == position]
         if members:
-            feedback.info(f"Class {code}, '{name}', is made of {listed(members)}.")
+            feedback.info(f"Class {code}, '{name}', consists of {listed(members)}.")

@@ -1,22 +1,22 @@
-"""Measuring how well an image's bands separate the training classes, and choosing among them."""
+"""Measuring how well an image's bands separate the training classes, and choosing the best bands."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ..features.separability import Separability
-from ..io.output.staging import staged
-from ..io.output.tables import write_table
 from ..io.paths import PathLike
 from ..io.raster.image import Band, Image, RasterLike
 from ..io.raster.vrt import VirtualBand, VirtualStack
 from ..io.vector.features import FeaturesLike
 from ..model_selection.band_search import ExhaustiveSearch, Search, Selection
 from ..reports.selection import selection_report, selection_summary, separability_report, separability_summary
+from ..runtime.errors import InputError
 from ..runtime.feedback import Feedback, running
 from .features.stacking import write_stack
-from .outputs import write_report
+from .outputs import saving
 from .training_data import TrainingData, remember_search, with_digest
 
 
@@ -31,17 +31,30 @@ def measure_separability(
     report: PathLike | None = None,
     feedback: Feedback | None = None,
 ) -> Separability:
-    """The distances and error between every two training classes. `table` is CSV, with the hardest pair first."""
+    """Measure the distances and the error between every two training classes.
+
+    Args:
+        image: The image.
+        training: The training areas.
+        class_field: The field with the class of each feature.
+        bands: The band numbers to use, from 1. By default, all bands.
+        group_field: Features with the same value in this field are never split between training and testing.
+        table: Where to write one row per pair of classes, with the least separable pair first.
+        report: Where to write an HTML report.
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        The measures, as arrays and as a `table()`.
+    """
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
-        with staged(data.files) as staging:
-            table_draft, report_draft = staging.optional(table), staging.optional(report)
-            found = Separability.of(data.samples(feedback.part(0, 0.6)), feedback.part(0.6, 1))
+        with saving(data.files, feedback) as outputs:
+            outputs.table(table, Separability.table)
+            outputs.report(report, lambda found: separability_report(found, data.image.name, feedback))
+            reading, measuring = feedback.parts([3, 2])
+            found = Separability.of(data.samples(reading), measuring)
             feedback.info(separability_summary(found))
-            if table_draft:
-                write_table(table_draft, found.table())
-            write_report(report_draft, lambda: separability_report(found, data.image.name, feedback), feedback)
-        return found
+            return outputs.save(found)
 
 
 def select_bands(
@@ -57,36 +70,54 @@ def select_bands(
     report: PathLike | None = None,
     feedback: Feedback | None = None,
 ) -> Selection:
-    """Run a search, by default an exhaustive one, and write the chosen bands as a VRT or a raster file.
+    """Search for the bands that best separate the training classes.
 
-    `table` is CSV, with the best subsets in order.
+    Args:
+        image: The image.
+        training: The training areas.
+        class_field: The field with the class of each feature.
+        output: Where to write the chosen bands: a .vrt file that refers to the image, or a raster file such as .tif.
+        search: An `ExhaustiveSearch` (the default), a `MaxMinDistance` or a `SequentialSearch`.
+        bands: The band numbers to use, from 1. By default, all bands.
+        group_field: Features with the same value in this field are never split between training and testing.
+        table: Where to write the best subsets, in order.
+        report: Where to write an HTML report.
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        A result with the chosen `bands`, their `score`, and a `table()` of the best subsets.
     """
     search = search or ExhaustiveSearch()
+    if not isinstance(search, Search):
+        raise InputError(f"{search!r} is not a band search. Give one such as ExhaustiveSearch(count=3).")
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
-        searched = data.image.bands
-        search.check(len(searched))
-        with staged(data.files) as staging:
-            draft, table_draft, report_draft = map(staging.optional, (output, table, report))
-            if draft:
-                _stack_of(data.image, searched).text()  # what cannot be written is refused before the search
-            end = 0.7 if draft and draft.suffix.lower() != ".vrt" else 1
-            samples = data.samples(feedback.part(0, 0.05))
-            found = search.select_samples(samples, feedback.part(0.05, end))
-            found = replace(found, band_numbers=tuple(band.number for band in searched))
-            feedback.info(selection_summary(found))
-            chosen = tuple(searched[position] for position in found.positions)
-            if len(chosen) < len(searched):
-                chosen = with_digest(chosen, samples.digest)
-                remember_search(data.image, chosen, samples.digest)
-            if draft:
-                write_stack(_stack_of(data.image, chosen), draft, feedback.part(end, 1))
-            if table_draft:
-                write_table(table_draft, found.table())
-            write_report(report_draft, lambda: selection_report(found, data.image.name, feedback), feedback)
-        return found
+        search.check(len(data.image.bands))
+        with saving(data.files, feedback) as outputs:
+            path = outputs.optional_raster(output)
+            outputs.table(table, Selection.table)
+            outputs.report(report, lambda found: selection_report(found, data.image.name, feedback))
+            return outputs.save(_select(data, search, path, feedback))
+
+
+def _select(data: TrainingData, search: Search, path: Path | None, feedback: Feedback) -> Selection:
+    searched = data.image.bands
+    if path:
+        _stack_of(data.image, searched).text()  # refuses bands that cannot be written, before the search starts
+    copies_pixels = path is not None and path.suffix.lower() != ".vrt"
+    reading, searching, writing = feedback.parts([5, 65, 30] if copies_pixels else [5, 95, 0])
+    samples = data.samples(reading)
+    found = replace(search.select_samples(samples, searching), band_numbers=tuple(band.number for band in searched))
+    feedback.info(selection_summary(found))
+    chosen = tuple(searched[position] for position in found.positions)
+    if len(chosen) < len(searched):
+        chosen = with_digest(chosen, samples.digest)
+        remember_search(data.image, chosen, samples.digest)
+    if path:
+        write_stack(_stack_of(data.image, chosen), path, writing)
+    return found
 
 
 def _stack_of(image: Image, bands: Sequence[Band]) -> VirtualStack:
-    """A band without a name is named for its number in the image, which it would otherwise lose."""
+    """A band without a name is named after its number in the image, so that this number is not lost."""
     return VirtualStack.of([VirtualBand(image, replace(band, description=band.name)) for band in bands], image.grid)

@@ -1,1 +1,1 @@
-"""Tasks that make new bands."""
+"""Workflows that stack bands or compute new ones."""

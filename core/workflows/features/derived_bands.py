@@ -1,119 +1,69 @@
-"""Writing bands that are worked out from an image, alone or after the image's own.
-
-Spectral indices of an image.
-
-Local statistics of an image.
-"""
+"""Spectral indices and local statistics of an image, written alone or after the image's own bands."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data.bands import BandInfo
 from ...data.digest import combine_digests
-from ...data.sensors import PRODUCT_TITLES, PRODUCTS, ROLES, SENSORS, check_calibration
-from ...features.indices import Index, check_reflectance, named_indices, normalised_difference, ratio
-from ...features.texture import DEFAULT_RADIUS, MAX_RADIUS, STATISTICS, Neighbourhoods, typical_value
+from ...data.sensors import PRODUCT_TITLES, PRODUCTS, ROLES, check_calibration
+from ...data.tables import Table
+from ...features.indices import SENSOR, Index, check_reflectance, named_indices, normalised_difference, ratio
+from ...features.texture import RADIUS, STATISTICS, Neighbourhoods, typical_value
 from ...io.output.rasters import RasterOutput, write_rasters
-from ...io.output.staging import staged
 from ...io.paths import PathLike
 from ...io.raster.image import Band, Image, RasterLike, describe_image, float_type
 from ...io.raster.opening import open_image
 from ...io.raster.probe import typical_values
 from ...io.raster.reader import Block
-from ...reports.document import Report
 from ...reports.features import derived_bands_report
-from ...runtime.errors import InputError
+from ...runtime.errors import InputError, counted
 from ...runtime.feedback import Feedback, running
 from ...runtime.settings import check_choice, check_whole
-from ..outputs import write_report
-from .stacking import product_calibration, with_fill
+from ..outputs import saving
+from .calibration import product_calibration, with_fill
 
-CHUNK_PIXELS = 2**15
+# Both sizes keep the arrays of one step in the processor's cache.
+CHUNK_PIXELS, STRIP_PIXELS = 2**15, 2**16
 UNITS_REMEDY = "Give the product's scale and offset, or choose the product in 'Stack bands'."
+STATISTIC_NAMES = {"mean": ("mean", "Mean"), "deviation": ("SD", "Standard deviation")}  # short and full
+SUMMARY_COLUMNS = ("Band", "Number", "Definition", "Valid pixels", "Minimum", "Mean", "Maximum")
 
-STRIP_PIXELS = 2**16  # what stays in the processor's cache through all the sums
-WORDS = {"mean": ("mean", "Mean"), "deviation": ("SD", "Standard deviation")}
+Pairs = Sequence[tuple[int, int]]
+
+
+class _NewBand(NamedTuple):
+    name: str
+    definition: str
+    info: BandInfo
 
 
 @dataclass(frozen=True)
-class DerivedBands:
-    """`fill(block, out)` sets (bands, height, width) values for a block of `source`, with NaN for nodata."""
+class _DerivedBands:
+    """`fill(block, out)` sets the (bands, height, width) values for a block of `source`, with NaN for nodata."""
 
     title: str
     source: Image
-    definitions: Sequence[tuple[str, str, BandInfo]]  # each band's name, how it is made, and its description
+    bands: Sequence[_NewBand]
     fill: Callable[[Block, np.ndarray], None]
     dtype: str = "float32"
     halo: int = 0
-    notes: Sequence[str] = ()
+    notes: Sequence[str] = ()  # for the report
+    original: Image | None = None  # whose bands are written first, with their stored values and units
 
+    @property
+    def kept(self) -> Sequence[Band]:
+        return self.original.bands if self.original else ()
 
-def write_derived(
-    derived: DerivedBands,
-    after: Image | None,
-    output: PathLike,
-    report: PathLike | None,
-    compress: bool,
-    feedback: Feedback,
-) -> list[str]:
-    """Returns the names of the output's bands. Those of `after` come first, with their stored values and units."""
-    kept = after.bands if after else ()
-    images = [derived.source, after] if after and after != derived.source else [derived.source]
-    names = [band.name for band in kept] + [name for name, _, _ in derived.definitions]
-    # Zero fill is written as nodata.
-    infos = [replace(band.info, fill_group=0) for band in kept] + [info for _, _, info in derived.definitions]
-    units = [(band.scale, band.offset) for band in kept] + [(1.0, 0.0)] * len(derived.definitions)
-    dtype = np.result_type(derived.dtype, float_type([after] if after else [])).name
-    summaries: list[np.ndarray] = []
-
-    def work(*blocks: Block) -> list[np.ndarray]:
-        values = np.empty((len(names), *blocks[0].window.shape), dtype)
-        _copy_bands(blocks[-1], values[: len(kept)])
-        derived.fill(blocks[0], values[len(kept) :])
-        if report:
-            summaries.append(np.array([_summary(plane) for plane in values[len(kept) :]]))
-        return [values]
-
-    with staged(derived.source.files) as staging:
-        raster = RasterOutput(
-            staging.temporary_path(output), names, dtype, units=units, compress=compress, band_info=infos
-        )
-        report_draft = staging.optional(report)
-        write_rasters(images, work, [raster], feedback, derived.halo)
-        feedback.info(f"Wrote {len(names)} bands: {', '.join(names)}.")
-
-        def page() -> Report:
-            rows = [(*definition[:2], *row) for definition, row in zip(derived.definitions, _combined(summaries))]
-            return derived_bands_report(derived.title, derived.source.name, len(kept), rows, derived.notes, feedback)
-
-        write_report(report_draft, page, feedback)
-    return names
-
-
-def _copy_bands(block: Block, out: np.ndarray) -> None:
-    for position, plane in enumerate(out):
-        plane[:] = block.without_halo(block.raw[position])
-        np.copyto(plane, np.nan, where=~block.without_halo(block.band_valid(position)))
-
-
-def _summary(plane: np.ndarray) -> tuple[float, ...]:
-    values = plane[~np.isnan(plane)]
-    return len(values), values.min(initial=np.inf), values.sum(dtype=np.float64), values.max(initial=-np.inf)
-
-
-def _combined(summaries: list[np.ndarray]) -> list[tuple[float, ...]]:
-    """Each band's pixel count, least value, mean and greatest value."""
-    counts, minima, sums, maxima = np.transpose(summaries)
-    rows = zip(counts.sum(axis=1).astype(np.int64), minima.min(axis=1), sums.sum(axis=1), maxima.max(axis=1))
-    return [(n, low, total / n, high) if n else (0, np.nan, np.nan, np.nan) for n, low, total, high in rows]
-
-
-Pairs = Sequence[tuple[int, int]]
+    @property
+    def names(self) -> list[str]:
+        return [band.name for band in self.kept] + [band.name for band in self.bands]
 
 
 def spectral_indices(
@@ -132,37 +82,142 @@ def spectral_indices(
     compress: bool = True,
     feedback: Feedback | None = None,
 ) -> list[str]:
-    """Write the named indices, then the `ratios` and normalised `differences` of pairs of band numbers.
+    """Write spectral indices of an image. If no index, ratio or difference is given, NDVI is written.
 
-    With none of those, it is NDVI. `roles` gives band numbers by hand, such as {"red": 3, "nir": 4}, and the others
-    are found by name or from the `sensor`. `scale` and `offset` replace the image's own. Returns the bands' names.
+    Args:
+        image: The image.
+        output: Where to write the new bands.
+        indices: Names of indices, as in `spectral_index`.
+        sensor: Identifies the bands if their names and wavelengths do not, such as "sentinel-2" or "landsat-oli".
+        roles: Band numbers chosen by hand, such as {"red": 3, "nir": 4}.
+        ratios: Pairs of band numbers. Each gives A / B.
+        differences: Pairs of band numbers. Each gives (A - B) / (A + B).
+        scale: Replaces the image's scale, in reflectance = stored value x scale + offset.
+        offset: Replaces the image's offset.
+        append: Write all bands of the image before the new ones.
+        report: Where to write an HTML report.
+        compress: Whether to compress the output.
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        The names of the output's bands.
     """
-    names = [indices] if isinstance(indices, str) else list(indices or ([] if ratios or differences else ["ndvi"]))
+    names = [indices] if isinstance(indices, str) else list(indices or ())
+    if not (names or ratios or differences):
+        names = ["ndvi"]
     with running(feedback) as feedback:
-        whole = open_image(image, None, feedback)
-        band_roles = whole.roles(check_choice(sensor, SENSORS, "sensor") if sensor else None)
-        sensor = band_roles.sensor
-        chosen = [index for name in dict.fromkeys(names) for index in named_indices(name, sensor)]
-        wanted = [role for role in ROLES if any(role in index.roles for index in chosen)]
-        found = band_roles.find(wanted, roles or {}, feedback)
+        band_roles = open_image(image, None, feedback).roles(SENSOR.check(sensor or None))
+        chosen = [index for name in dict.fromkeys(names) for index in named_indices(name, band_roles.sensor)]
+        needed = [role for role in ROLES if any(role in index.roles for index in chosen)]
+        role_numbers = band_roles.find(needed, roles or {}, feedback)
         chosen += _pair_indices(image, ratios, differences)
-        numbers = {role: found.get(str(role), role) for index in chosen for role in index.roles}
-        used = sorted({check_whole(number, "band number", 1) for number in numbers.values()})
-        source = _in_units(open_image(image, used, feedback.quiet()), scale, offset, feedback)
-        positions = {role: used.index(check_whole(number, "band number", 1)) for role, number in numbers.items()}
-        _check_units(source, chosen, positions, sensor, feedback)
-        notes = [f"{role}: band {found[role]}, '{source.band_names[positions[role]]}'" for role in found]
-        for note in notes:
-            feedback.info(note)
-        definitions = [
-            (index.name, index.formula, _info(index, [source.bands[positions[role]] for role in index.roles]))
-            for index in chosen
-        ]
-        derived = DerivedBands(
-            "Spectral indices", source, definitions, partial(_fill_indices, chosen, positions), notes=notes
+        source, positions = _open_index_bands(image, chosen, role_numbers, feedback)
+        source = _in_units(source, scale, offset, feedback)
+        _check_units(source, chosen, positions, band_roles.sensor, feedback)
+        derived = _index_bands(source, chosen, positions, feedback)
+        return _save(_after(image, derived, feedback) if append else derived, output, report, compress, feedback)
+
+
+def local_statistics(
+    image: RasterLike,
+    output: PathLike,
+    radius: int = RADIUS.default,
+    *,
+    statistics: Sequence[str] | str = STATISTICS,
+    bands: Sequence[int] | None = None,
+    append: bool = False,
+    report: PathLike | None = None,
+    compress: bool = True,
+    feedback: Feedback | None = None,
+) -> list[str]:
+    """Write the mean and standard deviation of each band in a moving window. Nodata pixels are left out.
+
+    Args:
+        image: The image.
+        output: Where to write the new bands.
+        radius: The window is a square of side 2 x radius + 1 pixels.
+        statistics: "mean", "deviation" or both.
+        bands: The band numbers to use, from 1. By default, all bands.
+        append: Write all bands of the image before the new ones.
+        report: Where to write an HTML report.
+        compress: Whether to compress the output.
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        The names of the output's bands.
+    """
+    radius = RADIUS.check(radius)
+    given = [statistics] if isinstance(statistics, str) else statistics
+    wanted = sorted({check_choice(each, STATISTICS, "statistic") for each in given}, key=STATISTICS.index)
+    if not wanted:
+        raise InputError("No statistic is chosen. Choose the mean, the standard deviation or both.")
+    with running(feedback) as feedback:
+        derived = _statistic_bands(open_image(image, bands, feedback), wanted, radius, feedback)
+        return _save(_after(image, derived, feedback) if append else derived, output, report, compress, feedback)
+
+
+def _after(image: RasterLike, derived: _DerivedBands, feedback: Feedback) -> _DerivedBands:
+    """The same new bands, to be written after all bands of the image."""
+    return replace(derived, original=open_image(image, None, feedback.quiet(), keep_bad=True))
+
+
+def _save(
+    derived: _DerivedBands, output: PathLike, report: PathLike | None, compress: bool, feedback: Feedback
+) -> list[str]:
+    with saving(derived.source.files, feedback) as outputs:
+        path = outputs.raster(output)
+        outputs.report(
+            report,
+            lambda summary: derived_bands_report(derived.title, derived.source.name, summary, derived.notes, feedback),
         )
-        after = open_image(image, None, feedback.quiet(), keep_bad=True) if append else None
-        return write_derived(derived, after, output, report, compress, feedback)
+        outputs.save(_write_bands(derived, path, compress, bool(report), feedback))
+    return derived.names
+
+
+def _write_bands(derived: _DerivedBands, path: Path, compress: bool, summarise: bool, feedback: Feedback) -> Table:
+    """Write the raster. The result describes each new band, and is empty unless `summarise` is set."""
+    kept, names, original = derived.kept, derived.names, derived.original
+    images = [derived.source, original] if original and original != derived.source else [derived.source]
+    # Zero fill is written as nodata, so the kept bands have no fill group.
+    infos = [replace(band.info, fill_group=0) for band in kept] + [band.info for band in derived.bands]
+    units = [(band.scale, band.offset) for band in kept] + [(1.0, 0.0)] * len(derived.bands)
+    dtype = np.result_type(derived.dtype, float_type([original] if original else [])).name
+    block_summaries: list[list[tuple[float, ...]]] = []
+
+    def work(*blocks: Block) -> list[np.ndarray]:
+        values = np.empty((len(names), *blocks[0].window.shape), dtype)
+        _copy_bands(blocks[-1], values[: len(kept)])
+        derived.fill(blocks[0], values[len(kept) :])
+        if summarise:
+            block_summaries.append([_block_summary(plane) for plane in values[len(kept) :]])
+        return [values]
+
+    raster = RasterOutput(path, names, dtype, units=units, compress=compress, band_info=infos)
+    write_rasters(images, work, [raster], feedback, derived.halo)
+    feedback.info(f"Wrote {counted(len(names), 'band')}: {', '.join(names)}.")
+    rows = [
+        (band.name, number, band.definition, *_band_summary(blocks))
+        for number, (band, blocks) in enumerate(zip(derived.bands, zip(*block_summaries)), len(kept) + 1)
+    ]
+    return Table(SUMMARY_COLUMNS, rows)
+
+
+def _copy_bands(block: Block, out: np.ndarray) -> None:
+    for position, plane in enumerate(out):
+        plane[:] = block.without_halo(block.raw[position])
+        np.copyto(plane, np.nan, where=~block.without_halo(block.band_valid(position)))
+
+
+def _block_summary(plane: np.ndarray) -> tuple[float, ...]:
+    values = plane[~np.isnan(plane)]
+    return len(values), values.min(initial=np.inf), values.sum(dtype=np.float64), values.max(initial=-np.inf)
+
+
+def _band_summary(blocks: Sequence[tuple[float, ...]]) -> tuple[float, ...]:
+    """The number of valid pixels, and their minimum, mean and maximum."""
+    counts, minima, sums, maxima = zip(*blocks)
+    count = sum(counts)
+    return (count, min(minima), sum(sums) / count, max(maxima)) if count else (0, np.nan, np.nan, np.nan)
 
 
 def _pair_indices(image: RasterLike, ratios: Pairs, differences: Pairs) -> list[Index]:
@@ -177,14 +232,38 @@ def _pair_indices(image: RasterLike, ratios: Pairs, differences: Pairs) -> list[
     return found
 
 
-def _info(index: Index, bands: Sequence[Band]) -> BandInfo:
-    dates, digests = {band.info.date for band in bands}, (band.info.training_digest for band in bands)
-    date = dates.pop() if len(dates) == 1 else ""
-    return BandInfo(date=date, transform=index.name, training_digest=combine_digests(*digests))
+def _open_index_bands(
+    image: RasterLike, indices: Sequence[Index], role_numbers: Mapping[str, int], feedback: Feedback
+) -> tuple[Image, dict[Hashable, int]]:
+    """The bands that the indices use, and the position of each role among them. A ratio's roles are band numbers."""
+    numbers = {
+        role: check_whole(role_numbers.get(str(role), role), "band number", 1)
+        for index in indices
+        for role in index.roles
+    }
+    used = sorted(set(numbers.values()))
+    return open_image(image, used, feedback.quiet()), {role: used.index(number) for role, number in numbers.items()}
+
+
+def _index_bands(
+    source: Image, indices: Sequence[Index], positions: Mapping[Hashable, int], feedback: Feedback
+) -> _DerivedBands:
+    by_role = {role: source.bands[position] for role, position in positions.items()}
+    notes = [f"{role}: band {by_role[role].number}, '{by_role[role].name}'" for role in ROLES if role in by_role]
+    for note in notes:
+        feedback.info(note)
+    bands = []
+    for index in indices:
+        infos = [by_role[role].info for role in index.roles]
+        date = infos[0].date if all(info.date == infos[0].date for info in infos) else ""
+        digest = combine_digests(*(info.training_digest for info in infos))
+        info = BandInfo(date=date, transform=index.name, training_digest=digest)
+        bands.append(_NewBand(index.name, index.formula, info))
+    return _DerivedBands("Spectral indices", source, bands, partial(_fill_indices, indices, positions), notes=notes)
 
 
 def _in_units(image: Image, scale: float | None, offset: float | None, feedback: Feedback) -> Image:
-    """The counts of a known product become reflectance, unless the file or the user gives a scale or an offset."""
+    """Convert the raw counts of a known product to reflectance, unless a scale or an offset is already set."""
     check_calibration(scale, offset)
     bands = []
     for band in image.bands:
@@ -205,8 +284,8 @@ def _check_units(
     check_reflectance(indices, {role: values[position] for role, position in positions.items()}, UNITS_REMEDY)
     if sensor and all(band.scale == 1 and not band.offset for band in image.bands) and image.dtype.kind != "f":
         feedback.warn(
-            f"'{image.name}' holds raw counts. Landsat's and recent Sentinel-2's have an offset, so these indices "
-            f"will serve as features but differ from those of reflectance. {UNITS_REMEDY}"
+            f"'{image.name}' holds raw counts. The counts of Landsat and of recent Sentinel-2 products have an offset, "
+            f"so these indices differ from those of reflectance. They are still useful as features. {UNITS_REMEDY}"
         )
 
 
@@ -224,45 +303,17 @@ def _fill_indices(indices: Sequence[Index], positions: Mapping[Hashable, int], b
         np.copyto(out, np.nan, where=~valid)
 
 
-def local_statistics(
-    image: RasterLike,
-    output: PathLike,
-    radius: int = DEFAULT_RADIUS,
-    *,
-    statistics: Sequence[str] | str = STATISTICS,
-    bands: Sequence[int] | None = None,
-    append: bool = False,
-    report: PathLike | None = None,
-    compress: bool = True,
-    feedback: Feedback | None = None,
-) -> list[str]:
-    """Write each band's "mean" and standard "deviation" over the valid pixels in squares of side 2 radius + 1.
-
-    `append` puts all the image's bands first. Returns the names of the output's bands.
-    """
-    radius = check_whole(radius, "radius", 1, MAX_RADIUS)
-    given = [statistics] if isinstance(statistics, str) else statistics
-    wanted = sorted({check_choice(each, STATISTICS, "statistic") for each in given}, key=STATISTICS.index)
-    if not wanted:
-        raise InputError("No statistic is chosen. Choose the mean, the standard deviation or both.")
-    with running(feedback) as feedback:
-        source = open_image(image, bands, feedback)
-        stored = replace(source, bands=tuple(replace(band, scale=1, offset=0) for band in source.bands))
-        origins = [typical_value(values) for values in typical_values(stored, feedback)]
-        side = 2 * radius + 1
-        definitions = [
-            (
-                f"{band.name} {WORDS[each][0]} {side}x{side}",
-                f"{WORDS[each][1]} of {band.name} over {side} x {side} pixels",
-                band.info.derived(f"{WORDS[each][0]} {side}x{side}"),
-            )
-            for band in source.bands
-            for each in wanted
-        ]
-        fill = partial(_fill_statistics, wanted, origins, feedback)
-        derived = DerivedBands("Local statistics", source, definitions, fill, float_type([source]), radius)
-        after = open_image(image, None, feedback.quiet(), keep_bad=True) if append else None
-        return write_derived(derived, after, output, report, compress, feedback)
+def _statistic_bands(source: Image, statistics: Sequence[str], radius: int, feedback: Feedback) -> _DerivedBands:
+    stored = replace(source, bands=tuple(replace(band, scale=1, offset=0) for band in source.bands))
+    origins = [typical_value(values) for values in typical_values(stored, feedback)]
+    side, bands = 2 * radius + 1, []
+    for band in source.bands:
+        for short_name, full_name in (STATISTIC_NAMES[each] for each in statistics):
+            suffix = f"{short_name} {side}x{side}"
+            definition = f"{full_name} of {band.name} over {side} x {side} pixels"
+            bands.append(_NewBand(f"{band.name} {suffix}", definition, band.info.derived(suffix)))
+    fill = partial(_fill_statistics, statistics, origins, feedback)
+    return _DerivedBands("Local statistics", source, bands, fill, float_type([source]), radius)
 
 
 def _fill_statistics(

@@ -223,7 +223,7 @@ def test_a_vrt_moves_with_its_folder(tmp_path, monkeypatch):
         ({"epsg": 32634}, {}, "another CRS"),
         ({"transform": (500_000, 10, 0, 4_999_400, 0, 10)}, {}, "rotated or flipped"),
         ({"transform": (600_000, 10, 0, 5_000_000, 0, -10)}, {}, "does not overlap"),
-        ({}, {"names": ["a"]}, "5 bands but 1 names"),
+        ({}, {"names": ["a"]}, "5 bands but 1 name\\."),
         ({}, {"scale": 0}, "scale other than 0"),
         ({}, {"resampling": "best"}, "'nearest', 'bilinear'"),
     ],

@@ -9,7 +9,7 @@ from support.scenes import small_pixels
 from thematica import core
 from thematica.core.features.texture import local_mean_and_deviation
 from thematica.core.io.raster import engine as layout
-from thematica.core.workflows.features import derived_bands as texture
+from thematica.core.workflows.features import derived_bands
 from thematica.core.workflows.features.derived_bands import local_statistics
 
 TILES = ["TILED=YES", "BLOCKXSIZE=16", "BLOCKYSIZE=16"]
@@ -41,7 +41,7 @@ def test_seams_and_nodata_do_not_show(radius, tmp_path, monkeypatch):
     image = write_raster(tmp_path / "a.tif", pixels, nodata=-3.4e38, options=TILES)
     local_statistics(image, tmp_path / "whole.tif", radius)
     monkeypatch.setattr(layout, "WINDOW_PIXELS", 256)
-    monkeypatch.setattr(texture, "STRIP_PIXELS", 1)
+    monkeypatch.setattr(derived_bands, "STRIP_PIXELS", 1)
     local_statistics(image, tmp_path / "cut.tif", radius)
     assert np.array_equal(read(tmp_path / "cut.tif"), read(tmp_path / "whole.tif"), equal_nan=True)
     expected = by_brute_force(np.where(pixels < 0, np.nan, pixels.astype(float)), radius)

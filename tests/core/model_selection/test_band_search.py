@@ -11,10 +11,8 @@ from support.selection_oracles import held_out_error, overlapping, pair_distance
 
 from thematica import core
 from thematica.core.data.folds import make_folds
-from thematica.core.model_selection import band_search as exhaustive
-from thematica.core.model_selection import band_search as max_min
-from thematica.core.model_selection import subset_scores as gaussians
-from thematica.core.model_selection.subset_scores import Trials
+from thematica.core.model_selection import band_search, subset_scores
+from thematica.core.model_selection.subset_scores import SubsetErrors, SubsetScorer
 
 SEARCHES = [core.ExhaustiveSearch, core.MaxMinDistance, core.SequentialSearch]
 FLAWS = {
@@ -40,11 +38,11 @@ def flawed(flaw, counts, seed=0):
 def assert_trials_match(classifier, samples, folds=3):
     dealt = make_folds(samples, folds)
     with np.errstate(all="ignore"):
-        trials = Trials(classifier, samples, dealt, core.Feedback())
+        errors = SubsetErrors(classifier, samples, dealt, core.Feedback())
         for size in range(1, 5):
             subsets = np.array(list(itertools.combinations(range(4), size)))
             expected = [held_out_error(classifier, samples, dealt, subset) for subset in subsets]
-            np.testing.assert_array_equal(trials.errors(subsets, core.Feedback())[:, 0], expected)
+            np.testing.assert_array_equal(errors.of(subsets, core.Feedback())[:, 0], expected)
 
 
 @pytest.mark.parametrize("counts", [(30, 24, 21), (20, 4, 1)])
@@ -107,7 +105,7 @@ def test_planted_bands_are_found(search, count):
 
 
 def test_exhaustive_search_ranks_every_subset(monkeypatch):
-    monkeypatch.setattr(exhaustive, "ROUND_SUBSETS", 4)
+    monkeypatch.setattr(band_search, "SUBSETS_PER_ROUND", 4)
     values, labels, groups = overlapping([30, 30, 30], 6, 3)
     samples = core.Samples.from_arrays(values, labels, groups)
     folds = make_folds(samples, 4, 7)
@@ -165,7 +163,7 @@ def test_bands_that_a_classifier_cannot_use_are_ranked_last():
 
 
 @settings(max_examples=12)
-@given(st.integers(0, 999), st.integers(1, 10), st.sampled_from(max_min.FORMS))
+@given(st.integers(0, 999), st.integers(1, 10), st.sampled_from(list(band_search.FORM.options)))
 def test_branch_and_bound_equals_brute_force(seed, count, form):
     values, labels, groups = overlapping([40, 40, 40], 10, seed)
     hardest = pair_distances(values, labels, range(10)).argmin()
@@ -179,12 +177,14 @@ def test_branch_and_bound_equals_brute_force(seed, count, form):
 @pytest.mark.parametrize("counts", [(40, 40, 40), (40, 11, 40), (40, 5, 9, 40, 30)])
 @pytest.mark.parametrize("count", [4, 8, 11])
 def test_pruning_loses_nothing_with_small_classes_and_dependent_bands(counts, count, monkeypatch):
-    monkeypatch.setattr(max_min, "BATCH_SUBSETS", 200)
+    monkeypatch.setattr(band_search, "BATCH_SUBSETS", 200)
     values, labels, groups = overlapping(counts, 14, count)
     values[:, 5], values[:, 9] = values[:, 1] - values[:, 2], 4
     samples = core.Samples.from_arrays(values, labels, groups)
-    judge = max_min.SubsetScorer(samples, core.MaximumLikelihood(), 2, 0, core.Feedback())
-    expected = judge.ranked(np.array(list(itertools.combinations(range(14), count))), "worst pair", core.Feedback(), 20)
+    scorer = SubsetScorer(samples, core.MaximumLikelihood(), 2, 0, core.Feedback())
+    expected = scorer.ranked(
+        np.array(list(itertools.combinations(range(14), count))), "worst pair", core.Feedback(), 20
+    )
     found = core.MaxMinDistance(count).select_samples(samples)
     assert [each.positions for each in found.ranked()] == [each.positions for each in expected]
 
@@ -243,7 +243,7 @@ def test_bad_settings_are_refused(chosen):
 
 @pytest.mark.parametrize("search", [*SEARCHES, partial(core.SequentialSearch, criterion="all pairs")])
 def test_progress_rises_and_a_search_can_be_cancelled(search, log, monkeypatch):
-    monkeypatch.setattr(gaussians, "BATCH_VALUES", 5000)
+    monkeypatch.setattr(subset_scores, "BATCH_VALUES", 5000)
     samples = core.Samples.from_arrays(*planted(9, [1, 4, 6]))
     search().select_samples(samples, log)
     steps = np.diff([0, *log.fractions])
@@ -255,4 +255,4 @@ def test_progress_rises_and_a_search_can_be_cancelled(search, log, monkeypatch):
 def test_a_class_of_one_area_is_named(log):
     values, labels, groups = planted(4, [1, 2, 3])
     core.ExhaustiveSearch(2).select_samples(core.Samples.from_arrays(values, labels, groups * (labels > 0)), log)
-    assert "Class '0' has one training area" in log.text
+    assert "optimistic for '0'" in log.text

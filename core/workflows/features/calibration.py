@@ -1,0 +1,210 @@
+"""Applying a product's scale, offset and fill value to the bands of a stack, after checking that they fit."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+import numpy as np
+
+from ...data.bands import THERMAL_NANOMETRES, band_label, completed
+from ...data.sensors import PRODUCT_TITLES, PRODUCTS, SENSORS, Calibration, calibration, check_calibration
+from ...io.raster.image import Band, stored_ranges
+from ...io.raster.probe import NoDataError, typical_values
+from ...io.raster.vrt import VirtualBand
+from ...runtime.errors import InputError, listed
+from ...runtime.feedback import Feedback
+from ...runtime.settings import Choice, Configurable, Real, setting
+
+ANCILLARY = re.compile(
+    r"(?<![a-z])(?:d[est]m|srtm|elev|height|altitude|slope|aspect|hillshade|terrain|mask|qa|scl|aot|wvp|tci|nd[vw]i)",
+    re.IGNORECASE,
+)
+NEGATIVE_REFLECTANCE = -0.025  # atmospheric correction leaves water and shadow a little below 0, but not this far
+NEGATIVE_SHARES = {"sentinel-2": 0.02, "landsat-c2-l2": 0.5}  # Landsat's blue is far below 0 beside clouds
+DARK_WITH_OFFSET = (950, 1350)  # the range of a scene's darkest counts, from Sentinel-2's baseline 04.00
+OVERRIDE = "If you are sure, give the scale and offset yourself."
+
+PRODUCT = Choice(
+    "Product",
+    "Sets the product's scale, offset and fill value, so that its bands are read as reflectance. Other bands, such "
+    "as a DEM, do not change. If the files do not match the product, the run stops with an error.",
+    None,
+    {None: "From the files' metadata", **{name: PRODUCT_TITLES[name] for name in PRODUCTS}},
+)
+SCALE = Real(
+    "Scale",
+    "Physical value = stored value x scale + offset. It applies to the bands of the chosen product, or to every band "
+    "if no product is chosen. The stored values do not change.",
+    None,
+    decimals=10,
+)
+OFFSET = Real("Offset", "It is added after the scale is applied, so it is in physical units.", None)
+FILL = Real("Fill value", "A stored value that means nodata, in addition to the nodata value of each file.", None)
+
+
+@dataclass(frozen=True)
+class CalibrationSettings(Configurable):
+    """A scale, offset or fill value that is given replaces the product's."""
+
+    product: str | None = setting(PRODUCT)
+    scale: float | None = setting(SCALE, advanced=True)
+    offset: float | None = setting(OFFSET, advanced=True)
+    fill: float | None = setting(FILL, advanced=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_calibration(self.scale, self.offset)
+
+
+def calibrate(sources: Sequence[VirtualBand], settings: CalibrationSettings, feedback: Feedback) -> list[VirtualBand]:
+    """With a product, only its spectral bands change. Without one, the given values apply to every band."""
+    infos = completed([each.band.info for each in sources], [each.band.description for each in sources])
+    sources = [replace(each, band=replace(each.band, info=info)) for each, info in zip(sources, infos)]
+    sources = [replace(each, spectral=spectral) for each, spectral in zip(sources, _are_spectral(sources))]
+    if not settings.product:
+        return [replace(each, band=_with_given_values(each.band, settings)) for each in sources]
+    spectral = [each for each in sources if each.spectral]
+    _check_types(spectral)
+    if settings.scale is None and settings.offset is None:
+        _check_fit(spectral, settings.product, feedback)
+    others = [each.band.name for each in sources if not each.spectral]
+    if others:
+        feedback.info(f"These bands are not the product's, and keep their values and nodata: {listed(others)}.")
+    sensor = _sensor_of(spectral, settings.product)
+    return [
+        replace(each, band=_with_product(each.band, settings.product, sensor, settings)) if each.spectral else each
+        for each in sources
+    ]
+
+
+def product_calibration(band: Band, product: str) -> Calibration:
+    return calibration(product, band.info.wavelength > THERMAL_NANOMETRES or "ST_B" in band.description.upper())
+
+
+def with_fill(band: Band, fill: float | None) -> Band:
+    fills = () if fill is None else stored_ranges([(fill, fill)], np.dtype(band.dtype))
+    return replace(band, nodata=tuple(dict.fromkeys([*band.nodata, *fills])))
+
+
+def _with_given_values(band: Band, settings: CalibrationSettings) -> Band:
+    offset = band.offset if settings.offset is None else settings.offset
+    return replace(with_fill(band, settings.fill), scale=settings.scale or band.scale, offset=offset)
+
+
+def _with_product(band: Band, product: str, sensor: str, settings: CalibrationSettings) -> Band:
+    scale, offset, fill = product_calibration(band, product)
+    units = "K" if offset > 1 else "reflectance"
+    info = replace(band.info, sensor=band.info.sensor or sensor, product=product, units=units)
+    if settings.fill is None:
+        band = with_fill(band, fill)
+    return _with_given_values(replace(band, scale=scale, offset=offset, info=info), settings)
+
+
+def _sensor_of(spectral: Sequence[VirtualBand], product: str) -> str:
+    """The sensor, if the product or the band labels identify it."""
+    if product.startswith("sentinel"):
+        return "sentinel-2"
+    # In Landsat Level-2 products, only OLI has a band B6 that is not thermal.
+    labels = {band_label(each.band.description) for each in spectral if each.band.info.wavelength < THERMAL_NANOMETRES}
+    return "landsat-oli" if "b6" in labels else ""
+
+
+def _are_spectral(sources: Sequence[VirtualBand]) -> list[bool]:
+    """Whether each band is one of a scene's measured bands, and not a DEM, an index or a quality band."""
+    answers = [_by_description(each) for each in sources]
+    described = {each.image.path for each, answer in zip(sources, answers) if answer}
+    for position, each in enumerate(sources):
+        if answers[position] is None and len(each.image.bands) >= 3:
+            answers[position] = each.image.path not in described
+    if any(answers):
+        return [bool(answer) for answer in answers]
+    # These are one-band files without meaningful names. The bands of a scene have the same data type.
+    types = Counter(each.band.dtype for each, answer in zip(sources, answers) if answer is None)
+    usual = types.most_common(1)[0][0] if types else None
+    return [answer is None and each.band.dtype == usual for each, answer in zip(sources, answers)]
+
+
+def _by_description(each: VirtualBand) -> bool | None:
+    """Whether the band's name or metadata show that it is spectral. None if they give no information."""
+    info = each.band.info
+    if not info.transform and (info.wavelength or info.role or band_label(each.band.description)):
+        return True
+    is_ancillary = ANCILLARY.search(each.band.description) or (
+        len(each.image.bands) == 1 and ANCILLARY.search(PurePath(each.image.path).stem)
+    )
+    return False if info.transform or is_ancillary else None
+
+
+def _check_types(sources: Sequence[VirtualBand]) -> None:
+    if not sources:
+        raise InputError("None of the bands is a spectral band of that product. Choose no product, or name the bands.")
+    for each in sources:
+        if np.dtype(each.band.dtype).kind == "f":
+            raise InputError(
+                f"'{each.image.name}' holds floating-point values, not a product's raw counts. Choose no product."
+            )
+
+
+def _check_fit(sources: Sequence[VirtualBand], product: str, feedback: Feedback) -> None:
+    """Refuse a product that the files' names, metadata or values contradict."""
+    title = PRODUCT_TITLES[product]
+    for each in sources:
+        info = each.band.info
+        if info.product not in ("", product):
+            choose = "that product" if info.product in PRODUCTS else "no product"
+            raise InputError(f"'{each.image.name}' is {PRODUCT_TITLES[info.product]}, not {title}. Choose {choose}.")
+        if info.sensor in SENSORS and info.sensor.split("-")[0] != product.split("-")[0]:
+            raise InputError(
+                f"'{each.image.name}' is from {SENSORS[info.sensor].title}, so it is not {title}. "
+                "Choose the right product."
+            )
+        if np.dtype(each.band.dtype).itemsize == 1:
+            raise InputError(f"'{each.image.name}' is 8-bit, and {title} is 16-bit. Choose no product for it.")
+    counts = _typical_counts(sources, feedback)
+    if product in NEGATIVE_SHARES:
+        _refuse_negative(sources, counts, product)
+    else:
+        _refuse_offset(sources, counts)
+
+
+def _typical_counts(sources: Sequence[VirtualBand], feedback: Feedback) -> list[np.ndarray]:
+    """Stored values of each band, without fill. The bands of one file are read together."""
+    counts = {}
+    for path in dict.fromkeys(each.image.path for each in sources):
+        own = [each for each in sources if each.image.path == path]
+        stored = tuple(replace(with_fill(each.band, 0), scale=1, offset=0) for each in own)
+        try:
+            values = typical_values(replace(own[0].image, bands=stored), feedback)
+        except NoDataError:  # an empty band cannot contradict the product
+            values = np.empty((len(own), 0))
+        counts.update({(path, each.band.number): row for each, row in zip(own, values)})
+    return [counts[each.image.path, each.band.number] for each in sources]
+
+
+def _refuse_negative(sources: Sequence[VirtualBand], counts: Sequence[np.ndarray], product: str) -> None:
+    for each, values in zip(sources, counts):
+        scale, offset, _ = product_calibration(each.band, product)
+        share = np.mean(values * scale + offset < NEGATIVE_REFLECTANCE) if values.size else 0
+        if share > NEGATIVE_SHARES[product]:
+            remedy = f"'{PRODUCT_TITLES['sentinel-2-old']}'" if product == "sentinel-2" else "no product"
+            raise InputError(
+                f"As {PRODUCT_TITLES[product]}, {share:.0%} of band '{each.band.name}' in '{each.image.name}' would "
+                f"have negative reflectance. The files do not have this product's offset, or it is already removed. "
+                f"Choose {remedy}. {OVERRIDE}"
+            )
+
+
+def _refuse_offset(sources: Sequence[VirtualBand], counts: Sequence[np.ndarray]) -> None:
+    """Vegetation is dark in red, and water in the infrared. With the offset, both lie just above 1000."""
+    darkest = [(each.band.info.role, np.percentile(values, 1)) for each, values in zip(sources, counts) if values.size]
+    low, high = DARK_WITH_OFFSET
+    dark_roles = {role for role, value in darkest if value < high} - {""}
+    if len(dark_roles) >= 3 and "red" in dark_roles and all(value >= low for _, value in darkest):
+        raise InputError(
+            f"The darkest pixels of '{sources[0].image.name}' are just above 1000 in every band, so the files have "
+            f"the offset of recent products. Choose '{PRODUCT_TITLES['sentinel-2']}'. {OVERRIDE}"
+        )
