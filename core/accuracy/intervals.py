@@ -41,19 +41,14 @@ def proportion(hits: int, total: int) -> Estimate:
 
 
 def clustered_proportion(hits: np.ndarray, totals: np.ndarray) -> Estimate:
-    """From each cluster's hits and samples: Wilson's interval at the sample size that the jackknife finds."""
+    """From each cluster's correct samples and all its samples: Wilson's interval at the effective sample size."""
     hits, totals = hits[totals > 0], totals[totals > 0]
     share = float(ratio(hits.sum(), totals.sum()))
     if len(totals) < 2:
         return Estimate(share)
     variance = jackknife_variance(hits - share * totals, totals)
-    clusters = float(totals.sum()) ** 2 / float(np.square(totals, dtype=float).sum())  # a few large ones count as few
-    observed = variance / (share * (1 - share)) if 0 < share < 1 else 1 / clusters
-    # A sample that happens to miss the rare bad polygon shows too little spread. So one cluster that is wholly
-    # right or wrong is imagined, weighted by the chance of having met none.
-    unmet = math.exp(-clusters * min(share, 1 - share))
-    size = 1 / max((clusters * observed + unmet / clusters) / (clusters + unmet), 1 / float(totals.sum()))
-    return Estimate(share, math.sqrt(variance), *_wilson(share, size, student_quantile(max(round(clusters) - 1, 1))))
+    size = _effective_size(hits, totals, share, variance)
+    return Estimate(share, math.sqrt(variance), *_wilson(share, size, student_quantile(len(totals) - 1)))
 
 
 def jackknife_variance(influences: np.ndarray, sizes: np.ndarray) -> float:
@@ -61,6 +56,32 @@ def jackknife_variance(influences: np.ndarray, sizes: np.ndarray) -> float:
     if len(sizes) < 2:
         return math.nan
     return float(np.square(influences / (sizes.sum() - sizes)).sum()) * (len(sizes) - 1) / len(sizes)
+
+
+def _effective_size(hits: np.ndarray, totals: np.ndarray, share: float, variance: float) -> float:
+    """The number of independent samples that would be as precise as these clusters. docs/accuracy.md has the steps."""
+    samples = float(totals.sum())
+    effective_clusters = samples**2 / float(np.square(totals, dtype=float).sum())
+    if not 0 < share < 1:
+        return effective_clusters
+    by_jackknife = variance / (share * (1 - share))
+    # The jackknife depends mostly on the largest clusters, and is too small if they happen to agree. Kish's design
+    # effect uses all clusters, so it gets more weight as the sizes differ more. The weight was chosen by simulation.
+    correlation = _intracluster_correlation(hits, totals, share)
+    by_design_effect = correlation / effective_clusters + (1 - correlation) / samples
+    weight = (1 - effective_clusters / len(totals)) ** 2
+    inverse_size = max(by_jackknife, (1 - weight) * by_jackknife + weight * by_design_effect, 1 / samples)
+    # A sample can miss the rare cluster that is entirely wrong (or, on a poor map, entirely correct).
+    # The variance of one such cluster is added, weighted by the probability of missing it.
+    rare = min(share, 1 - share)
+    missed = math.exp(-effective_clusters * rare) * (1 - rare) / (rare * effective_clusters**2)
+    return 1 / max(inverse_size, min(inverse_size + missed, 1 / effective_clusters))
+
+
+def _intracluster_correlation(hits: np.ndarray, totals: np.ndarray, share: float) -> float:
+    """From 0 for independent samples to 1 if each cluster is entirely correct or entirely wrong."""
+    variance_within = (hits * (1 - hits / totals)).sum() / max(totals.sum() - len(totals), 1)
+    return max(1 - float(variance_within) / (share * (1 - share)), 0.0)
 
 
 def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:

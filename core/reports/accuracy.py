@@ -73,10 +73,11 @@ INDEPENDENT = (
     "and Z is kappa divided by its standard error."
 )
 CLUSTERED = (
-    "Pixels of one polygon are not independent, so each of the {:,} polygons or groups was treated as a cluster. "
+    "Pixels of one polygon are not independent, so each polygon or group was treated as a cluster ({:,} in total). "
     "Variances come from leaving out one cluster at a time (the jackknife, linearised for kappa). Intervals are 95% "
-    "Wilson score intervals at the effective sample size that this gives, with Student's t for the number of "
-    "clusters, and are widened where too few errors were seen to show their spread. A class of one cluster has none."
+    "Wilson score intervals at the effective sample size, with Student's t for the number of clusters. They are "
+    "widened if the clusters differ much in size (with Kish's design effect), or if there are too few errors to "
+    "estimate their variation. A class with only one cluster has no interval."
 )
 GROUND_AREAS = (
     "Areas are true ground areas, measured on the ellipsoid of the map's CRS. They differ from pixel count times "
