@@ -17,7 +17,7 @@ from support.scenes import NAMES, small_training
 
 from thematica import core
 from thematica.core.data.tables import Points, Table
-from thematica.core.io.output.staging import staged
+from thematica.core.io.output.staging import staged, transaction
 from thematica.core.io.output.tables import write_points, write_table
 from thematica.core.io.raster.maps import read_legend
 from thematica.core.io.vector.features import read_features
@@ -161,7 +161,7 @@ def test_a_failure_leaves_the_geopackage_as_it_was(scene, project, tmp_path, fau
     core.stack_bands([noise], project) if is_raster else write(project)
     sql(project, "INSERT INTO qgis_projects VALUES ('large', 'a', zeroblob(2000000))")
     before, files = dump(project), set(snapshot(project.parent))
-    with pytest.raises((core.Cancelled, core.OutputError)), Disk() as disk, core.io.staging.transaction(()):
+    with pytest.raises((core.Cancelled, core.OutputError)), Disk() as disk, transaction(()):
         if is_raster:
             core.stack_bands([write_raster(noise, np.random.default_rng(1).random((500, 500), np.float32))], project)
         else:

@@ -24,6 +24,7 @@ from thematica.core.data.tables import Points, Table
 from thematica.core.io.output.rasters import RasterOutput, write_rasters
 from thematica.core.io.output.staging import staged
 from thematica.core.io.output.tables import write_points, write_table
+from thematica.core.io.raster.image import describe_image
 from thematica.core.io.raster.maps import read_legend
 
 
@@ -290,7 +291,7 @@ def test_outputs_of_one_name_never_change_each_other(steps):
             try:
                 if suffix in MAP_FORMATS:
                     source = write_raster("/vsimem/a.tif", np.full((2, 2), code, np.uint8), epsg=32633 + is_east)
-                    image = core.io.image.describe_image(source)
+                    image = describe_image(source)
                     with staged(()) as staging:
                         output = RasterOutput(staging.temporary_path(path), ["a"], "uint8", 255)
                         write_rasters([image], lambda block: [block.raw], [output], core.Feedback())
