@@ -10,7 +10,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -77,6 +77,8 @@ class Legend:
     names: tuple[str, ...]
     colours: tuple[str, ...]
     numbered: bool = False
+    # Codes and names that 'Merge classes' changed, each with its present code, or None if it became unclassified.
+    former_labels: tuple[tuple[Label, int | None], ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def of(cls, labels: Iterable[Label | None], styles: Mapping[Label, ClassStyle] | None = None) -> Legend:
@@ -99,18 +101,20 @@ class Legend:
     def from_json(cls, stored: Any) -> Legend:
         """Raises ValueError, TypeError or KeyError if `stored` is not a legend."""
         codes, names, colours = (tuple(stored[key]) for key in ("codes", "names", "colours"))
+        former = tuple((label, code) for label, code in stored.get("former_labels", ()))
         if not (
             len(codes) == len(names) == len(colours)
             and all(type(code) is int and abs(code) <= MAX_CLASS_CODE for code in codes)
             and list(codes) == sorted(set(codes))
             and all(isinstance(name, str) and name.encode() for name in names)
             and all(HEX_COLOUR.fullmatch(colour) for colour in colours)
+            and all(type(label) in (int, str) and (code is None or type(code) is int) for label, code in former)
         ):
             raise ValueError("the classes are not valid")
-        return cls(codes, names, colours, bool(stored["numbered"]))
+        return cls(codes, names, colours, bool(stored["numbered"]), former)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "former_labels" or value}
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -164,7 +168,7 @@ class Legend:
 
     def _of_entries(self, entries: Sequence[tuple[int, str, str]]) -> Legend:
         codes, names, colours = zip(*entries) if entries else ((), (), ())
-        return Legend(codes, names, colours, self.numbered)
+        return replace(self, codes=codes, names=names, colours=colours)
 
 
 def _styles_of(labels: Sequence[Label], styles: Mapping[Label, ClassStyle]) -> dict[Label, ClassStyle]:

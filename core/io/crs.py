@@ -21,6 +21,11 @@ def spatial_reference(wkt: str) -> osr.SpatialReference:
     return reference
 
 
+def as_wkt(reference: osr.SpatialReference | None) -> str:
+    """Empty for an unknown CRS."""
+    return reference.ExportToWkt(["FORMAT=WKT2_2019"]) if reference else ""
+
+
 def transformation(source: str, target: str) -> osr.CoordinateTransformation | None:
     """None if there is nothing to do: the systems are the same, or one is unknown and taken to be the other."""
     if not source or not target or source == target:

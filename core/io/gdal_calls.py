@@ -1,7 +1,4 @@
-"""Calling GDAL without touching, or depending on, the settings that other plugins share.
-
-XML for styles and VRTs, escaped and written by GDAL.
-"""
+"""Calls to GDAL that neither change nor depend on the settings that other plugins share, and XML written by GDAL."""
 
 from __future__ import annotations
 
@@ -14,6 +11,8 @@ from osgeo import gdal, ogr, osr
 from ..data.grid import Grid
 from ..runtime.errors import InputError, ThematicaError
 from .paths import OUTPUT_MARK, own_layer, without_secrets
+
+Node = list[Any]  # an XML element, in GDAL's form
 
 
 @contextmanager
@@ -101,9 +100,6 @@ def _own_output(container: gdal.Dataset, path: str) -> gdal.Dataset | None:
     return dataset if dataset and dataset.GetMetadataItem("DESCRIPTION") == OUTPUT_MARK else None
 
 
-Node = list[Any]
-
-
 def element(tag: str, /, *children: Node | str | float, **attributes: object) -> Node:
     named = [[gdal.CXT_Attribute, key, [gdal.CXT_Text, str(value)]] for key, value in attributes.items()]
     inside = [child if isinstance(child, list) else [gdal.CXT_Text, str(child)] for child in children]
@@ -120,3 +116,7 @@ def memory_raster(grid: Grid, data_type: int, with_crs: bool = False) -> gdal.Da
     if with_crs:
         raster.SetProjection(grid.crs)
     return raster
+
+
+def memory_vector() -> ogr.DataSource:
+    return (ogr.GetDriverByName("MEM") or ogr.GetDriverByName("Memory")).CreateDataSource("")

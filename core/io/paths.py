@@ -1,7 +1,4 @@
-"""The name that an output has inside a file of several layers. Writing and reading share this rule.
-
-Credentials in the source of a layer. QGIS appends those for cloud storage as `|credential:KEY=VALUE`.
-"""
+"""Paths of inputs and outputs: their type, the credentials in them, and an output's layer name in its file."""
 
 from __future__ import annotations
 
@@ -13,7 +10,7 @@ from typing import Union
 
 from osgeo import gdal
 
-from ..runtime.errors import InputError
+from ..runtime.errors import InputError, ThematicaError
 
 DATABASES = (".gpkg", ".sqlite", ".db")
 WORKBOOKS = (".xlsx", ".ods")
@@ -21,12 +18,26 @@ WORKBOOKS = (".xlsx", ".ods")
 OUTPUT_MARK = "Thematica output"
 MAX_SHEET_NAME = 31  # Excel's limit
 
+# QGIS appends the credentials for cloud storage to a source, as `|credential:KEY=VALUE`.
 CREDENTIAL = re.compile(r"\|credential:([^=|]*)=?([^|]*)")
 # The last prefix in a path such as /vsizip//vsis3/bucket/scene.zip, with its bucket or host.
 BUCKET = re.compile(r".*(/vsi\w+/(?:\w+://)?[^/]+/)")
 URL = re.compile(r"""(https?://|ftp://)(?:[^\s/@]*@)?([^\s?'"`|]*)(?:\?[^\s'"`|]*)?""")
 PASSWORD = re.compile(r" ?\bpassword=(?:'[^']*'|\S*)")
 PathLike = Union[str, "os.PathLike[str]"]
+
+
+def as_path(path: object, what: str, error: type[ThematicaError] = InputError) -> str:
+    """The path as text. `what` names the argument in the error for any other type."""
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str):
+        raise error(f"The {what} must be a file path (text or pathlib.Path), not {type(path).__name__}.")
+    return text
+
+
+def is_in_memory(path: str) -> bool:
+    """Whether the path is in GDAL's virtual memory, which no other process can read."""
+    return "/vsimem/" in path
 
 
 def output_names(file: Path) -> tuple[str, str]:

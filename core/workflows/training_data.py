@@ -14,13 +14,14 @@ import numpy as np
 from ..data.digest import combine_digests
 from ..data.legend import Legend
 from ..data.samples import Samples, numbered_by_appearance
-from ..io.raster.image import Band, Image, RasterLike
+from ..io.layers import LayerLike, as_features
+from ..io.raster.image import Band, Image, RasterLike, as_raster
 from ..io.raster.maps import ClassMap, open_map
 from ..io.raster.opening import open_image
 from ..io.raster.probe import no_data_error
 from ..io.raster.zero_fill import zeros_are_data
 from ..io.sampling import CONFLICT, NODATA, Sampler, describe_left_out
-from ..io.vector.features import Features, FeaturesLike, as_features
+from ..io.vector.features import Features
 from ..io.vector.provenance import ROW, gap_runs
 from ..runtime.errors import InputError, LimitError, listed
 from ..runtime.feedback import Feedback, running
@@ -68,8 +69,11 @@ def with_search_digest(image: Image) -> Image:
 
 
 def _search_key(image: Image, bands: Sequence[Band]) -> tuple[object, ...]:
+    numbers = frozenset(band.number for band in bands)
+    if image.memory:
+        return image.memory.checksum, numbers
     changed = os.path.getmtime(image.path) if os.path.exists(image.path) else None
-    return os.path.realpath(image.path), changed, frozenset(band.number for band in bands)
+    return os.path.realpath(image.path), changed, numbers
 
 
 @dataclass
@@ -88,14 +92,21 @@ class TrainingData:
     def open(
         cls,
         image: RasterLike,
-        training: FeaturesLike,
-        class_field: str,
+        training: LayerLike,
+        class_field: str | None,
         bands: Sequence[int] | None,
         group_field: str | None,
         feedback: Feedback,
     ) -> TrainingData:
-        opened = open_training_image(image, bands, feedback)
-        return cls(opened, as_features(training, feedback), class_field, group_field)
+        return cls.on(open_training_image(image, bands, feedback), training, class_field, group_field, feedback)
+
+    @classmethod
+    def on(
+        cls, image: Image, training: LayerLike, class_field: str | None, group_field: str | None, feedback: Feedback
+    ) -> TrainingData:
+        """As `open`, for an image that is already open."""
+        features = as_features(training, feedback, image)
+        return cls(image, features, features.class_field(class_field), group_field)
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -216,8 +227,9 @@ class TrainingData:
 
 def open_training_image(raster: RasterLike, bands: Sequence[int] | None, feedback: Feedback) -> Image:
     """Refuses a classified map, which would only be copied. A stack may include a band of classes."""
-    image = open_image(raster, bands, feedback)
-    if image.data_band_count == 1 and _shows_classes(open_map(raster, feedback.quiet())):
+    source = as_raster(raster)
+    image = open_image(source, bands, feedback)
+    if image.data_band_count == 1 and _shows_classes(open_map(source, feedback.quiet())):
         raise InputError(
             f"'{image.name}' is a classified map or has a colour palette, so its values are not measurements. Choose "
             "the image to classify. To use a map as one of several bands, stack it with the image."
@@ -249,8 +261,8 @@ def _read_in_raster_order(sampler: Sampler, bands: int, feedback: Feedback) -> t
 
 def extract_samples(
     image: RasterLike,
-    training: FeaturesLike,
-    class_field: str,
+    training: LayerLike,
+    class_field: str | None = None,
     *,
     bands: Sequence[int] | None = None,
     group_field: str | None = None,

@@ -17,6 +17,7 @@ from ...data.sensors import Scene, date_in, scene_of_file, sentinel_product
 from ..paths import public_name
 
 BAND_KEY = "THEMATICA_BAND"
+LEGEND_KEY = "THEMATICA_LEGEND"  # of a map
 DIGEST_KEY = "THEMATICA_TRAINING_DIGEST"  # of a map
 DATE_KEYS = ("acquisitiondatetime", "acquisition_time", "acquisition_date", "date_acquired", "product_start_time")
 ENVI_SENSORS = {"landsat tm": "landsat-tm", "landsat etm": "landsat-etm", "landsat oli": "landsat-oli"}

@@ -15,8 +15,9 @@ from typing import TypeVar
 from ...data.grid import Window
 from ...runtime.feedback import Feedback
 from ...runtime.parallel import run_tasks
-from .image import TILE, Image
+from .image import Image
 from .reader import Block, Reader
+from .storage import TILE
 
 WINDOW_PIXELS = 2**19  # enough to hide the cost of each call, and few enough to stay in the processor's cache
 WINDOW_BYTES = 2**24  # what a window should take, with its results

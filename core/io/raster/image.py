@@ -1,20 +1,15 @@
-"""How a raster lies on disk.
-
-What is known of a raster before its pixels are read. It is plain data, so any thread or machine can reopen it.
-"""
+"""The description of a raster: its grid, bands and nodata. It is plain data, so any thread can reopen the raster."""
 
 from __future__ import annotations
 
-import html
-import math
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Union
+from typing import Any, NamedTuple, Union
 
 import numpy as np
-from osgeo import gdal, gdal_array
+from osgeo import gdal
 
 from ...data.bands import BandInfo, BandRoles
 from ...data.grid import Grid
@@ -22,82 +17,45 @@ from ...data.legend import ClassStyle
 from ...runtime.errors import InputError, LimitError, listed
 from ...runtime.feedback import Feedback
 from ...runtime.limits import MAX_BANDS
+from ..crs import as_wkt
 from ..gdal_calls import gdal_errors, open_raster
-from ..paths import PathLike, public_name, use_credentials
+from ..paths import PathLike, as_path, is_in_memory, public_name, use_credentials
 from .band_metadata import BandMetadata
+from .memory import DEFAULT_NAME, MemoryFile, file_of, has_mask_band, stored_type
+from .storage import storage_of
 
-MAX_FILES_ACROSS = 4
-MAX_NESTING = 16
-INLINE_VRT = re.compile(r">(&lt;VRTDataset[^<]*)<")
-TILE = 256  # of outputs
-
-READ_REMEDY = "Check that the file is a whole, readable raster."
-
-
-def storage_of(dataset: gdal.Dataset, number: int = 1, depth: int = 0) -> tuple[tuple[str, ...], tuple[int, int]]:
-    """The files behind a raster, and its block size. A VRT's own blocks mean nothing, so it takes its sources'."""
-    files = tuple(dataset.GetFileList() or ())
-    if files and dataset.GetDescription().startswith("GPKG:"):  # so that outputs can join it in the GeoPackage
-        files = (f"{files[0]}|layername={dataset.GetDescription().rpartition(':')[2]}", *files[1:])
-    if dataset.GetDriver().ShortName == "ENVI":
-        _check_length(dataset, files[0])
-    width, height = dataset.GetRasterBand(number).GetBlockSize()
-    if dataset.GetDriver().ShortName != "VRT" or depth > MAX_NESTING:
-        return files, (width, height)
-    sources = [path for path in files if path != dataset.GetDescription()]
-    finest = 0
-    # A mosaic may have thousands of sources. The first ones speak for the rest, but any VRT hides more files.
-    hiding = [path for path in sources[16:] if path.lower().endswith(".vrt")]
-    inline = map(html.unescape, dict.fromkeys(INLINE_VRT.findall(dataset.GetMetadata("xml:VRT")[0])))
-    for path in (*sources[:16], *hiding, *inline):
-        source = open_raster(path) if gdal.IdentifyDriverEx(path, gdal.OF_RASTER) else None
-        if source is None or not source.RasterCount:
-            continue
-        more, block = storage_of(source, depth=depth + 1)
-        files += more
-        if source.RasterXSize > finest:
-            finest = source.RasterXSize
-            width, height = block if block[0] < finest else _stripped_block(dataset, source, block[1])
-    return tuple(dict.fromkeys(files)), (width, height)
-
-
-def _stripped_block(dataset: gdal.Dataset, source: gdal.Dataset, rows: int) -> tuple[int, int]:
-    """A strip across a mosaic of many files would open them all, and GDAL keeps only a hundred open."""
-    own, theirs = (math.hypot(*each.GetGeoTransform()[1::3]) for each in (dataset, source))
-    if not math.isclose(own, theirs, rel_tol=0.01) or dataset.RasterXSize <= MAX_FILES_ACROSS * source.RasterXSize:
-        return dataset.RasterXSize, rows
-    return -(-source.RasterXSize // TILE) * TILE, max(rows, TILE)
-
-
-def _check_length(dataset: gdal.Dataset, path: str) -> None:
-    """GDAL takes a short ENVI file for a sparse one, and would give zeros for what is missing."""
-    header = dataset.GetMetadata("ENVI")
-    value_bytes = len(dataset.GetRasterBand(1).ReadRaster(0, 0, 1, 1))
-    needed = dataset.RasterXSize * dataset.RasterYSize * dataset.RasterCount * value_bytes
-    if header.get("file_compression", "0") == "0" and gdal.VSIStatL(path).size < needed + int(
-        header.get("header_offset", 0)
-    ):
-        raise RuntimeError(f"'{path}' is shorter than its header says")
-
+READ_REMEDY = "Check that the file is a complete, readable raster."
 
 Ranges = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class Raster:
-    """A raster as GDAL names it, with what a QGIS layer's properties say of it. Bands count from 1."""
+    """An image or map with options for reading it. In QGIS, they come from the layer's properties.
 
-    path: str
+    path: a file path, or any other kind of image, such as an array.
+    name: what messages and reports call the raster. The default is the file's name.
+    crs: a CRS as WKT, which overrides the file's.
+    extra_nodata: by band number, inclusive ranges of physical values that are also nodata.
+    ignored_nodata: the numbers of the bands whose declared nodata value is ignored.
+    styles: by value, the name and colour of each class of a map.
+    zero_fill: whether pixels that are 0 in all bands are nodata, if the image declares no nodata value.
+    plain: read as format 1 models do: with only GDAL's own scale and offset, and with no bad bands or zero fill.
+    memory: set by Thematica, to keep its copy of an in-memory image.
+    """
+
+    path: Any
     name: str = ""
-    crs: str = ""  # overrides the file's
-    extra_nodata: Mapping[int, Ranges] = field(default_factory=dict)  # inclusive ranges of physical values, by band
-    ignored_nodata: frozenset[int] = frozenset()  # bands whose declared nodata value is switched off
-    styles: Mapping[int, ClassStyle] = field(default_factory=dict)  # of a map's values, as the layer shows them
-    zero_fill: bool = True  # whether undeclared zero fill is nodata
-    plain: bool = False  # as format 1 models read it: only GDAL's own scale and offset, and no bad bands or zero fill
+    crs: str = ""
+    extra_nodata: Mapping[int, Ranges] = field(default_factory=dict)
+    ignored_nodata: frozenset[int] = frozenset()
+    styles: Mapping[int, ClassStyle] = field(default_factory=dict)
+    zero_fill: bool = True
+    plain: bool = False
+    memory: MemoryFile | None = field(default=None, repr=False)
 
 
-RasterLike = Union[Raster, PathLike]
+RasterLike = Union[Raster, PathLike, np.ndarray, Any]  # Any: the datasets of GDAL, rasterio and xarray
 
 
 @dataclass(frozen=True)
@@ -139,6 +97,20 @@ class Image:
     file_bands: tuple[Band, ...] = ()  # all, whether in use or not
     zero_fill: bool = False  # whether undeclared zero fill is nodata
     fill_groups: tuple[FillGroup, ...] = ()  # how that fill is found
+    memory: MemoryFile | None = None  # the copy of an in-memory image, which exists as long as it is referred to
+
+    @property
+    def in_memory(self) -> bool:
+        return any(map(is_in_memory, (self.path, *self.files)))
+
+    @property
+    def is_bare_array(self) -> bool:
+        """Whether it is an in-memory image with no position, which is matched to other rasters pixel for pixel."""
+        return self.memory is not None and self.memory.is_bare_array
+
+    def check_on_disk(self, reader: str, remedy: str = "Save the image to a file first.") -> None:
+        if self.in_memory:
+            raise InputError(f"{reader} cannot read '{self.name}', which exists only in memory. {remedy}")
 
     @property
     def band_names(self) -> tuple[str, ...]:
@@ -157,10 +129,27 @@ class Image:
         return np.result_type(*{band.dtype for band in self.bands})
 
 
-def as_raster(raster: RasterLike) -> Raster:
-    given = raster if isinstance(raster, Raster) else Raster(os.fspath(raster))
-    path = use_credentials(given.path)
+def as_raster(raster: RasterLike, default_name: str = DEFAULT_NAME) -> Raster:
+    """A `Raster` whose path GDAL can open. An in-memory image is copied, so call this once and pass on the result."""
+    given = raster if isinstance(raster, Raster) else Raster(raster)
+    is_path = isinstance(given.path, (str, os.PathLike))
+    file = as_path(given.path, "image") if is_path else file_of(given.path, given.name, default_name)
+    if isinstance(file, MemoryFile):
+        return replace(given, path=file.path, name=file.name, memory=file)
+    path = use_credentials(file)
     return replace(given, path=path, name=given.name or public_name(path))
+
+
+def band_numbers(bands: object) -> list[int] | None:
+    """A list, range or array of band numbers as a list. None stands for all bands."""
+    if bands is None:
+        return None
+    if isinstance(bands, Iterable) and not isinstance(bands, (str, bytes)):
+        with suppress(TypeError, ValueError, OverflowError):
+            given = list(bands)
+            if all(int(each) == float(each) and not isinstance(each, (bool, np.bool_)) for each in given):
+                return [int(each) for each in given]
+    raise InputError(f"The bands must be a list of band numbers from 1, such as [1, 2, 4], not {bands!r:.60}.")
 
 
 def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Image:
@@ -170,8 +159,7 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
         dataset = open_raster(source.path)
         _check_bands(dataset, source.name, bands)
         every = _describe_bands(dataset, source)
-        crs = dataset.GetSpatialRef()
-        wkt = source.crs or (crs.ExportToWkt(["FORMAT=WKT2_2019"]) if crs else "")
+        wkt = source.crs or as_wkt(dataset.GetSpatialRef())
         grid = Grid(dataset.RasterXSize, dataset.RasterYSize, _transform(dataset, source.name), wkt)
         used = tuple(every[number - 1] for number in bands) if bands else tuple(every)
         files, block = storage_of(dataset, used[0].number)
@@ -183,7 +171,9 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
         raise InputError(f"'{source.name}' holds complex values in {listed(unreal)}. Convert them to amplitude first.")
     read_bytes = sum(np.dtype(band.dtype).itemsize for band in (every if interleaved else used))
     alpha = tuple(band for band in every[1:] if band.tagged_alpha)
-    return Image(source.path, source.name, grid, used, alpha, len(every), block, files, read_bytes, None, tuple(every))
+    files = source.memory.source_files if source.memory else files
+    image = Image(source.path, source.name, grid, used, alpha, len(every), block, files, read_bytes)
+    return replace(image, file_bands=tuple(every), memory=source.memory)
 
 
 def _transform(dataset: gdal.Dataset, name: str) -> tuple[float, ...]:
@@ -219,9 +209,7 @@ def _describe_bands(dataset: gdal.Dataset, source: Raster) -> list[Band]:
 
 def _describe_band(dataset: gdal.Dataset, number: int, source: Raster) -> Band:
     band = dataset.GetRasterBand(number)
-    dtype = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType))
-    if dtype == np.uint8 and band.GetMetadataItem("PIXELTYPE", "IMAGE_STRUCTURE") == "SIGNEDBYTE":
-        dtype = np.dtype(np.int8)  # how GDAL marks it before 3.7
+    dtype = stored_type(band)
     declared = None if number in source.ignored_nodata else band.GetNoDataValue()
     scale, offset = band.GetScale() or 1.0, band.GetOffset() or 0.0
     nodata = [] if declared is None else [(declared, declared)]
@@ -271,8 +259,7 @@ def _float_range(low: float, high: float, dtype: np.dtype) -> tuple[float, float
 
 
 def _mask_kind(flags: int) -> str:
-    """Nodata and alpha are dealt with apart, since GDAL's own mask would heed only one of them."""
-    if flags & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA) or flags == gdal.GMF_NODATA:
+    if not has_mask_band(flags):
         return ""
     return "dataset" if flags & gdal.GMF_PER_DATASET else "band"
 

@@ -21,6 +21,7 @@ from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback
 from ..gdal_calls import gdal_errors, open_raster
 from ..vector.features import read_features
+from .band_metadata import DIGEST_KEY, LEGEND_KEY
 from .image import READ_REMEDY, Image, Raster, RasterLike, as_raster
 from .opening import open_image
 
@@ -28,9 +29,7 @@ NUMBER = re.compile(r"[+-]?\d[\d.,\s]*(?:[eE][+-]?\d+)?")
 NAME_WORDS = re.compile("class|name|label|cover|legend|desc", re.IGNORECASE)
 CHANNELS = ((gdal.GFU_Red, "red"), (gdal.GFU_Green, "green"), (gdal.GFU_Blue, "blue"))
 
-LEGEND_KEY = "THEMATICA_LEGEND"
 SCORE_KEY = "THEMATICA_SCORE"
-DIGEST_KEY = "THEMATICA_TRAINING_DIGEST"
 
 
 class Column(NamedTuple):
@@ -112,10 +111,11 @@ class ClassMap:
 
 
 def open_map(raster: RasterLike, feedback: Feedback) -> ClassMap:
-    image = open_image(raster, None, feedback)
+    source = as_raster(raster)
+    image = open_image(source, None, feedback)
     if len(image.bands) > 1:
         raise InputError(f"'{image.name}' has {len(image.bands)} bands, and a map has one. Choose a classified raster.")
-    (legend, unclassified), palette = read_legend(raster), _palette(as_raster(raster))
+    (legend, unclassified), palette = read_legend(source), _palette(source)
     return ClassMap(image, legend.recoloured(palette), unclassified, read_training_digest(image), palette)
 
 

@@ -11,7 +11,7 @@ from ...data.footprints import AREA, Footprints, paint
 from ...data.grid import Window
 from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback
-from ..vector.features import FeaturesLike, as_features
+from ..vector.features import FeaturesLike, as_vector
 from ..vector.rasterising import find_footprints, no_overlap_error
 from .engine import Layout
 from .image import Image, RasterLike, warn_of_missing_crs
@@ -31,7 +31,7 @@ class Mask:
         files = images[0].files if images else ()
         if polygons is None:
             return cls(None, images, files)
-        features = as_features(polygons, feedback)
+        features = as_vector(polygons, feedback)
         warn_of_missing_crs((image.name, image.grid.crs), (features.name, features.crs), feedback)
         footprints = find_footprints(features, np.arange(len(features.ids)), image.grid, feedback)
         if not len(footprints.runs):

@@ -10,7 +10,7 @@ import numpy as np
 from ...data.grid import describe_extent
 from ...runtime.errors import InputError, listed
 from ...runtime.feedback import Feedback
-from .image import Band, Image, RasterLike, as_raster, describe_image, warn_of_missing_crs
+from .image import Band, Image, RasterLike, as_raster, band_numbers, describe_image, warn_of_missing_crs
 from .probe import ENOUGH_BLOCKS, scattered_pixels
 from .reader import whole_pixel_shift, window_under
 from .zero_fill import with_zero_fill
@@ -20,7 +20,7 @@ OPAQUE_SHARE = 0.9  # of the pixels that are not transparent. Soft edges make up
 
 def open_image(raster: RasterLike, bands: Sequence[int] | None, feedback: Feedback, keep_bad: bool = False) -> Image:
     """The given bands, or else all that hold data. Bands marked as bad are left out unless `keep_bad` is set."""
-    source, bands = as_raster(raster), None if bands is None else [int(number) for number in bands]
+    source, bands = as_raster(raster), band_numbers(bands)
     image = describe_image(source, bands)
     # GDAL tags a Byte GeoTIFF's fourth band as alpha by default, so the tag alone does not make a mask.
     masks = []
@@ -59,6 +59,7 @@ def _is_binary(image: Image, band: Band, feedback: Feedback) -> bool:
 
 def aligned_to(image: Image, target: Image, feedback: Feedback) -> Image:
     """`image` as read on the target's grid, which it must overlap."""
+    image = placed_on(image, target)
     warn_of_missing_crs((image.name, image.grid.crs), (target.name, target.grid.crs), feedback)
     if window_under(target.grid, image.grid).empty:
         extents = [describe_extent(*each.grid.corners()) for each in (image, target)]
@@ -68,3 +69,22 @@ def aligned_to(image: Image, target: Image, feedback: Feedback) -> Image:
     if whole_pixel_shift(target.grid, image.grid) is None:
         feedback.info(f"'{image.name}' was aligned to the grid of '{target.name}' by nearest neighbour.")
     return replace(image, warp_to=target.grid)
+
+
+def placed_on(image: Image, target: Image) -> Image:
+    """If either is a bare array, the two are matched pixel for pixel, so `image` takes the target's grid."""
+    if not (image.is_bare_array or target.is_bare_array):
+        return image
+    shapes = [each.grid.window.shape for each in (image, target)]
+    if shapes[0] != shapes[1]:
+        raise InputError(
+            f"The rows and columns of '{image.name}' are {shapes[0]}, but those of '{target.name}' are {shapes[1]}. "
+            "An array has no position, so it must have the same shape as the raster that it is used with."
+        )
+    return replace(image, grid=target.grid)
+
+
+def on_one_grid(images: Sequence[Image]) -> list[Image]:
+    """The images, with each bare array on the grid of the first image that has a position."""
+    target = next((image for image in images if not image.is_bare_array), images[0])
+    return [placed_on(image, target) if image.is_bare_array else image for image in images]

@@ -63,7 +63,10 @@ class VirtualStack:
         return cls(bands, grid, *_common_storage([each.band for each in bands], has_gaps), mask, resampling)
 
     def text(self, folder: Path | None = None) -> str:
-        """Files under `folder` are named relative to it, so that the folder can be moved."""
+        """`folder` is where the VRT is saved. Paths inside it are relative, so that the folder can be moved."""
+        if folder is not None:
+            for each in (*self.bands, *([self.mask] if self.mask else [])):
+                each.image.check_on_disk("A VRT", "Save the output as a GeoTIFF, or save the image to a file first.")
         bands = [self._band(number, each, folder) for number, each in enumerate(self.bands, 1)]
         crs = [element("SRS", self.grid.crs)] if self.grid.crs else []
         transform = element("GeoTransform", ", ".join(repr(float(term)) for term in self.grid.transform))

@@ -25,7 +25,7 @@ from ...data.tables import number_in
 from ...runtime.errors import InputError, listed
 from ...runtime.feedback import Feedback, cancellable
 from ..crs import spatial_reference
-from ..gdal_calls import gdal_errors
+from ..gdal_calls import gdal_errors, ignored_gdal_errors
 from ..paths import (
     DATABASES,
     OUTPUT_MARK,
@@ -45,6 +45,7 @@ YS = ("y", "northing", "pointy", "ycoord")
 WKTS = ("wkt",)
 
 SOURCE_FEATURE = "source_feature"  # groups the points that were taken from one polygon
+LABEL_FIELD = "class"  # of the polygons that are made from a label raster
 SHAPEFILE_NAME_LENGTH = 10
 QGIS_TABLES = ("layer_styles", "qgis_projects")  # QGIS keeps these beside the data in a GeoPackage
 READ_REMEDY = "Check that the file is a whole, readable vector layer."
@@ -152,9 +153,22 @@ class Features:
     styles: Mapping[Label, ClassStyle] = field(default_factory=dict)  # the layer's own, for its class field
     files: Sequence[str] = ()
     primary_key: str = ""  # the name of the field that numbers the features, such as a GeoPackage's fid
+    from_labels: bool = False  # whether the features are the patches of a label raster
+
+    def class_field(self, chosen: object) -> str:
+        """The field that holds the classes. A label raster has only one, so the choice is then ignored."""
+        if self.from_labels:
+            return LABEL_FIELD
+        if chosen is None or (isinstance(chosen, str) and not chosen):
+            raise InputError(
+                f"'{self.name}' has no class field. Choose the field that holds the class: "
+                f"one of {listed(self.columns) or 'none'}."
+            )
+        return _field_name(chosen)
 
     def column(self, name: str) -> Sequence[object]:
         """Field names are matched in any letter case, as GDAL and QGIS do."""
+        name = _field_name(name)
         for candidate in sorted(self.columns, key=lambda candidate: candidate != name):
             if candidate.casefold() == name.casefold():
                 return self.columns[candidate]
@@ -181,7 +195,7 @@ class Features:
 
     def group_field(self, chosen: str | None) -> str | None:
         """The chosen field, or by default source_feature if the layer has it."""
-        return chosen or self.find_field(SOURCE_FEATURE)
+        return (chosen is not None and _field_name(chosen)) or self.find_field(SOURCE_FEATURE)
 
     def groups(self, group_field: str | None) -> np.ndarray:
         """A number from 1 for each value of the group field. 0 is no group."""
@@ -196,7 +210,13 @@ class Features:
         return np.array(groups, np.int64)
 
 
-FeaturesLike = Union[Features, PathLike]
+FeaturesLike = Union[Features, PathLike, Any]  # Any: a GeoDataFrame or DataFrame
+
+
+def _field_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise InputError(f"A field must be given by its name, as text, not as {type(name).__name__}.")
+    return name
 
 
 def find_field(fields: Iterable[str], name: str) -> str | None:
@@ -205,15 +225,30 @@ def find_field(fields: Iterable[str], name: str) -> str | None:
     return by_key.get(name.casefold()) or by_key.get(name.casefold()[:SHAPEFILE_NAME_LENGTH])
 
 
-def as_features(source: FeaturesLike, feedback: Feedback | None = None) -> Features:
+def is_vector_object(source: object) -> bool:
+    """pandas is recognised by its attributes, so that it is never imported."""
+    return isinstance(source, Features) or (hasattr(type(source), "itertuples") and hasattr(type(source), "columns"))
+
+
+def as_vector(source: FeaturesLike, feedback: Feedback | None = None) -> Features:
+    """For a layer that cannot be a label raster. See `layers.as_features` for training and reference data."""
     return source if isinstance(source, Features) else read_features(source, feedback=feedback)
 
 
-def read_features(source: PathLike, spatial: bool = True, feedback: Feedback | None = None) -> Features:
+as_features = as_vector
+
+
+def read_features(source: PathLike | Any, spatial: bool = True, feedback: Feedback | None = None) -> Features:
     """A vector file. If it has several layers, name one as QGIS does: "areas.gpkg|layername=training".
 
     A table with coordinate columns is read as a layer. Without `spatial`, any table will do.
     """
+    if is_vector_object(source):
+        return source if isinstance(source, Features) else _from_data_frame(source, spatial)
+    if not isinstance(source, (str, os.PathLike)):
+        raise InputError(
+            f"A layer or table must be a file path, a GeoDataFrame or a DataFrame, not {type(source).__name__}."
+        )
     path, _, layer_name = use_credentials(os.fspath(source)).partition("|layername=")
     name = layer_name or public_name(path)
     with gdal_errors(f"Cannot read '{name}'", READ_REMEDY):
@@ -239,6 +274,34 @@ def read_features(source: PathLike, spatial: bool = True, feedback: Feedback | N
         )
         is_table = layer.GetGeomType() == ogr.wkbNone
     return with_geometries(features, path) if spatial and is_table else features
+
+
+def _from_data_frame(frame: Any, spatial: bool) -> Features:
+    """The index gives the ids, if it consists of different whole numbers."""
+    name = type(frame).__name__
+    ids = frame.index.tolist() if frame.index.dtype.kind in "iu" and frame.index.is_unique else range(len(frame))
+    columns = {
+        str(title): [None if missing else _plain(cell) for cell, missing in zip(cells.tolist(), cells.isna())]
+        for title, cells in frame.items()
+        if cells.dtype.name != "geometry"
+    }
+    geometries = getattr(frame, "geometry", None)
+    if geometries is None or not hasattr(geometries, "to_wkb"):
+        table = Features(name, "", ids, [b""] * len(frame), columns)
+        return with_geometries(table, "") if spatial else table
+    crs = geometries.crs.to_wkt() if geometries.crs else ""
+    return Features(name, crs, ids, [each if isinstance(each, bytes) else b"" for each in geometries.to_wkb()], columns)
+
+
+def _plain(cell: object) -> object:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    return cell if isinstance(cell, (str, int, float)) else str(cell)
+
+
+def has_layers(path: str) -> bool:
+    with ignored_gdal_errors():
+        return _open(path).GetLayerCount() > 0
+    return False
 
 
 def layer_location(file: str, layer: str) -> str:

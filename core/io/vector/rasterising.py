@@ -16,7 +16,7 @@ from ...data.grid import Grid, Window, describe_extent
 from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback
 from ..crs import longitude_span, on_span, transformation
-from ..gdal_calls import gdal_errors, ignored_gdal_errors, memory_raster
+from ..gdal_calls import gdal_errors, ignored_gdal_errors, memory_raster, memory_vector
 from .features import Features
 
 BURN_PIXELS = 2**22
@@ -28,7 +28,7 @@ class Burner:
 
     def __init__(self, grid: Grid, feedback: Feedback, max_pixels: float) -> None:
         self._grid, self._feedback, self._room = grid, feedback, max_pixels
-        self._dataset = (ogr.GetDriverByName("MEM") or ogr.GetDriverByName("Memory")).CreateDataSource("")
+        self._dataset = memory_vector()
         self._layer = self._dataset.CreateLayer("part")
         self._feature = ogr.Feature(self._layer.GetLayerDefn())
         self._layer.CreateFeature(self._feature)
