@@ -24,7 +24,7 @@ from ..runtime.errors import InputError, LimitError, counted
 from ..runtime.feedback import Feedback, running
 from ..runtime.settings import SEED, Choice, Configurable, Integer, setting
 from .cross_validation import held_out_decisions
-from .subset_scores import PairDistances, Subset, SubsetScorer, is_batched
+from .subset_scores import PairDistances, Subset, SubsetScorer, error_weights, is_batched
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -113,6 +113,7 @@ class Selection(Tabular):
     band_numbers: tuple[int, ...]  # in the image, from 1
     wavelengths: tuple[float, ...]  # as in `Samples`
     leakage: str = ""  # the reason, if no error can be given
+    weighted: bool = False  # whether the errors limit the weight of large polygons
     validation: ErrorMatrix | None = None  # of a search by error, repeated inside each fold
 
     @property
@@ -240,7 +241,7 @@ class Search(Configurable):
             except InputError as error:  # a fold can have too few samples even if the whole set has enough
                 feedback.warn(f"The error of the chosen bands is unknown, because a fold failed. {error}")
                 return found
-            return replace(found, validation=ErrorMatrix.of(decisions, samples.indices(), samples.legend.names))
+            return replace(found, validation=_error_matrix(decisions, samples, self.trial_classifier()))
 
     def in_fold(self, training: Samples, tested: np.ndarray, feedback: Feedback) -> tuple[Samples, np.ndarray]:
         """As a step of cross-validation: search the training samples, and keep the chosen bands on both sides."""
@@ -271,6 +272,7 @@ class Search(Configurable):
                 band_numbers=tuple(range(1, scorer.band_count + 1)),
                 wavelengths=samples.wavelengths,
                 leakage=samples.leakage,
+                weighted=scorer.errors.weights is not None,
             )
 
     def _ranked_with_errors(self, scorer: SubsetScorer, feedback: Feedback) -> list[list[Subset]]:
@@ -421,6 +423,17 @@ def _smallest_within_standard_error(leaders: Sequence[Subset]) -> Subset:
     """From subsets in order of size, the first whose error is within one standard error of the lowest error."""
     best = lowest_error(leaders)
     return next((each for each in leaders if each.error <= best.error + best.standard_error), best)
+
+
+def _error_matrix(decisions: np.ndarray, samples: Samples, classifier: Classifier) -> ErrorMatrix:
+    """Its accuracies use the same weights as the errors of the search."""
+    matrix = ErrorMatrix.of(decisions, samples.indices(), samples.legend.names)
+    weights = error_weights(classifier, samples)
+    if weights is None:
+        return matrix
+    proportions = np.zeros(matrix.counts.shape)
+    np.add.at(proportions, (decisions, samples.indices()), weights / weights.sum())
+    return replace(matrix, proportions=proportions)
 
 
 def _rank(subset: Subset) -> tuple[object, ...]:

@@ -20,6 +20,7 @@ from ..data.samples import Samples
 from ..estimators.base import Classifier
 from ..estimators.bayes import Priors, prior_penalties, priors_by_counts
 from ..estimators.gaussian import MaximumLikelihood
+from ..estimators.sample_weights import PolygonWeights
 from ..numerics.covariance import (
     INDEPENDENT_SHARE,
     ROUNDING_SHARE,
@@ -43,6 +44,7 @@ NEAR_TIE = 1e-8  # relative to the costs. A subset with a closer tie is passed t
 CHUNK_PIXELS = 512
 CACHE_VALUES = 2**17
 COST_VALUES = 2**19
+LEARNERS = ("neuralnetwork", "randomforest", "svm", "nearestneighbours", "autoclassify")  # they limit large polygons
 
 
 @dataclass(frozen=True)
@@ -115,11 +117,24 @@ def is_batched(classifier: Classifier) -> bool:
     return replace(classifier, priors="equal").settings() == MaximumLikelihood().settings()
 
 
+def error_weights(classifier: Classifier, samples: Samples) -> np.ndarray | None:
+    """The (n,) weight of each sample in an error, or None if all weights are equal.
+
+    A learner limits the weight of very large polygons in training. Its errors use the same weights, because otherwise
+    the search would choose the bands that suit only the class of those polygons.
+    """
+    if classifier.name not in LEARNERS or classifier.settings().get("balance") == "none":
+        return None
+    polygons = PolygonWeights.of(samples)
+    return polygons.per_pixel(polygons.shares(polygons.class_totals)) if polygons.limited.any() else None
+
+
 class SubsetErrors:
     """The errors that `held_out_decisions` gives on each subset. Maximum likelihood is run in batches."""
 
     def __init__(self, classifier: Classifier, samples: Samples, folds: Folds, feedback: Feedback) -> None:
         self._classifier, self._samples, self._folds = classifier, samples, folds
+        self.weights = error_weights(classifier, samples)
         self.failure: InputError | None = None  # the latest reason why the classifier could not use a subset
         self._batched = []
         for fold in range(folds.count if is_batched(classifier) else 0):
@@ -128,7 +143,7 @@ class SubsetErrors:
             self._batched.append(_LikelihoodFold(samples, held, priors, feedback))
 
     def of(self, subsets: np.ndarray, feedback: Feedback) -> np.ndarray:
-        """(subsets, 2): the share of samples that are wrong, and its standard error. NaN for an unusable subset."""
+        """(subsets, 2): the error rate and its standard error. Both are NaN for an unusable subset."""
         wrong = np.full((len(subsets), self._folds.count), np.nan)
         if self._batched:
             classes = len(self._samples.legend)
@@ -141,7 +156,7 @@ class SubsetErrors:
         if len(remaining):
             for row, part in zip(remaining, feedback.parts([1] * len(remaining))):
                 wrong[row] = self._mistakes(subsets[row], part)
-        return _error_rates(wrong, np.bincount(self._folds.of_sample))
+        return _error_rates(wrong, np.bincount(self._folds.of_sample, self.weights))
 
     def _batch_mistakes(self, subsets: np.ndarray, feedback: Feedback) -> np.ndarray:
         return np.stack([fold.mistakes(subsets, feedback) for fold in self._batched], axis=1)
@@ -152,7 +167,8 @@ class SubsetErrors:
         except InputError as failure:  # such as one band for the spectral angle
             self.failure = failure
             return np.nan
-        return np.bincount(self._folds.of_sample, decisions != self._samples.indices())
+        wrong = decisions != self._samples.indices()
+        return np.bincount(self._folds.of_sample, wrong if self.weights is None else wrong * self.weights)
 
 
 def _error_rates(wrong: np.ndarray, tested: np.ndarray) -> np.ndarray:

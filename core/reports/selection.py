@@ -32,6 +32,7 @@ CRITERIA = {
     "hardest pair": "the Bhattacharyya distance of the pair of classes that is least separable on all bands",
     "all pairs": "a soft minimum of the Bhattacharyya distances B of all pairs of classes: -ln(mean(exp(-B)))",
 }
+WEIGHTED = "Some polygons are much larger than others, so their weight in the errors is limited, as it is in training."
 SEARCH_CAVEAT = (
     "Selecting the lowest of many errors underestimates the true error. The tables and the chart therefore show only "
     "how much each subset's error exceeds the lowest. The distances are optimistic, because the same samples were used "
@@ -109,6 +110,11 @@ def selection_report(found: Selection, image_name: str, feedback: Feedback) -> R
     )
     best_subsets = next(ranked for ranked in found.by_size if ranked[0] is chosen)[:LISTED_SUBSETS]
     parts: list[Part] = [Figures(figures), Text(method), Text(_validation(found)), Text(SEARCH_CAVEAT)]
+    if found.validation:
+        rows = list(zip(found.legend.names, found.validation.reference_totals, found.validation.producers_accuracy))
+        table = Table(["Class", "Training pixels", "Producer's accuracy"], rows)
+        caption = "The accuracy of each class in the nested cross-validation."
+        parts.append(TableView(table, caption, ["", "", ".2%"], found.legend.colours))
     if len(found.by_size) > 1:
         parts += _sizes(found)
     parts += [
@@ -195,7 +201,7 @@ def _validation(found: Selection) -> str:
         return (
             f"With the search repeated in each fold, the cross-validated error is {found.score:.2%}, and mean class "
             f"accuracy is {found.validation.mean_class_accuracy:.2%}."
-        )
+        ) + (f" {WEIGHTED}" if found.weighted else "")
     if found.leakage:
         return f"No error is given. {found.leakage}"
     return "To estimate the accuracy, run 'Cross-validate' on all bands, and choose this search in BAND_STEP."

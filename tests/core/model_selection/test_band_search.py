@@ -13,6 +13,7 @@ from thematica import core
 from thematica.core.data.folds import make_folds
 from thematica.core.model_selection import band_search, subset_scores
 from thematica.core.model_selection.subset_scores import SubsetErrors, SubsetScorer
+from thematica.core.reports.selection import selection_report
 
 SEARCHES = [core.ExhaustiveSearch, core.MaxMinDistance, core.SequentialSearch]
 FLAWS = {
@@ -256,3 +257,35 @@ def test_a_class_of_one_area_is_named(log):
     values, labels, groups = planted(4, [1, 2, 3])
     core.ExhaustiveSearch(2).select_samples(core.Samples.from_arrays(values, labels, groups * (labels > 0)), log)
     assert "optimistic for '0'" in log.text
+
+
+def one_large_polygon():
+    """Bands 0 and 1 separate the class of one large polygon. Only band 2 separates the two small classes."""
+    groups = np.arange(11).repeat([4000] + [25] * 10)
+    labels = np.array([0] + [1] * 5 + [2] * 5)[groups]
+    values = np.random.default_rng(0).normal(size=(len(labels), 3))
+    values[labels > 0] += [3.5, 3, 0]
+    values[labels == 2, 2] += 3
+    return values, labels, groups
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        core.ExhaustiveSearch(2, "nearestneighbours"),
+        core.SequentialSearch(2, core.RandomForest(trees=10), folds=3),
+    ],
+)
+def test_a_large_polygon_does_not_make_a_learners_search_ignore_small_classes(search):
+    found = search.select(*one_large_polygon())
+    assert 2 in found.positions
+    assert found.validation.producers_accuracy.min() > 0.75  # without band 2, the small classes get 0.5
+
+
+def test_a_large_polygon_does_not_hide_the_errors_of_small_classes():
+    values, labels, groups = one_large_polygon()
+    found = core.ExhaustiveSearch(2, "nearestneighbours").select(values[:, :2], labels, groups)
+    # The small classes are at chance, and the large class has 1.1 times the weight of each.
+    assert (found.chosen.error, found.score) == pytest.approx((1 / 3.1, 1 / 3.1), abs=0.06)
+    assert found.validation.counts.sum() == len(labels)
+    assert "weight in the errors is limited" in selection_report(found, "image", core.Feedback()).html()
