@@ -29,19 +29,20 @@ class Example:
         self._model.setHelpContent({"ALG_DESC": help})
 
     def ask(self, algorithm: str, parameter: str, name: str = "", title: str = "") -> Source:
-        """An input of the model, like that parameter of that algorithm."""
+        """Add an input to the model, as a copy of an algorithm's parameter."""
         template = QgsApplication.processingRegistry().algorithmById(f"thematica:{algorithm}")
         definition = template.parameterDefinition(parameter).clone()
+        definition.setMetadata({})  # it names a class of the plugin, whose folder may have any name
         definition.setName(name or parameter)
         definition.setDescription(title or definition.description())
         component = QgsProcessingModelParameter(definition.name())
         component.setPosition(QPointF(130, 50 + 80 * len(self._model.parameterComponents())))
         self._model.addModelParameter(definition, component)
-        self._model.setParameterOrder([*(each.parameterName() for each in self._model.orderedParameters())])
+        self._model.setParameterOrder([each.parameterName() for each in self._model.orderedParameters()])
         return Source.fromModelParameter(definition.name())
 
     def step(self, name: str, algorithm: str, outputs: dict[str, str] | None = None, **inputs: Any) -> None:
-        """`outputs` names those of the step's outputs that the model gives."""
+        """Add an algorithm. `outputs` has a title for each of its outputs that is also an output of the model."""
         child = QgsProcessingModelChildAlgorithm(f"thematica:{algorithm}")
         child.setChildId(name)
         child.setDescription(child.algorithm().displayName())
@@ -76,7 +77,7 @@ def result(step: str, output: str = "OUTPUT") -> Source:
 
 
 def whole_path() -> None:
-    help = "Stacks band files, keeps the bands that matter, classifies, smooths the probabilities and assesses the map."
+    help = "Stacks band files, selects useful bands, classifies, smooths the probabilities and assesses the map."
     model = Example("whole_path", "From band files to an assessed map", help)
     model.step("stack", "stackbands", INPUT=model.ask("stackbands", "INPUT"))
     training = model.training()
@@ -89,8 +90,8 @@ def whole_path() -> None:
 
 def purified() -> None:
     help = (
-        "Classifies with the training areas as drawn and after purifying them, and tests whether the maps differ. "
-        "In the comparison, the first map is the purified one."
+        "Classifies twice: with the original training areas, and with the purified training pixels. It then tests "
+        "whether the accuracies of the two maps differ. In the comparison, the first map is the purified one."
     )
     model = Example("purified", "Does purifying help", help)
     image, training = model.ask("maximumlikelihood", "INPUT"), model.training()
@@ -105,7 +106,7 @@ def purified() -> None:
 
 
 def transfer() -> None:
-    help = "Trains a random forest on one image, and maps another image of the same bands with it."
+    help = "Trains a random forest on one image, and applies it to another image that has the same bands."
     model = Example("transfer", "Train on one image and map another", help)
     image = model.ask("randomforest", "INPUT", title="Image to train on")
     model.step("train", "randomforest", {"MODEL": "Model"}, INPUT=image, **model.training())

@@ -1,4 +1,4 @@
-"""Work far past each stated limit. As a program, it tries it all under caps and prints what it was told."""
+"""Tasks far above each limit. As a program, it tries them with limited memory and time, and prints the messages."""
 
 import json
 import os

@@ -12,7 +12,7 @@ def test_the_tutorials_figures(run, tmp_path):
     shutil.unpack_archive(*tmp_path.glob("*.zip"), tmp_path)
     sample, text = tmp_path / "thematica" / "sample", (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
     training = {"INPUT": sample / "synthetic.tif", "TRAINING": sample / "synthetic_training.gpkg"}
-    for radius, words in ((3, "the accuracy is"), (0, "right at")):
+    for radius, words in ((3, "the accuracy is"), (0, "correct at")):
         output = tmp_path / f"{radius}.tif"
         run("maximumlikelihood", **training, CLASS_FIELD="class", SMOOTHING=radius, OUTPUT=output)
         reference = {"CLASSIFIED": output, "REFERENCE": sample / "synthetic_reference.gpkg", "REFERENCE_FIELD": "class"}

@@ -160,7 +160,7 @@ def test_the_only_copy_of_an_earlier_file_is_never_cleared(scene, coded, tmp_pat
 
 
 def test_earlier_files_that_cannot_be_put_back_are_kept(scene, tmp_path, monkeypatch):
-    """As when a share drops out."""
+    """As when a network drive is disconnected."""
     core.classify(*scene.arguments, tmp_path / "map.tif")
     style, moves, real_replace = (tmp_path / "map.qml").read_bytes(), [], os.replace
 
