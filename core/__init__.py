@@ -1,8 +1,9 @@
 """Thematica's engine. It needs numpy and GDAL, and nothing of QGIS. docs/python.md is its manual.
 
-These are the names that a user calls, makes or catches. The types of results stay in their own modules.
+`__all__` lists the functions, classes and errors that users need. docs/api.md is generated from their docstrings.
 """
 
+from .. import __version__
 from .accuracy.areas import estimate_from_labels
 from .accuracy.assessment import assess_labels, assess_matrix
 from .accuracy.comparison import compare_labels, kappa_z_test
@@ -10,6 +11,7 @@ from .accuracy.matrix import ErrorMatrix
 from .accuracy.sampling import allocate_samples, draw_pixels, sample_size
 from .data.legend import ClassStyle, Legend
 from .data.samples import Samples
+from .data.tables import Table
 from .estimators import classifier_types
 from .estimators.base import Classifier
 from .estimators.distance import Mahalanobis, MinimumDistance
@@ -57,3 +59,99 @@ from .workflows.training.signatures import class_signatures
 from .workflows.training.splitting import split_samples
 from .workflows.training.suggestion import suggest_samples
 from .workflows.training_data import extract_samples
+
+__all__ = [
+    "AutoClassifier",
+    "Cancelled",
+    "Candidates",
+    "ClassStyle",
+    "Classifier",
+    "Correlation",
+    "ErrorMatrix",
+    "ExhaustiveSearch",
+    "Features",
+    "Feedback",
+    "Fisher",
+    "FisherTransform",
+    "GaussianMixture",
+    "InputError",
+    "Legend",
+    "LimitError",
+    "Mahalanobis",
+    "MaxMinDistance",
+    "MaximumLikelihood",
+    "MinimumDistance",
+    "Model",
+    "ModelError",
+    "NearestNeighbours",
+    "NeuralNetwork",
+    "OutputError",
+    "Parallelepiped",
+    "PrincipalComponents",
+    "PurifySettings",
+    "RandomForest",
+    "Raster",
+    "RefineSettings",
+    "Samples",
+    "SensitivitySettings",
+    "Separability",
+    "SequentialSearch",
+    "Signatures",
+    "SpectralAngle",
+    "SuggestSettings",
+    "SupportVectorMachine",
+    "Table",
+    "ThematicaError",
+    "ThematicaWarning",
+    "__version__",
+    "allocate_samples",
+    "apply_model",
+    "assess_accuracy",
+    "assess_labels",
+    "assess_matrix",
+    "class_signatures",
+    "classifier_types",
+    "classify",
+    "classify_by_spectra",
+    "compare_accuracy",
+    "compare_labels",
+    "compare_maps",
+    "cross_validate",
+    "cross_validate_samples",
+    "design_sample",
+    "draw_pixels",
+    "estimate_areas",
+    "estimate_from_labels",
+    "extract_samples",
+    "fisher_transform",
+    "hold_out",
+    "kappa_z_test",
+    "learning_curve",
+    "load_model",
+    "local_majority",
+    "local_mean_and_deviation",
+    "local_probabilities",
+    "local_statistics",
+    "majority_filter",
+    "measure_separability",
+    "merge_classes",
+    "merged_classes",
+    "principal_components",
+    "purify",
+    "purify_samples",
+    "read_features",
+    "refine",
+    "refine_training",
+    "sample_sensitivity",
+    "sample_size",
+    "save_model",
+    "select_bands",
+    "smooth_probabilities",
+    "spectral_index",
+    "spectral_indices",
+    "split_samples",
+    "stack_bands",
+    "suggest",
+    "suggest_samples",
+    "training_advice",
+]

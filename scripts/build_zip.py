@@ -16,6 +16,7 @@ CONTENTS = (
     "metadata.txt",
     "__init__.py",
     "plugin.py",
+    "py.typed",
     "algorithms/**/*.py",
     "qgis_bridge/*.py",
     "core/**/*.py",

@@ -1,8 +1,11 @@
-"""Write docs/algorithms.md from the algorithms themselves. Run it through scripts/in-env."""
+"""Write docs/algorithms.md and docs/api.md from the code. Run it through scripts/in-env."""
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
+import inspect
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -14,9 +17,21 @@ ROOT = Path(__file__).resolve().parent.parent
 INTRODUCTION = """# Algorithm reference
 
 This page is generated from the code. Run an algorithm as `qgis_process run thematica:ID -- NAME=value ...`.
-A choice goes by its number, a list by repeating the name, and a matrix as its cells with commas between.
-Names in **bold** are required. An output that you do not name is not made.
+Give a choice as its number, a list by repeating the name, and a matrix as its cells separated by commas.
+Names in **bold** are required. An optional output is only written if you give it a destination.
 """
+API_INTRODUCTION = """# Python reference
+
+This page is generated from the code. It lists every public name of `thematica.core`. For an introduction and the
+accepted types of input, see [Python](python.md).
+"""
+API_SECTIONS = {
+    "Tasks on images and layers": lambda member: inspect.isfunction(member) and ".workflows." in member.__module__,
+    "Functions on arrays and samples": inspect.isfunction,
+    "Classifiers and transforms": lambda member: hasattr(member, "stored"),
+    "Errors and warnings": lambda member: issubclass(member, Exception),
+    "Other classes": inspect.isclass,
+}
 KINDS = {
     "source": "vector layer",
     "multilayer": "rasters",
@@ -60,9 +75,60 @@ def _meaning(parameter: Any) -> str:
     return text.replace("|", "\\|")
 
 
+def api_reference(core: Any) -> str:
+    sections: dict[str, list[Any]] = {title: [] for title in API_SECTIONS}
+    for member in (getattr(core, name) for name in sorted(core.__all__) if not name.startswith("_")):
+        sections[next(title for title, fits in API_SECTIONS.items() if fits(member))].append(member)
+    lines = [API_INTRODUCTION, "| Section | Names |", "|---|---|"]
+    for title, members in sections.items():
+        lines.append(f"| {title} | {', '.join(f'[{each.__name__}](#{each.__name__.lower()})' for each in members)} |")
+    for title, members in sections.items():
+        lines += [f"\n## {title}", *(line for member in members for line in _api_entry(member))]
+    return "\n".join(lines) + "\n"
+
+
+def _api_entry(member: Any) -> Iterator[str]:
+    yield f"\n### {member.__name__}\n"
+    if not (inspect.isclass(member) and issubclass(member, Exception)):
+        yield f"```text\n{member.__name__}{_signature(member)}\n```\n"
+    yield inspect.cleandoc(member.__doc__ or "")
+    if inspect.isclass(member):
+        yield from _settings_table(member)
+        yield from _methods_table(member)
+
+
+def _signature(function: Any) -> str:
+    """Without annotations, which are long and name internal types."""
+    parameters = (each for each in inspect.signature(function).parameters.values() if each.name != "self")
+    text = str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+    return re.sub(r"=<[^=]*>(?=[,)])", "=...", text)  # the text of a function includes its address
+
+
+def _settings_table(owner: type) -> Iterator[str]:
+    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+    declared = {each.name: each.metadata["setting"] for each in fields if "setting" in each.metadata}
+    if declared:
+        yield "\n| Setting | Meaning |\n|---|---|"
+    for name, setting in declared.items():
+        options = ", ".join(f"`{option!r}`" for option in getattr(setting, "options", ()))
+        yield f"| `{name}` | {setting.title}. {setting.help}{f' Choices: {options}.' if options else ''} |"
+
+
+def _methods_table(owner: type) -> Iterator[str]:
+    """The public methods and properties that the class itself documents."""
+    rows = []
+    for name, raw in vars(owner).items():
+        member = raw.fget if isinstance(raw, property) else getattr(owner, name)
+        if not name.startswith("_") and inspect.isroutine(member) and member.__doc__:
+            summary = " ".join(inspect.cleandoc(member.__doc__).partition("\n\n")[0].split()).replace("|", "\\|")
+            rows.append(f"| `{name}{'' if isinstance(raw, property) else _signature(member)}` | {summary} |")
+    yield from ["\n| Member | Meaning |\n|---|---|", *rows] if rows else ()
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as parent:
         Path(parent, "thematica").symlink_to(ROOT)
         sys.path.insert(0, parent)
         kinds = importlib.import_module("thematica.algorithms.provider").algorithm_types()
+    (ROOT / "docs" / "api.md").write_text(api_reference(sys.modules["thematica.core"]), encoding="utf-8")
     (ROOT / "docs" / "algorithms.md").write_text(reference([kind() for kind in kinds]), encoding="utf-8")

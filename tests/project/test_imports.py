@@ -72,7 +72,7 @@ def find_cycle(imports):
     for importer, imported in imports:
         first, second = importer.split("."), imported.split(".")
         depth = next((depth for depth, pair in enumerate(zip(first, second), 1) if pair[0] != pair[1]), 0)
-        if depth > 1:
+        if depth > 1 and second[-1] != "__version__":
             graph[".".join(first[:depth])].add(".".join(second[:depth]))
     try:
         TopologicalSorter(graph).prepare()
@@ -86,7 +86,7 @@ def find_cycle(imports):
 def test_import_rules(path):
     own = layer_of(module_of(path))
     for module, at_load in imports_of(path):
-        target = layer_of(module)
+        target = own if module == "thematica.__version__" else layer_of(module)
         is_standard = not module.startswith("thematica") and target in sys.stdlib_module_names
         assert target not in BANNED if is_standard else target in {own, *MAY_IMPORT[own]}, f"{own} imports {module}"
         assert not (at_load and target in ON_DEMAND), f"{module} must be imported where it is used"

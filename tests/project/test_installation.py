@@ -90,6 +90,7 @@ def test_the_zip_keeps_the_plugin_repositorys_rules(archive):
     assert all(general[key] for key in required)
     assert (general["qgisMaximumVersion"], general["hasProcessingProvider"]) == ("4.99", "yes")
     assert f'version = "{general["version"]}"' in (ROOT / "pyproject.toml").read_text().splitlines()
+    assert core.__version__ == general["version"]
     assert {path.parts[0] for path in paths} == {"thematica"}
     assert {Path("thematica", name) for name in ("LICENSE", "__init__.py", general["icon"])} <= set(paths)
     assert not [
@@ -135,6 +136,7 @@ def test_from_pip_without_qgis(repository, scene, tmp_path, source):
         env=environment,
     )
     assert Path(used).is_relative_to(tmp_path / "site")
+    assert (tmp_path / "site" / "thematica" / "py.typed").exists()
     assert np.array_equal(read(tmp_path / "map.tif"), oracles.expected_map(scene))
     report = (tmp_path / "report.html").read_text()
     assert "<table" in report

@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its reference is the code's."""
 
+import inspect
 import re
 import runpy
 import warnings
@@ -68,3 +69,16 @@ def test_the_reference_is_up_to_date(qgis_app):
     reference = runpy.run_path(str(ROOT / "scripts" / "write_reference.py"))["reference"]
     written = (ROOT / "docs" / "algorithms.md").read_text()
     assert written == reference([kind() for kind in algorithm_types()]), "run scripts/write_reference.py"
+
+
+def test_the_python_reference_is_up_to_date():
+    api_reference = runpy.run_path(str(ROOT / "scripts" / "write_reference.py"))["api_reference"]
+    written = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert written == api_reference(core), "run scripts/write_reference.py"
+
+
+def test_every_public_name_is_listed_and_documented():
+    public = {name for name, member in vars(core).items() if not name.startswith("_") and not inspect.ismodule(member)}
+    assert public == set(core.__all__) - {"__version__"}
+    generated = [name for name in public if (getattr(core, name).__doc__ or f"{name}(").startswith(f"{name}(")]
+    assert generated == []
