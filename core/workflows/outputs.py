@@ -21,12 +21,12 @@ Result = TypeVar("Result")
 FAILURE_PAGE = '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>No report</title><p>{}</p></html>\n'
 
 
-def write_report(draft: Path | None, build: Callable[[], Report], feedback: Feedback) -> None:
+def write_report(temporary_path: Path | None, build: Callable[[], Report], feedback: Feedback) -> None:
     """Build and write the report, if one was asked for. A failure to build it does not discard the other outputs.
 
     The page then gives the cause, so that the report of an earlier run is not left to describe the new outputs.
     """
-    if draft is None:
+    if temporary_path is None:
         return
     try:
         page = build().html()
@@ -37,7 +37,7 @@ def write_report(draft: Path | None, build: Callable[[], Report], feedback: Feed
         message = f"The report could not be made: {reason}. The other outputs are complete."
         feedback.warn(message)
         page = FAILURE_PAGE.format(html.escape(message))
-    write_text(draft, page.encode(errors="replace").decode())  # a file name can hold bytes that are not text
+    write_text(temporary_path, page.encode(errors="replace").decode())  # a file name can hold bytes that are not text
 
 
 class Outputs(Generic[Result]):
@@ -58,8 +58,8 @@ class Outputs(Generic[Result]):
         return self._staging.optional(path)
 
     def file(self, path: PathLike | None, write: Callable[[Path, Result], None]) -> None:
-        if path:
-            self._writers.append((self._staging.temporary_path(path), write))
+        if temporary := self._staging.optional(path):
+            self._writers.append((temporary, write))
 
     def table(self, path: PathLike | None, table_of: Callable[[Result], Table]) -> None:
         self.file(path, lambda temporary, result: write_table(temporary, table_of(result), self._feedback))

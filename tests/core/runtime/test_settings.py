@@ -9,9 +9,8 @@ import pytest
 from thematica import core
 from thematica.core.runtime.settings import Choice, Flag, Integer, Real, declared_fields
 
-OWNERS = [
-    each for each in map(vars(core).get, core.__all__) if dataclasses.is_dataclass(each) and declared_fields(each)
-]
+PUBLIC = [getattr(core, name) for name in core.__all__]
+OWNERS = [each for each in PUBLIC if dataclasses.is_dataclass(each) and declared_fields(each)]
 
 
 @pytest.mark.parametrize(
