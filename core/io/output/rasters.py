@@ -265,6 +265,8 @@ def _keep_band_metadata(source: gdal.Dataset, path: Path) -> None:
 def _contents(path: Path, rows: int | None = None) -> tuple[bytes, str]:
     """The last `rows` of pixels, or all of them, and the nodata value."""
     with closing_dataset(open_raster(str(path))) as dataset:
+        if not dataset.RasterCount:  # NetCDF stores each band as a separate variable
+            raise RuntimeError("this format cannot store several bands as one raster")
         rows = rows or dataset.RasterYSize
         pixels = dataset.ReadAsArray(0, dataset.RasterYSize - rows, dataset.RasterXSize, rows)
         return np.nan_to_num(pixels.astype(np.float64)).tobytes(), str(dataset.GetRasterBand(1).GetNoDataValue())

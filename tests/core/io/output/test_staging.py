@@ -55,6 +55,13 @@ def test_a_format_that_cannot_hold_the_map_is_refused(scene, tmp_path, name):
     assert snapshot(tmp_path) == before
 
 
+def test_several_bands_are_refused_in_netcdf(scene, tmp_path):
+    before = snapshot(tmp_path)
+    with pytest.raises(core.OutputError, match=r"several bands.*Use \.tif"):
+        core.stack_bands([scene.image], tmp_path / "stack.nc")
+    assert snapshot(tmp_path) == before
+
+
 @pytest.mark.parametrize("suffix", MAP_FORMATS)
 def test_a_map_is_the_same_in_every_format(scene, tmp_path, suffix):
     path = tmp_path / f"map.{suffix}"
