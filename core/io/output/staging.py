@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from ...runtime.errors import OutputError, listed
-from ..paths import PathLike
+from ..paths import PathLike, as_path
 from . import containers
 from .containers import Location
 from .drafts import EARLIER, TemporaryOutput, remove_abandoned, write_errors
@@ -181,9 +181,7 @@ def _committing(staging: Staging, committer: Committer | None = None) -> Iterato
 
 
 def _output_location(path: object) -> Location:
-    text = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if not isinstance(text, str):
-        raise OutputError(f"An output must be a file path, not {type(path).__name__}. Give a str or a pathlib.Path.")
+    text = as_path(path, "output", OutputError)
     if not text or "\0" in text:
         raise OutputError(f"{text!r} is not a valid path for an output. Give the name of a file.")
     return Location.of(text)
