@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from ..accuracy.matrix import ErrorMatrix
-from ..data.folds import FOLDS, make_folds
+from ..data.folds import FOLDS, Folds, make_folds
 from ..data.legend import Legend
 from ..data.samples import Samples
 from ..data.tables import Table, Tabular
@@ -114,7 +115,13 @@ class Selection(Tabular):
     wavelengths: tuple[float, ...]  # as in `Samples`
     leakage: str = ""  # the reason, if no error can be given
     weighted: bool = False  # whether the errors limit the weight of large polygons
-    validation: ErrorMatrix | None = None  # of a search by error, repeated inside each fold
+    nested_folds: int = 0  # in how many folds the search is repeated, if it is a search by error
+    nested: ErrorMatrix | Callable[[], ErrorMatrix | None] | None = None  # the result, or a function that computes it
+
+    @cached_property
+    def validation(self) -> ErrorMatrix | None:
+        """The error matrix of the nested cross-validation, or None if there is none."""
+        return self.nested() if callable(self.nested) else self.nested
 
     @property
     def bands(self) -> list[int]:
@@ -222,31 +229,50 @@ class Search(Configurable):
             values: (n, bands) pixel values.
             labels: n class codes or names.
             groups: n group identifiers, such as polygon numbers. No group is split between training and testing.
+
+        Returns:
+            A result with the chosen column `positions`. For a search by error, its `score` needs a nested
+            cross-validation, which runs when the score is first read.
         """
-        return self.select_samples(Samples.from_arrays(values, labels, groups))
+        samples = classes_to_compare(Samples.from_arrays(values, labels, groups))
+        found, folds = self._search(samples, Feedback()), self._nested_folds(samples)
+        if folds is None:
+            return found
+        samples = replace(samples, values=samples.values.copy())  # the caller may change the array in the meantime
+        return replace(found, nested_folds=folds.count, nested=partial(self._validate, samples, folds))
 
     def select_samples(self, samples: Samples, feedback: Feedback | None = None) -> Selection:
         """Choose among the bands of samples, such as those of `extract_samples`."""
         with running(feedback) as feedback:
             samples = classes_to_compare(samples)
-            if samples.leakage or self.ranks_by != "error":
+            folds = self._nested_folds(samples)
+            if folds is None:
                 return self._search(samples, feedback)
-            # The lowest of many errors underestimates the true error, so the search is repeated inside folds.
-            is_quick = is_batched(self.trial_classifier()) and self._work(samples) * len(samples) <= QUICK_WORK
-            folds = make_folds(samples, self.folds if is_quick else 2, self.seed)
             searching, validating = feedback.parts([1, folds.count - 1])
             found = self._search(samples, searching)
-            try:
-                decisions = held_out_decisions(self.trial_classifier(), samples, folds, validating, [self])
-            except InputError as error:  # a fold can have too few samples even if the whole set has enough
-                feedback.warn(f"The error of the chosen bands is unknown, because a fold failed. {error}")
-                return found
-            return replace(found, validation=_error_matrix(decisions, samples, self.trial_classifier()))
+            return replace(found, nested_folds=folds.count, nested=self._validate(samples, folds, validating))
 
     def in_fold(self, training: Samples, tested: np.ndarray, feedback: Feedback) -> tuple[Samples, np.ndarray]:
         """As a step of cross-validation: search the training samples, and keep the chosen bands on both sides."""
         positions = self._search(training.present(), feedback).positions
         return training.with_bands(positions), tested[:, positions]
+
+    def _nested_folds(self, samples: Samples) -> Folds | None:
+        """The lowest of many errors underestimates the true error, so a search by error is repeated in these folds."""
+        if samples.leakage or self.ranks_by != "error":
+            return None
+        is_quick = is_batched(self.trial_classifier()) and self._work(samples) * len(samples) <= QUICK_WORK
+        return make_folds(samples, self.folds if is_quick else 2, self.seed)
+
+    def _validate(self, samples: Samples, folds: Folds, feedback: Feedback | None = None) -> ErrorMatrix | None:
+        with running(feedback) as feedback:
+            classifier = self.trial_classifier()
+            try:
+                decisions = held_out_decisions(classifier, samples, folds, feedback, [self])
+            except InputError as error:  # a fold can have too few samples even if the whole set has enough
+                feedback.warn(f"The error of the chosen bands is unknown, because a fold failed. {error}")
+                return None
+            return _error_matrix(decisions, samples, classifier)
 
     def _search(self, samples: Samples, feedback: Feedback) -> Selection:
         with running(feedback) as feedback:

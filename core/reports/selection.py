@@ -33,6 +33,10 @@ CRITERIA = {
     "all pairs": "a soft minimum of the Bhattacharyya distances B of all pairs of classes: -ln(mean(exp(-B)))",
 }
 WEIGHTED = "Some polygons are much larger than others, so their weight in the errors is limited, as it is in training."
+FEWER_FOLDS = (
+    "To save time, each fold was trained on only half of the training areas, so this error can be much too high. "
+    "For a better estimate, run 'Cross-validate' on all bands, and choose this search in BAND_STEP."
+)
 SEARCH_CAVEAT = (
     "Selecting the lowest of many errors underestimates the true error. The tables and the chart therefore show only "
     "how much each subset's error exceeds the lowest. The distances are optimistic, because the same samples were used "
@@ -198,10 +202,15 @@ def _error_chart(found: Separability, pairs: list[tuple[int, int]]) -> Chart:
 
 def _validation(found: Selection) -> str:
     if found.validation:
-        return (
-            f"With the search repeated in each fold, the cross-validated error is {found.score:.2%}, and mean class "
-            f"accuracy is {found.validation.mean_class_accuracy:.2%}."
-        ) + (f" {WEIGHTED}" if found.weighted else "")
+        sentences = [
+            f"With the search repeated in each of {found.nested_folds} folds, the cross-validated error is "
+            f"{found.score:.2%}, and the mean class accuracy is {found.validation.mean_class_accuracy:.2%}."
+        ]
+        if found.weighted:
+            sentences.append(WEIGHTED)
+        if found.nested_folds < found.folds:
+            sentences.append(FEWER_FOLDS)
+        return " ".join(sentences)
     if found.leakage:
         return f"No error is given. {found.leakage}"
     return "To estimate the accuracy, run 'Cross-validate' on all bands, and choose this search in BAND_STEP."

@@ -1,5 +1,6 @@
 import itertools
 import math
+import pickle
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from thematica import core
 from thematica.core.data.folds import make_folds
 from thematica.core.model_selection import band_search, subset_scores
 from thematica.core.model_selection.subset_scores import SubsetErrors, SubsetScorer
-from thematica.core.reports.selection import selection_report
+from thematica.core.reports.selection import selection_report, selection_summary
 
 SEARCHES = [core.ExhaustiveSearch, core.MaxMinDistance, core.SequentialSearch]
 FLAWS = {
@@ -289,3 +290,20 @@ def test_a_large_polygon_does_not_hide_the_errors_of_small_classes():
     assert (found.chosen.error, found.score) == pytest.approx((1 / 3.1, 1 / 3.1), abs=0.06)
     assert found.validation.counts.sum() == len(labels)
     assert "weight in the errors is limited" in selection_report(found, "image", core.Feedback()).html()
+
+
+def test_the_score_of_arrays_is_computed_when_it_is_read():
+    values, labels, groups = overlapping([30, 30, 30], 5, 1)
+    search = core.ExhaustiveSearch(2)
+    expected = search.select_samples(core.Samples.from_arrays(values, labels, groups))
+    found = search.select(values, labels, groups)
+    assert found.positions == expected.positions and "validation" not in vars(found)
+    values[:] = 0
+    assert pickle.loads(pickle.dumps(found)).score == found.score == expected.score > 0
+
+
+@pytest.mark.parametrize(("classifier", "folds"), [("maximumlikelihood", 5), ("minimumdistance", 2)])
+def test_the_summary_says_when_the_score_comes_from_fewer_folds(classifier, folds):
+    summary = selection_summary(core.ExhaustiveSearch(2, classifier).select(*planted(3, [0, 1], classes=3)))
+    assert f"each of {folds} folds" in summary
+    assert ("can be much too high" in summary) == (folds == 2)
