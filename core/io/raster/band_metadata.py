@@ -90,7 +90,7 @@ class BandMetadata:
             units=band.GetUnitType(),
             date=_date(own) or self._scene.date,
             training_digest=own.get(DIGEST_KEY.lower(), ""),
-            bad=own.get("bbl", "").strip() in ("0", "0.0"),
+            bad=_number(own, "bbl", default=1) == 0,
         )
         # A product's folder also holds quality bands and angles, and users name their own results after the scene.
         if wavelength or band_label(name):
@@ -108,13 +108,13 @@ def _items(owner: gdal.MajorObject, *domains: str) -> dict[str, str]:
     return {str(key).lower(): str(value) for domain in domains for key, value in owner.GetMetadata(domain).items()}
 
 
-def _number(items: Items, *keys: str) -> float:
-    """The first of these items that is a finite number, or else 0."""
+def _number(items: Items, *keys: str, default: float = 0.0) -> float:
+    """The first of these items that is a finite number."""
     for key in keys:
         with suppress(KeyError, ValueError):
             if math.isfinite(float(items[key])):
                 return float(items[key])
-    return 0.0
+    return default
 
 
 def _date(items: Items) -> str:

@@ -238,3 +238,9 @@ def test_reference_spectra_are_matched_by_what_their_columns_measure(tmp_path, h
     (tmp_path / "spectra.csv").write_text(f"class,{header}\nblue roof,9,5,1,5\nred roof,1,5,9,5\n")
     core.classify_by_spectra(image, tmp_path / "spectra.csv", tmp_path / "map.tif")
     assert (read(tmp_path / "map.tif") == 2).all()
+
+
+@pytest.mark.parametrize("form", ["%d", "%.6f", "%e"])
+def test_the_bad_band_list_may_hold_real_numbers(tmp_path, form):
+    image = envi(tmp_path / "a.dat", np.ones((3, 2, 2)), f"bbl = {{{form % 1}, {form % 0}, {form % 1}}}")
+    assert [info.bad for info in infos(image)] == [False, True, False]
