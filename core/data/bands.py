@@ -122,8 +122,9 @@ def _completed(info: BandInfo, name: str, tabled: tuple[int, int]) -> BandInfo:
 
 def _are_positions(labels: Sequence[str], sensor: str) -> bool:
     """Many programs call any bands b1, b2, b3 and so on. They are the sensor's only in one of its usual stacks."""
-    counted = len(labels) > 1 and all(label == f"b{number}" for number, label in enumerate(labels, 1))
-    return counted and (sensor not in SENSORS or " ".join(labels) not in SENSORS[sensor].stacks)
+    found = [label for label in dict.fromkeys(labels) if label]  # a DEM or an index in the stack changes nothing
+    are_consecutive = len(found) > 1 and found == [f"b{number}" for number in range(1, len(found) + 1)]
+    return are_consecutive and (sensor not in SENSORS or " ".join(found) not in SENSORS[sensor].stacks)
 
 
 def _sensor_of_names(names: Sequence[str]) -> tuple[str, str]:

@@ -244,3 +244,12 @@ def test_reference_spectra_are_matched_by_what_their_columns_measure(tmp_path, h
 def test_the_bad_band_list_may_hold_real_numbers(tmp_path, form):
     image = envi(tmp_path / "a.dat", np.ones((3, 2, 2)), f"bbl = {{{form % 1}, {form % 0}, {form % 1}}}")
     assert [info.bad for info in infos(image)] == [False, True, False]
+
+
+def test_counted_names_stay_positions_when_a_dem_is_added(tmp_path):
+    dem, stack = flat(tmp_path / "dem.tif", [70]), tmp_path / "stack.tif"
+    core.stack_bands([flat(tmp_path / "a.tif", range(1, 13), names=[f"b{n}" for n in range(1, 13)]), dem], stack)
+    assert not any(info.wavelength or info.sensor for info in infos(stack))
+    core.stack_bands([flat(tmp_path / "b.tif", range(1, 7), names=[f"b{n}" for n in range(1, 7)]), dem], stack)
+    with pytest.raises(core.InputError, match="by hand"):
+        core.spectral_indices(stack, tmp_path / "i.tif", sensor="landsat-oli")
