@@ -27,7 +27,9 @@ THERMAL_NANOMETRES = 8000
 SAME_BAND = 0.1  # two sensors' wavelengths for one band name may differ by this share
 COLOURS = ("red", "green", "blue")
 _LABEL = re.compile(rf"(?:^|[_.-])(?:B|(?<=_)band)0?(\d{{1,2}}|8A){_SUFFIX}", re.IGNORECASE)
-_ROLE = re.compile(rf"(?:^|^(?:band|b)[ _]?\d+a?[ _,:(-]+|_){_ROLE_WORDS}(?:\)| band)?{_SUFFIX}", re.IGNORECASE)
+_ROLE = re.compile(
+    rf"(?:^|^(?:band|b)[ _]?\d+a?[ _,:(-]+|(?<!coastal)(?<!far)_){_ROLE_WORDS}(?:\)| band)?{_SUFFIX}", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -209,7 +211,9 @@ class BandRoles:
         if len({info.date for info in fitting.values()}) > 1:
             return list(fitting)
         named = [number for number in fitting if role_in_name(self._names[number])]
-        gaps = {number: abs(fitting[number].wavelength - ROLE_WAVELENGTHS[role][1]) for number in named or fitting}
+        exact = [number for number in named if re.fullmatch(_ROLE_WORDS, self._names[number], re.IGNORECASE)]
+        usual = ROLE_WAVELENGTHS[role][1]
+        gaps = {number: abs(fitting[number].wavelength - usual) for number in exact or named or fitting}
         return [number for number, gap in gaps.items() if gap == min(gaps.values())]
 
     def _by_position(self, role: str) -> list[int]:

@@ -253,3 +253,10 @@ def test_counted_names_stay_positions_when_a_dem_is_added(tmp_path):
     core.stack_bands([flat(tmp_path / "b.tif", range(1, 7), names=[f"b{n}" for n in range(1, 7)]), dem], stack)
     with pytest.raises(core.InputError, match="by hand"):
         core.spectral_indices(stack, tmp_path / "i.tif", sensor="landsat-oli")
+
+
+@pytest.mark.parametrize("names", ["coastal_blue blue red far_red", "deep_blue blue red dark_red"])
+def test_a_qualified_colour_is_not_the_band_of_that_colour(tmp_path, names):
+    roles = describe_image(flat(tmp_path / "a.tif", range(4), names=names.split())).roles()
+    assert roles.find(["blue", "red"], {}, core.Feedback()) == {"blue": 2, "red": 3}
+    assert role_in_name("coastal_blue") == role_in_name("far_red") == ""
