@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal, gdal_array
 
+from ...data.bands import BAND_IN_FILE_NAME, band_label
 from ...data.grid import Grid
 from ...runtime.errors import InputError
 from ..crs import transform_points
@@ -148,12 +149,15 @@ class VirtualStack:
 def _with_fill_groups(bands: Sequence[VirtualBand]) -> list[VirtualBand]:
     """Mark the bands that share zero fill. A VRT cannot mask it, and other bands or a nodata value would hide it."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
+    single_files = {}
     for position, each in enumerate(bands):
         shared = next((group for group in each.image.fill_groups if each.band.number in group.numbers), None)
         if shared:
             groups[each.image.path, shared.numbers].append(position)
         elif each.spectral and each.image.zero_fill and each.image.band_count == 1 and not each.band.nodata:
-            groups[each.band.info.date].append(position)
+            single_files[position] = each
+    for position, scene in zip(single_files, _scenes_of(list(single_files.values()))):
+        groups[scene].append(position)
     marks = {}
     for number, positions in enumerate(groups.values(), 1):
         members, image = [bands[position].band for position in positions], bands[positions[0]].image
@@ -166,6 +170,18 @@ def _with_fill_groups(bands: Sequence[VirtualBand]) -> list[VirtualBand]:
         info = replace(each.band.info, fill_group=number, black_is_real=is_real)
         marked.append(replace(each, band=replace(each.band, info=info)))
     return marked
+
+
+def _scenes_of(files: Sequence[VirtualBand]) -> list[Hashable]:
+    """A key for the scene of each one-band file. If a band occurs twice on one date, the names tell scenes apart."""
+    dates = [each.band.info.date for each in files]
+    names = [band_label(each.band.description) or each.band.info.role or each.image.path for each in files]
+    if len(set(zip(dates, names))) == len(files):
+        return list(dates)
+    stems = [Path(each.image.path).stem for each in files]
+    prefixes = [stem[: found.start()] if (found := BAND_IN_FILE_NAME.search(stem)) else "" for stem in stems]
+    keys = list(zip(dates, prefixes, names))
+    return [(key[0], key[1], keys[:position].count(key)) for position, key in enumerate(keys)]
 
 
 def placement(image: Image, grid: Grid) -> tuple[float, float, float, float]:

@@ -100,6 +100,16 @@ def test_two_dates_each_keep_their_fill(scene, tmp_path):
     assert np.array_equal(nodata_in_map(tmp_path / "stack.vrt", scene, tmp_path), BORDER | PATCHES)
 
 
+@pytest.mark.parametrize("pattern", ["{scene}_B{band}.tif", "{scene}/B{band}.tif"])
+def test_the_band_files_of_two_undated_scenes_each_keep_their_fill(scene, tmp_path, pattern):
+    files = []
+    for name, pixels in (("x", np.where(BORDER, 0, small_pixels())), ("y", small_pixels(1))):
+        (tmp_path / name).mkdir()
+        files += [write_raster(tmp_path / pattern.format(scene=name, band=n), each) for n, each in enumerate(pixels, 2)]
+    core.stack_bands(files, tmp_path / "stack.tif")
+    assert np.array_equal(nodata_in_map(tmp_path / "stack.tif", scene, tmp_path), BORDER)
+
+
 def test_derived_rasters_keep_the_fill(scene, tmp_path):
     image, output = with_zeros(tmp_path / "a.tif", BORDER), tmp_path / "derived.tif"
     steps = [
