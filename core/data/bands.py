@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..runtime.errors import InputError, listed
@@ -49,14 +49,17 @@ class BandInfo:
     transform: str = ""  # the step that derived the band, such as "principalcomponents"
     transform_id: str = ""  # equal for the same component of the same fitted transform
     training_digest: str = ""  # of the labelled samples that chose or made the band
+    # GDAL's tag: red, green or blue. Many files get it by default, so it is used only for display.
+    colour: str = field(default="", compare=False)
 
     def derived(self, transform: str) -> BandInfo:
         """Of a band that is computed from this one alone."""
         steps = f"{self.transform}, {transform}" if self.transform else transform
-        return replace(self, role="", product="", fill_group=0, black_is_real=False, transform=steps)
+        return replace(self, role="", product="", fill_group=0, black_is_real=False, colour="", transform=steps)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value}
+        """What the band measures, without its display colour."""
+        return {key: value for key, value in asdict(self).items() if value and key != "colour"}
 
     @classmethod
     def from_json(cls, stored: Any) -> BandInfo:
@@ -191,6 +194,9 @@ class BandRoles:
         for order in ("b3 b2 b1", "b4 b3 b2") if is_8_bit else ("b4 b3 b2", "b3 b2 b1"):  # TM's counts are 8-bit
             if set(order.split()) <= set(labels):
                 return [labels[label] for label in order.split()]
+        tagged = {info.colour: number for number, info in reversed(list(self._infos.items()))}
+        if set(COLOURS) <= set(tagged):
+            return [tagged[colour] for colour in COLOURS]
         first = list(self._names)[:3]
         is_photograph = is_8_bit and len(self._names) <= 4
         return first if is_photograph or any(self._infos[number].transform for number in first) else first[::-1]

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from osgeo import gdal
 
-from ...data.bands import BandInfo, band_label, completed, nanometres
+from ...data.bands import COLOURS, BandInfo, band_label, completed, nanometres
 from ...data.sensors import Scene, date_in, scene_of_file, sentinel_product
 from ..paths import public_name
 
@@ -28,11 +28,12 @@ Items = Mapping[str, str]
 
 def info_item(info: BandInfo) -> str:
     """JSON, percent-encoded because NetCDF drops quotes and takes text in braces for an array."""
-    return quote(json.dumps(info.to_json(), separators=(",", ":")), safe=":")
+    stored = {**info.to_json(), "colour": info.colour} if info.colour else info.to_json()
+    return quote(json.dumps(stored, separators=(",", ":")), safe=":")
 
 
 def attach_info(band: gdal.Band, info: BandInfo) -> None:
-    if info != BandInfo():
+    if info.to_json() or info.colour:
         band.SetMetadataItem(BAND_KEY, info_item(info))
 
 
@@ -83,10 +84,12 @@ class BandMetadata:
         stated = _number(own, "wavelength", "central_wavelength")
         wavelength = nanometres(stated, units) or nanometres(_number(own, "central_wavelength_um"), "um")
         width = _number(own, "fwhm", "bandwidth") * wavelength / stated if stated else 0.0
+        tag = gdal.GetColorInterpretationName(band.GetColorInterpretation()).lower()
         info = BandInfo(
             wavelength=wavelength,
             width=round(width, 3) or nanometres(_number(own, "fwhm_um"), "um"),
-            role="nir" if gdal.GetColorInterpretationName(band.GetColorInterpretation()) == "NIR" else "",
+            role="nir" if tag == "nir" else "",
+            colour=tag if tag in COLOURS else "",
             units=band.GetUnitType(),
             date=_date(own) or self._scene.date,
             training_digest=own.get(DIGEST_KEY.lower(), ""),

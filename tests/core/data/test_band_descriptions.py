@@ -260,3 +260,11 @@ def test_a_qualified_colour_is_not_the_band_of_that_colour(tmp_path, names):
     roles = describe_image(flat(tmp_path / "a.tif", range(4), names=names.split())).roles()
     assert roles.find(["blue", "red"], {}, core.Feedback()) == {"blue": 2, "red": 3}
     assert role_in_name("coastal_blue") == role_in_name("far_red") == ""
+
+
+@pytest.mark.parametrize("suffix", ["vrt", "tif"])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_stack_shows_a_photograph_in_its_own_colours(tmp_path, suffix, dtype):
+    photograph = flat(tmp_path / "a.tif", [1, 2, 3], dtype, options=["PHOTOMETRIC=RGB"])
+    core.stack_bands([flat(tmp_path / "dsm.tif", [9], "float32"), photograph], tmp_path / f"stack.{suffix}")
+    assert describe_image(tmp_path / f"stack.{suffix}").roles().true_colour(is_8_bit=False) == [2, 3, 4]
