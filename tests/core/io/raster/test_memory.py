@@ -274,7 +274,7 @@ def test_a_vrt_of_an_image_in_memory_is_refused(path, values, tmp_path):
 
 def test_bands_chosen_on_an_array_are_not_validated_on_the_same_samples(path, training):
     chosen = core.select_bands(in_gdal_memory(path), training, "cover", search=core.SequentialSearch(count=2))
-    assert core.extract_samples(in_gdal_memory(path), training, "cover", bands=chosen.numbers).leakage
+    assert core.extract_samples(in_gdal_memory(path), training, "cover", bands=chosen.bands).leakage
 
 
 @pytest.mark.parametrize("image", [None, 3, [[1, 2], [3, 4]], {"red": 1}, b"image.tif"])
