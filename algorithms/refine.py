@@ -95,7 +95,8 @@ class MergeClassesAlgorithm(Algorithm):
     keywords = ("combine classes", "reclassify", "recode", "rename", "remap", "macroclass", "lookup")
     help = tr(
         "Merges, renames or renumbers the classes of a map, and updates their names and colours. "
-        "Classes that you do not list do not change.\n\n"
+        "Classes that you do not list do not change. The map records the merge, so reference data with the former "
+        "classes can still be used to assess it.\n\n"
         "If a class has spectral subclasses, such as bare and green fields, train each one as a separate class "
         "and merge them here afterwards."
     )

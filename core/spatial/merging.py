@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Union
 
 from ..data.labels import Label, clean_label, label_key
@@ -31,7 +31,9 @@ class Merging:
             raise InputError(f"{ORIGIN}: every class would be unclassified. Keep at least one.")
         codes, names, colours = zip(*kept)
         positions = tuple(kept.index(entry) if entry else len(kept) for entry in entries)
-        return cls(Legend(codes, names, colours, legend.numbered), positions)
+        new_codes = {code: entry.code if entry else None for code, entry in zip(legend.codes, entries)}
+        merged = Legend(codes, names, colours, legend.numbered)
+        return cls(replace(merged, former_labels=_former_labels(legend, merged, new_codes)), positions)
 
 
 def merge_rows(merges: Merges) -> list[tuple[Label, Label]]:
@@ -51,6 +53,20 @@ class _Entry(NamedTuple):
     code: int
     name: str
     colour: str
+
+
+def _former_labels(
+    old: Legend, new: Legend, new_codes: Mapping[int, int | None]
+) -> tuple[tuple[Label, int | None], ...]:
+    """The codes and names whose meaning changed, in this merge or an earlier one, each with its new code."""
+    former = [(label, None if code is None else new_codes.get(code)) for label, code in old.former_labels]
+    for code, name, _ in old.entries():
+        labels: list[Label] = [code] if name == str(code) else [code, name]
+        for label in labels:
+            position = new.find(label)
+            if position is None or new.codes[position] != new_codes[code]:
+                former.append((label, new_codes[code]))
+    return tuple(dict.fromkeys(former))
 
 
 def _targets(legend: Legend, rows: list[tuple[Label, Label]]) -> dict[int, Label]:
