@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..features.separability import Separability
+from ..io.layers import LayerLike
 from ..io.paths import PathLike
 from ..io.raster.image import Band, Image, RasterLike
 from ..io.raster.vrt import VirtualBand, VirtualStack
-from ..io.vector.features import FeaturesLike
 from ..model_selection.band_search import ExhaustiveSearch, Search, Selection
 from ..reports.selection import selection_report, selection_summary, separability_report, separability_summary
 from ..runtime.errors import InputError
@@ -22,8 +22,8 @@ from .training_data import TrainingData, remember_search, with_digest
 
 def measure_separability(
     image: RasterLike,
-    training: FeaturesLike,
-    class_field: str,
+    training: LayerLike,
+    class_field: str | None,
     *,
     bands: Sequence[int] | None = None,
     group_field: str | None = None,
@@ -36,7 +36,7 @@ def measure_separability(
     Args:
         image: The image.
         training: The training areas.
-        class_field: The field with the class of each feature.
+        class_field: The field with the class of each feature. None for a raster or array of labels.
         bands: The band numbers to use, from 1. By default, all bands.
         group_field: Features with the same value in this field are never split between training and testing.
         table: Where to write one row per pair of classes, with the least separable pair first.
@@ -59,8 +59,8 @@ def measure_separability(
 
 def select_bands(
     image: RasterLike,
-    training: FeaturesLike,
-    class_field: str,
+    training: LayerLike,
+    class_field: str | None,
     output: PathLike | None = None,
     search: Search | None = None,
     *,
@@ -75,7 +75,7 @@ def select_bands(
     Args:
         image: The image.
         training: The training areas.
-        class_field: The field with the class of each feature.
+        class_field: The field with the class of each feature. None for a raster or array of labels.
         output: Where to write the chosen bands: a .vrt file that refers to the image, or a raster file such as .tif.
         search: An `ExhaustiveSearch` (the default), a `MaxMinDistance` or a `SequentialSearch`.
         bands: The band numbers to use, from 1. By default, all bands.

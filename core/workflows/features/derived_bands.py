@@ -18,7 +18,7 @@ from ...features.indices import SENSOR, Index, check_reflectance, named_indices,
 from ...features.texture import RADIUS, STATISTICS, Neighbourhoods, typical_value
 from ...io.output.rasters import RasterOutput, write_rasters
 from ...io.paths import PathLike
-from ...io.raster.image import Band, Image, RasterLike, describe_image, float_type
+from ...io.raster.image import Band, Image, RasterLike, as_raster, describe_image, float_type
 from ...io.raster.opening import open_image
 from ...io.raster.probe import typical_values
 from ...io.raster.reader import Block
@@ -106,6 +106,7 @@ def spectral_indices(
     if not (names or ratios or differences):
         names = ["ndvi"]
     with running(feedback) as feedback:
+        image = as_raster(image)
         band_roles = open_image(image, None, feedback).roles(SENSOR.check(sensor or None))
         chosen = [index for name in dict.fromkeys(names) for index in named_indices(name, band_roles.sensor)]
         needed = [role for role in ROLES if any(role in index.roles for index in chosen)]
@@ -152,6 +153,7 @@ def local_statistics(
     if not wanted:
         raise InputError("No statistic is chosen. Choose the mean, the standard deviation or both.")
     with running(feedback) as feedback:
+        image = as_raster(image)
         derived = _statistic_bands(open_image(image, bands, feedback), wanted, radius, feedback)
         return _save(_after(image, derived, feedback) if append else derived, output, report, compress, feedback)
 

@@ -17,7 +17,7 @@ from ...io.output.drafts import write_text
 from ...io.output.rasters import RasterOutput, write_rasters
 from ...io.paths import PathLike
 from ...io.raster.image import Image, Raster, RasterLike, describe_image, warn_of_missing_crs
-from ...io.raster.opening import aligned_to, open_image
+from ...io.raster.opening import aligned_to, on_one_grid, open_image, placed_on
 from ...io.raster.probe import typical_values
 from ...io.raster.reader import Block
 from ...io.raster.vrt import VirtualBand, VirtualMask, VirtualStack, placement
@@ -104,7 +104,7 @@ def stack_bands(
     fill = None if is_undefined(fill) else fill  # NaN is always nodata
     settings = StackSettings(product or None, scale, offset, fill, cloud_type or None, resolution, extent, resampling)
     with running(feedback) as feedback:
-        images = [open_image(raster, None, feedback, keep_bad=True) for raster in rasters]
+        images = on_one_grid([open_image(raster, None, feedback, keep_bad=True) for raster in rasters])
         bands = calibrate(_named_bands(images, names), settings, feedback)
         base = _common_grid(images, settings, feedback)
         mask = None if clouds is None else _cloud_mask(clouds, settings.cloud_type, base, feedback)
@@ -208,7 +208,7 @@ def _common_grid(images: Sequence[Image], settings: StackSettings, feedback: Fee
 
 
 def _cloud_mask(clouds: RasterLike, cloud_type: str | None, base: Image, feedback: Feedback) -> VirtualMask:
-    image = open_image(clouds, None, feedback)
+    image = placed_on(open_image(clouds, None, feedback), base)
     if len(image.bands) > 1:
         raise InputError(f"'{image.name}' has {len(image.bands)} bands. Choose the one-band SCL or QA_PIXEL file.")
     aligned_to(image, base, feedback.quiet())

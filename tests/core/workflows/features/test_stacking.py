@@ -237,3 +237,11 @@ def test_refusals(scene, tmp_path, other, options, message):
 def test_a_reflectance_band_is_no_cloud_band(scene, tmp_path):
     with pytest.raises(core.InputError, match="neither an SCL nor a QA_PIXEL"):
         core.stack_bands([scene.image], tmp_path / "s.vrt", clouds=write_raster(tmp_path / "b.tif", small_pixels()[0]))
+
+
+def test_arrays_are_stacked_and_masked_on_the_grid_of_a_file(tmp_path):
+    values = np.arange(1, 25, dtype=np.uint16).reshape(2, 3, 4)
+    clouds = np.where(values[0] == 1, 9, 4).astype(np.uint8)
+    core.stack_bands([values[1], write_raster(tmp_path / "a.tif", values[0])], tmp_path / "s.tif", clouds=clouds)
+    expected = np.where(clouds == 9, np.nan, values[::-1])
+    assert np.array_equal(physical(tmp_path / "s.tif"), expected, equal_nan=True)
