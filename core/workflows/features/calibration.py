@@ -1,4 +1,4 @@
-"""Applying a product's scale, offset and fill value to the bands of a stack, after checking that they fit."""
+"""Applying a product's scale, offset and fill value to its bands, after checking that they fit the values."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ...data.bands import THERMAL_NANOMETRES, band_label, completed
 from ...data.sensors import PRODUCT_TITLES, PRODUCTS, SENSORS, Calibration, calibration, check_calibration
-from ...io.raster.image import Band, stored_ranges
+from ...io.raster.image import Band, Image, stored_ranges
 from ...io.raster.probe import NoDataError, typical_values
 from ...io.raster.vrt import VirtualBand
 from ...runtime.errors import InputError, listed
@@ -81,26 +81,59 @@ def calibrate(sources: Sequence[VirtualBand], settings: CalibrationSettings, fee
     ]
 
 
-def product_calibration(band: Band, product: str) -> Calibration:
+def in_reflectance(image: Image, scale: float | None, offset: float | None, feedback: Feedback) -> Image:
+    """The image with the given scale and offset. Without them, the raw counts of a known product are converted."""
+    check_calibration(scale, offset)
+    counts = [band for band in image.bands if (band.scale, band.offset) == (1, 0) and band.info.product in PRODUCTS]
+    counts = [band for band in counts if scale in (None, _product_calibration(band, band.info.product).scale)]
+    if offset is not None or not _are_counts([VirtualBand(image, band) for band in counts], feedback):
+        counts = []
+    bands = []
+    for band in image.bands:
+        if band in counts:
+            feedback.info_once(f"'{image.name}' was read as {PRODUCT_TITLES[band.info.product]}.")
+            product = _product_calibration(band, band.info.product)
+            band = replace(_with_fill(band, product.fill), scale=product.scale, offset=product.offset)
+        bands.append(replace(band, scale=scale or band.scale, offset=band.offset if offset is None else offset))
+    return replace(image, bands=tuple(bands))
+
+
+def _are_counts(sources: Sequence[VirtualBand], feedback: Feedback) -> bool:
+    """Whether the values are still the product's raw counts. A converted copy can keep the name and the metadata."""
+    for each, values in zip(sources, _typical_counts(sources, feedback)):
+        product, dtype = each.band.info.product, np.dtype(each.band.dtype)
+        if (values != np.rint(values)).any():
+            return False
+        wrong_type = dtype.itemsize == 1 or (product == "landsat-c2-l2" and dtype == np.int16)
+        if wrong_type or _negative_share(each.band, values, product) > NEGATIVE_SHARES.get(product, 1):
+            feedback.warn(
+                f"The name or metadata of '{each.image.name}' suggest {PRODUCT_TITLES[product]}, but its values are "
+                "not that product's raw counts, so they were not converted. If necessary, give a scale and an offset."
+            )
+            return False
+    return True
+
+
+def _product_calibration(band: Band, product: str) -> Calibration:
     return calibration(product, band.info.wavelength > THERMAL_NANOMETRES or "ST_B" in band.description.upper())
 
 
-def with_fill(band: Band, fill: float | None) -> Band:
+def _with_fill(band: Band, fill: float | None) -> Band:
     fills = () if fill is None else stored_ranges([(fill, fill)], np.dtype(band.dtype))
     return replace(band, nodata=tuple(dict.fromkeys([*band.nodata, *fills])))
 
 
 def _with_given_values(band: Band, settings: CalibrationSettings) -> Band:
     offset = band.offset if settings.offset is None else settings.offset
-    return replace(with_fill(band, settings.fill), scale=settings.scale or band.scale, offset=offset)
+    return replace(_with_fill(band, settings.fill), scale=settings.scale or band.scale, offset=offset)
 
 
 def _with_product(band: Band, product: str, sensor: str, settings: CalibrationSettings) -> Band:
-    scale, offset, fill = product_calibration(band, product)
+    scale, offset, fill = _product_calibration(band, product)
     units = "K" if offset > 1 else "reflectance"
     info = replace(band.info, sensor=band.info.sensor or sensor, product=product, units=units)
     if settings.fill is None:
-        band = with_fill(band, fill)
+        band = _with_fill(band, fill)
     return _with_given_values(replace(band, scale=scale, offset=offset, info=info), settings)
 
 
@@ -176,7 +209,7 @@ def _typical_counts(sources: Sequence[VirtualBand], feedback: Feedback) -> list[
     counts = {}
     for path in dict.fromkeys(each.image.path for each in sources):
         own = [each for each in sources if each.image.path == path]
-        stored = tuple(replace(with_fill(each.band, 0), scale=1, offset=0) for each in own)
+        stored = tuple(replace(_with_fill(each.band, 0), scale=1, offset=0) for each in own)
         try:
             values = typical_values(replace(own[0].image, bands=stored), feedback)
         except NoDataError:  # an empty band cannot contradict the product
@@ -185,10 +218,14 @@ def _typical_counts(sources: Sequence[VirtualBand], feedback: Feedback) -> list[
     return [counts[each.image.path, each.band.number] for each in sources]
 
 
+def _negative_share(band: Band, counts: np.ndarray, product: str) -> float:
+    scale, offset, _ = _product_calibration(band, product)
+    return float(np.mean(counts * scale + offset < NEGATIVE_REFLECTANCE)) if counts.size else 0.0
+
+
 def _refuse_negative(sources: Sequence[VirtualBand], counts: Sequence[np.ndarray], product: str) -> None:
     for each, values in zip(sources, counts):
-        scale, offset, _ = product_calibration(each.band, product)
-        share = np.mean(values * scale + offset < NEGATIVE_REFLECTANCE) if values.size else 0
+        share = _negative_share(each.band, values, product)
         if share > NEGATIVE_SHARES[product]:
             remedy = f"'{PRODUCT_TITLES['sentinel-2-old']}'" if product == "sentinel-2" else "no product"
             raise InputError(

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...data.bands import BandInfo
 from ...data.digest import combine_digests
-from ...data.sensors import PRODUCT_TITLES, PRODUCTS, ROLES, check_calibration
+from ...data.sensors import ROLES
 from ...data.tables import Table
 from ...features.indices import SENSOR, Index, check_reflectance, named_indices, normalised_difference, ratio
 from ...features.texture import RADIUS, STATISTICS, Neighbourhoods, typical_value
@@ -27,7 +27,7 @@ from ...runtime.errors import InputError, counted
 from ...runtime.feedback import Feedback, running
 from ...runtime.settings import check_choice, check_whole
 from ..outputs import saving
-from .calibration import product_calibration, with_fill
+from .calibration import in_reflectance
 
 # Both sizes keep the arrays of one step in the processor's cache.
 CHUNK_PIXELS, STRIP_PIXELS = 2**15, 2**16
@@ -113,7 +113,7 @@ def spectral_indices(
         role_numbers = band_roles.find(needed, roles or {}, feedback)
         chosen += _pair_indices(image, ratios, differences)
         source, positions = _open_index_bands(image, chosen, role_numbers, feedback)
-        source = _in_units(source, scale, offset, feedback)
+        source = in_reflectance(source, scale, offset, feedback)
         _check_units(source, chosen, positions, band_roles.sensor, feedback)
         derived = _index_bands(source, chosen, positions, feedback)
         return _save(_after(image, derived, feedback) if append else derived, output, report, compress, feedback)
@@ -262,21 +262,6 @@ def _index_bands(
         info = BandInfo(date=date, transform=index.name, training_digest=digest)
         bands.append(_NewBand(index.name, index.formula, info))
     return _DerivedBands("Spectral indices", source, bands, partial(_fill_indices, indices, positions), notes=notes)
-
-
-def _in_units(image: Image, scale: float | None, offset: float | None, feedback: Feedback) -> Image:
-    """Convert the raw counts of a known product to reflectance, unless a scale or an offset is already set."""
-    check_calibration(scale, offset)
-    bands = []
-    for band in image.bands:
-        own = band.scale, band.offset
-        if own == (1, 0) and band.info.product in PRODUCTS and offset is None:
-            product = product_calibration(band, band.info.product)
-            if scale in (None, product.scale):
-                own, band = product[:2], with_fill(band, product.fill)
-                feedback.info_once(f"'{image.name}' was read as {PRODUCT_TITLES[band.info.product]}.")
-        bands.append(replace(band, scale=scale or own[0], offset=own[1] if offset is None else offset))
-    return replace(image, bands=tuple(bands))
 
 
 def _check_units(
