@@ -23,6 +23,10 @@ ANCILLARY = re.compile(
     r"(?<![a-z])(?:d[est]m|srtm|elev|height|altitude|slope|aspect|hillshade|terrain|mask|qa|scl|aot|wvp|tci|nd[vw]i)",
     re.IGNORECASE,
 )
+# Names of spectral bands that have no role and no standard label, and a label anywhere in a name.
+SPECTRAL = re.compile(
+    r"(?<![a-z0-9])(?:coastal|red[ _-]?edge|re\d|nir|swir|lwir|cirrus|b(?:\d\d?|8a)(?![a-z0-9]))", re.IGNORECASE
+)
 NEGATIVE_REFLECTANCE = -0.025  # atmospheric correction leaves water and shadow a little below 0, but not this far
 NEGATIVE_SHARES = {"sentinel-2": 0.02, "landsat-c2-l2": 0.5}  # Landsat's blue is far below 0 beside clouds
 DARK_WITH_OFFSET = (950, 1350)  # the range of a scene's darkest counts, from Sentinel-2's baseline 04.00
@@ -64,7 +68,8 @@ def calibrate(sources: Sequence[VirtualBand], settings: CalibrationSettings, fee
     """With a product, only its spectral bands change. Without one, the given values apply to every band."""
     infos = completed([each.band.info for each in sources], [each.band.description for each in sources])
     sources = [replace(each, band=replace(each.band, info=info)) for each, info in zip(sources, infos)]
-    sources = [replace(each, spectral=spectral) for each, spectral in zip(sources, _are_spectral(sources))]
+    answers = _are_spectral(sources)
+    sources = [replace(each, spectral=bool(answer)) for each, answer in zip(sources, answers)]
     if not settings.product:
         return [replace(each, band=_with_given_values(each.band, settings)) for each in sources]
     spectral = [each for each in sources if each.spectral]
@@ -74,6 +79,12 @@ def calibrate(sources: Sequence[VirtualBand], settings: CalibrationSettings, fee
     others = [each.band.name for each in sources if not each.spectral]
     if others:
         feedback.info(f"These bands are not the product's, and keep their values and nodata: {listed(others)}.")
+    unknown = [each.band.name for each, answer in zip(sources, answers) if answer is None]
+    if unknown:
+        feedback.warn(
+            f"The product's scale and offset were not applied to {listed(unknown)}, because the names are not those of "
+            "spectral bands. If such a band belongs to the product, give it a name such as B5 in 'Band names'."
+        )
     sensor = _sensor_of(spectral, settings.product)
     return [
         replace(each, band=_with_product(each.band, settings.product, sensor, settings)) if each.spectral else each
@@ -115,7 +126,8 @@ def _are_counts(sources: Sequence[VirtualBand], feedback: Feedback) -> bool:
 
 
 def _product_calibration(band: Band, product: str) -> Calibration:
-    return calibration(product, band.info.wavelength > THERMAL_NANOMETRES or "ST_B" in band.description.upper())
+    has_thermal_name = any(word in band.description.upper() for word in ("ST_B", "LWIR"))
+    return calibration(product, band.info.wavelength > THERMAL_NANOMETRES or has_thermal_name)
 
 
 def _with_fill(band: Band, fill: float | None) -> Band:
@@ -146,16 +158,23 @@ def _sensor_of(spectral: Sequence[VirtualBand], product: str) -> str:
     return "landsat-oli" if "b6" in labels else ""
 
 
-def _are_spectral(sources: Sequence[VirtualBand]) -> list[bool]:
-    """Whether each band is one of a scene's measured bands, and not a DEM, an index or a quality band."""
+def _are_spectral(sources: Sequence[VirtualBand]) -> list[bool | None]:
+    """Whether each band is a measured band of a scene, and not a DEM, an index or a quality band. None if unknown."""
     answers = [_by_description(each) for each in sources]
-    described = {each.image.path for each, answer in zip(sources, answers) if answer}
+    described = [each for each, answer in zip(sources, answers) if answer]
+    described_files = {each.image.path for each in described}
+    scene_types = {each.band.dtype for each in described}  # the bands of a scene have the same data type
     for position, each in enumerate(sources):
-        if answers[position] is None and len(each.image.bands) >= 3:
-            answers[position] = each.image.path not in described
+        if answers[position] is not None:
+            continue
+        is_undescribed_scene = len(each.image.bands) >= 3 and each.image.path not in described_files
+        if described and each.band.dtype not in scene_types:
+            answers[position] = False
+        elif is_undescribed_scene or (described and _name_matches(SPECTRAL, each)):
+            answers[position] = True
     if any(answers):
-        return [bool(answer) for answer in answers]
-    # These are one-band files without meaningful names. The bands of a scene have the same data type.
+        return answers
+    # These are one-band files without meaningful names. The most frequent data type is taken as the scene's.
     types = Counter(each.band.dtype for each, answer in zip(sources, answers) if answer is None)
     usual = types.most_common(1)[0][0] if types else None
     return [answer is None and each.band.dtype == usual for each, answer in zip(sources, answers)]
@@ -163,13 +182,24 @@ def _are_spectral(sources: Sequence[VirtualBand]) -> list[bool]:
 
 def _by_description(each: VirtualBand) -> bool | None:
     """Whether the band's name or metadata show that it is spectral. None if they give no information."""
-    info = each.band.info
-    if not info.transform and (info.wavelength or info.role or band_label(each.band.description)):
+    info, name = each.band.info, each.band.description
+    if info.transform:
+        return False
+    # Earth Engine calls the band of any uploaded one-band file b1.
+    has_default_name = name == "b1" and list(each.image.band_names) == [name] and not band_label(_file_stem(each))
+    if not has_default_name and (info.wavelength or info.role or band_label(name)):
         return True
-    is_ancillary = ANCILLARY.search(each.band.description) or (
-        len(each.image.bands) == 1 and ANCILLARY.search(PurePath(each.image.path).stem)
-    )
-    return False if info.transform or is_ancillary else None
+    return False if _name_matches(ANCILLARY, each) else None
+
+
+def _name_matches(pattern: re.Pattern[str], each: VirtualBand) -> bool:
+    """The name of a one-band file also counts as the name of its band."""
+    names = [each.band.description, _file_stem(each)] if len(each.image.bands) == 1 else [each.band.description]
+    return any(pattern.search(name) for name in names if name != "b1")
+
+
+def _file_stem(each: VirtualBand) -> str:
+    return PurePath(each.image.path).stem
 
 
 def _check_types(sources: Sequence[VirtualBand]) -> None:
