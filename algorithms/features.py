@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import core
 from ..core import InputError
-from ..core.data.sensors import ROLES
+from ..core.data.bands import ROLES
 from ..core.estimators.projection import MATRICES, PrincipalComponents
 from ..core.features.indices import INDEX_NAMES, INDICES, OFFSET, SCALE, SENSOR
 from ..core.features.texture import RADIUS, STATISTICS

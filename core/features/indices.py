@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..data.sensors import ROLES, SENSORS
+from ..data.bands import ROLES
+from ..data.sensors import SENSORS
 from ..runtime.errors import InputError, listed
 from ..runtime.settings import Choice, Real, check_choice
 

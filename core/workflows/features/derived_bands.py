@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.bands import BandInfo
+from ...data.bands import ROLES, BandInfo
 from ...data.digest import combine_digests
-from ...data.sensors import ROLES
 from ...data.tables import Table
 from ...features.indices import SENSOR, Index, check_reflectance, named_indices, normalised_difference, ratio
 from ...features.texture import RADIUS, STATISTICS, Neighbourhoods, typical_value

@@ -3,7 +3,8 @@ import pytest
 from support.files import band_names, read, write_raster
 
 from thematica import core
-from thematica.core.data.sensors import ROLES, SENSORS
+from thematica.core.data.bands import ROLES
+from thematica.core.data.sensors import SENSORS
 from thematica.core.features.indices import INDICES, spectral_index
 from thematica.core.workflows.features.derived_bands import spectral_indices
 
