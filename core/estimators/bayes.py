@@ -1,16 +1,10 @@
-"""Prior probabilities of the classes.
-
-Leaving pixels unclassified that lie far out in the tail of their class.
-
-What each kind of mistake costs.
-
-Decisions among Gaussians: the least cost or the least expected loss, and then rejection.
-"""
+"""The Bayes decision rule among Gaussians, and its settings: priors, losses and rejection."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Union
 
 import numpy as np
@@ -22,57 +16,58 @@ from ..numerics.products import ROUNDOFF, argmin_rows, clear_winners, product, s
 from ..numerics.quadratic import QuadraticKernel
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback
-from ..runtime.settings import is_within
+from ..runtime.settings import Choice, Real, Setting, is_within
 
-PRIOR_MODES = ("equal", "proportional")
-
-NEGLIGIBLE = 80.0  # a cost this far above the least has e^-40 of its likelihood
+NEGLIGIBLE = 80.0  # a cost this far above the lowest has e^-40 of its likelihood
 
 Priors = Union[str, Mapping[Any, float]]
+Losses = Union[Mapping[tuple[Any, Any], float], Sequence[Sequence[Any]]]
 
 
-def check_priors(priors: Priors) -> None:
-    if not isinstance(priors, Mapping):
-        if not isinstance(priors, str) or priors not in PRIOR_MODES:
-            raise InputError(f"Priors must be {listed(PRIOR_MODES)} or a prior for each class, not {priors!r}.")
-        return
-    for label, prior in priors.items():
-        if not is_within(prior, 0, math.inf):
-            raise InputError(f"Priors: class '{label}' has {prior}. Give a number that is 0 or more.")
+@dataclass(frozen=True)
+class ChoiceOrByClass(Choice):
+    """One of the options, or a mapping from class code or name to a number. The option None stands for a mapping."""
+
+    number: Setting = field(default_factory=lambda: Real("Number", "", 0.0))  # checks the values of a mapping
+
+    def _checked(self, value: Any) -> Any:
+        return check_by_class(value, self.number) if isinstance(value, Mapping) else super()._checked(value)
 
 
-def class_priors(priors: Priors, samples: Samples) -> np.ndarray:
-    """A prior for each class that has pixels. They sum to 1, so custom ones may be percentages or areas."""
-    return priors_by_counts(priors, samples.legend, samples.counts())
+PRIORS = ChoiceOrByClass(
+    "Priors",
+    "The probability of each class before the pixel's values are known. 'Proportional' uses the number of training "
+    "pixels, so choose it only if the classes were sampled in proportion to their area.",
+    "equal",
+    {"equal": "Equal", "proportional": "Proportional", None: "Custom"},
+    Real("Prior", "", 1.0, minimum=0),
+)
+REJECT = Real(
+    "Rejection probability",
+    "A pixel is left unclassified if less than this share of its class is expected to be so far from the class mean. "
+    "0.01 rejects 1% of a Gaussian class, and most pixels of covers that have no training areas. 0 rejects nothing.",
+    0.0,
+    minimum=0,
+    maximum=1,
+    exclude_maximum=True,
+    decimals=12,
+)
 
 
-def priors_by_counts(priors: Priors, legend: Legend, counts: np.ndarray) -> np.ndarray:
-    if isinstance(priors, Mapping):
-        weights = _custom_weights(priors, legend, counts)
-    else:
-        weights = counts if priors == "proportional" else np.ones(len(counts))
-    weights = weights[counts > 0]
-    if not weights.any():
-        raise InputError("Priors: every class has 0. Give at least one class a larger prior.")
-    weights = weights / weights.max()
-    return weights / weights.sum()
-
-
-def warn_of_zero_priors(priors: np.ndarray, legend: Legend, feedback: Feedback) -> None:
-    impossible = [name for name, prior in zip(legend.names, priors) if not prior]
-    if impossible:
-        feedback.warn(f"With a prior of 0, the probability of {listed(impossible)} is 0 at every pixel.")
-
-
-def prior_penalties(priors: np.ndarray) -> np.ndarray:
-    """-2 ln prior, which is on the scale of a squared Mahalanobis distance."""
-    if priors.min() < 0 or not priors.any():
-        raise ValueError("the priors are not valid")
-    return -2 * np.log(priors)
+def check_by_class(entries: Mapping[Any, float], number: Setting) -> Mapping[Any, float]:
+    """Return a mapping from class to number, or raise `InputError` if `number` does not allow one of its values."""
+    if not isinstance(entries, Mapping):
+        raise InputError(f"{number.title} by class cannot be {entries!r}. Give a mapping from class to number.")
+    for label, value in entries.items():
+        try:
+            number.check(value)
+        except InputError as error:
+            raise InputError(f"Class '{label}' has {value}. {error}") from None
+    return entries
 
 
 def by_class(entries: Mapping[Any, float], legend: Legend, origin: str) -> np.ndarray:
-    """The number that the user gave for each class, by code or name, or NaN."""
+    """For each class, the number that the user gave for its code or name, or NaN. `origin` starts any error message."""
     values = np.full(len(legend), np.nan)
     for label, value in entries.items():
         position = legend.position(label, origin)
@@ -82,25 +77,40 @@ def by_class(entries: Mapping[Any, float], legend: Legend, origin: str) -> np.nd
     return values
 
 
-def _custom_weights(priors: Mapping[Any, float], legend: Legend, counts: np.ndarray) -> np.ndarray:
-    weights = by_class(priors, legend, "Priors")
-    missing = [legend.names[i] for i in np.flatnonzero(np.isnan(weights) & (counts > 0))]
-    if missing:
-        raise InputError(f"Priors: there is none for {listed(missing)}. Give every class one.")
-    return weights
+def class_priors(priors: Priors, samples: Samples, feedback: Feedback) -> np.ndarray:
+    """The priors of the classes that have pixels, with a warning if any is 0."""
+    found = priors_by_counts(priors, samples.legend, samples.counts())
+    if not found.all():
+        impossible = [name for name, prior in zip(samples.present().legend.names, found) if not prior]
+        feedback.warn(f"With a prior of 0, the probability of {listed(impossible)} is 0 at every pixel.")
+    return found
 
 
-def check_rejection(reject: float, class_reject: Mapping[Any, float]) -> None:
-    if not isinstance(class_reject, Mapping):
-        raise InputError(f"Rejection by class needs a probability for each listed class, not {class_reject!r}.")
-    entries = [("the probability is", reject), *((f"class '{label}' has", p) for label, p in class_reject.items())]
-    for entry, probability in entries:
-        if not is_within(probability, 0, 1) or probability == 1:
-            raise InputError(f"Rejection: {entry} {probability}. Give one from 0 to below 1, such as 0.01.")
+def priors_by_counts(priors: Priors, legend: Legend, counts: np.ndarray) -> np.ndarray:
+    """A prior for each class whose count is not 0. They sum to 1, so custom priors may be percentages or areas."""
+    if isinstance(priors, Mapping):
+        weights = by_class(priors, legend, "Priors")
+        missing = [legend.names[position] for position in np.flatnonzero(np.isnan(weights) & (counts > 0))]
+        if missing:
+            raise InputError(f"Priors: there is none for {listed(missing)}. Give a prior for every class.")
+    else:
+        weights = counts if priors == "proportional" else np.ones(len(counts))
+    weights = weights[counts > 0]
+    if not weights.any():
+        raise InputError("Priors: every class has 0. Give at least one class a larger prior.")
+    weights = weights / weights.max()  # so that the sum cannot overflow
+    return weights / weights.sum()
+
+
+def prior_penalties(priors: np.ndarray) -> np.ndarray:
+    """-2 ln prior, which is on the scale of a squared Mahalanobis distance."""
+    if priors.min() < 0 or not priors.any():
+        raise ValueError("the priors are not valid")
+    return -2 * np.log(priors)
 
 
 def tail_probabilities(reject: float, class_reject: Mapping[Any, float], samples: Samples) -> np.ndarray:
-    """For each class that has pixels: its own entry, or else the general one."""
+    """The rejection probability of each class that has pixels: its entry in `class_reject`, or else `reject`."""
     return np.nan_to_num(by_class(class_reject, samples.legend, "Rejection"), nan=reject)[samples.counts() > 0]
 
 
@@ -111,14 +121,11 @@ def squared_limits(tails: np.ndarray, bands: int) -> np.ndarray:
     return chi_square_beyond(tails, bands) if tails.any() else np.full(len(tails), np.inf)
 
 
-Losses = Union[Mapping[tuple[Any, Any], float], Sequence[Sequence[Any]]]
-
-
-def loss_rows(losses: Losses) -> list[tuple[Any, Any, float]]:
+def loss_rows(losses: Losses) -> tuple[tuple[Any, Any, float], ...]:
     """Checked rows of true class, assigned class and loss, from such rows or from {(true, assigned): loss}."""
     try:
         rows = [(*pair, loss) for pair, loss in losses.items()] if isinstance(losses, Mapping) else losses
-        triples = [(true, assigned, loss) for true, assigned, loss in rows]
+        triples = tuple((true, assigned, loss) for true, assigned, loss in rows)
     except (TypeError, ValueError):
         raise InputError(f"Losses must be rows of true class, assigned class and loss, not {losses!r}.") from None
     for true, assigned, loss in triples:
@@ -132,7 +139,7 @@ def zero_one_losses(classes: int) -> np.ndarray:
 
 
 def loss_matrix(losses: Losses, samples: Samples) -> np.ndarray:
-    """The true class in rows and the assigned one in columns, for the classes that have pixels."""
+    """The losses among the classes that have pixels, with the true class in rows and the assigned class in columns."""
     legend, present = samples.legend, samples.counts() > 0
     matrix, given = zero_one_losses(len(legend)), set()
     for true, assigned, loss in loss_rows(losses):
@@ -143,15 +150,16 @@ def loss_matrix(losses: Losses, samples: Samples) -> np.ndarray:
         matrix[cell] = loss
     matrix = matrix[present][:, present]
     if not np.ptp(matrix, axis=1).any():
-        raise InputError("Losses: every decision costs the same. Make a mistake cost more than the right class.")
+        raise InputError("Losses: every decision costs the same. Make an error cost more than the correct class.")
     return matrix
 
 
 class GaussianRule:
-    """A Gaussian's cost is its squared distance plus its penalty, and its likelihood exp(-cost / 2).
+    """Assigns the class with the lowest cost or the lowest expected loss, and then applies rejection.
 
-    `owners` has each Gaussian's class. `limits` has the greatest squared distance that each class accepts,
-    and `losses` the true class in rows.
+    The cost of a Gaussian is its squared distance plus its penalty, and its likelihood is exp(-cost / 2).
+    `owners` has the class of each Gaussian, and `limits` the maximum squared distance that each class accepts.
+    `losses` has the true class in rows.
     """
 
     def __init__(
@@ -166,25 +174,25 @@ class GaussianRule:
         self._penalties = (penalties - penalties.min())[:, None]
         self._owners = owners.astype(np.min_scalar_type(self._classes))[:, None]
         self._limits, self._rejects = limits[owners, None], bool(np.isfinite(limits).any())
-        self._mixed = len(owners) > self._classes
+        self._has_subclasses = len(owners) > self._classes
         self._membership = (np.arange(self._classes)[:, None] == owners).astype(float)
-        plain = zero_one_losses(self._classes)
-        self._regrets = plain if losses is None else _regrets(losses)
-        self._zero_one = np.array_equal(self._regrets, plain)
-        self._by_risk = self._mixed or not self._zero_one
+        zero_one = zero_one_losses(self._classes)
+        self._regrets = zero_one if losses is None else _regrets(losses)
+        self._zero_one = np.array_equal(self._regrets, zero_one)
+        self._by_risk = self._has_subclasses or not self._zero_one
         self._float32_regrets = self._regrets[:, owners].astype(np.float32)
 
     def probabilities(self, distances: np.ndarray) -> np.ndarray:
         """The (classes, n) posteriors, from the kernel's distances."""
         costs = distances + self._penalties
         costs *= 0.5
-        return product(self._membership, softmin(costs)) if self._mixed else softmin(costs)
+        return product(self._membership, softmin(costs)) if self._has_subclasses else softmin(costs)
 
     def least_risk(self, probabilities: np.ndarray) -> np.ndarray:
-        """The class of least expected loss under (classes, n) probabilities."""
+        """The class with the lowest expected loss for (classes, n) probabilities."""
         return argmin_rows(-probabilities if self._zero_one else product(self._regrets, probabilities))
 
-    def judge(self, distances: np.ndarray, probabilities: np.ndarray | None = None) -> np.ndarray:
+    def decide_distances(self, distances: np.ndarray, probabilities: np.ndarray | None = None) -> np.ndarray:
         """The float64 decisions, from the kernel's distances."""
         if self._by_risk:
             winners = self.least_risk(self.probabilities(distances) if probabilities is None else probabilities)
@@ -195,17 +203,19 @@ class GaussianRule:
         return winners
 
     def decide(self, pixels: np.ndarray) -> np.ndarray:
-        """The same decisions: found in float32, and again in float64 where rounding could tell."""
+        """The same decisions, computed in float32, and again in float64 where rounding could change them."""
         if not self.kernel.float32_works:
-            return self.judge(self.kernel.distances(pixels))
+            return self.decide_distances(self.kernel.distances(pixels))
         costs = self.kernel.approximate_costs(pixels, self._penalties)
         winners, unclear = self._clear_least_risk(costs) if self._by_risk else self.kernel.clear_nearest(costs)
         if self._rejects:
             unclear = np.concatenate([unclear, self._reject_in_float32(costs, winners)])
         if len(unclear) and self._by_risk:
-            winners[unclear] = self.judge(self.kernel.distances(pixels[:, unclear]))
+            winners[unclear] = self.decide_distances(self.kernel.distances(pixels[:, unclear]))
         elif len(unclear):
-            winners[unclear] = self.judge(self.kernel.candidate_distances(pixels[:, unclear], costs[:, unclear]))
+            winners[unclear] = self.decide_distances(
+                self.kernel.candidate_distances(pixels[:, unclear], costs[:, unclear])
+            )
         return winners
 
     def _clear_least_risk(self, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -220,7 +230,7 @@ class GaussianRule:
         return clear_winners(risks, ceiling)
 
     def _reject_in_float32(self, costs: np.ndarray, winners: np.ndarray) -> np.ndarray:
-        """Mark the pixels that are not surely within their class's limit, and return those that might be."""
+        """Mark the pixels that are not certainly within the limit of their class, and return the uncertain ones."""
         limits, own = self._limits + self._penalties, self._owners == winners
         error = np.where(np.isfinite(limits), self.kernel.error_bound(limits) + 2 * ROUNDOFF * limits, 0)
         within = ((costs < (limits - error).astype(np.float32)) & own).any(axis=0)
@@ -230,7 +240,7 @@ class GaussianRule:
 
 
 def _regrets(losses: np.ndarray) -> np.ndarray:
-    """Losses with the assigned class in rows, less what no decision avoids, and at most 1. They decide alike."""
+    """Equivalent losses from 0 to 1, with the assigned class in rows and the unavoidable loss subtracted."""
     regrets = losses.T - losses.min(axis=1)
     if losses.min() < 0 or not regrets.any():
         raise ValueError("the losses are not valid")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,35 +14,51 @@ from ..numerics.linear import NearestMean, NearestTaxicab
 from ..numerics.quadratic import QuadraticKernel, factorised
 from ..runtime.errors import InputError
 from ..runtime.feedback import Feedback
-from ..runtime.settings import check_choice, is_within
+from ..runtime.settings import Choice, Flag, Real, setting
 from .base import Classifier
-from .bayes import GaussianRule, check_rejection, squared_limits, tail_probabilities
+from .bayes import REJECT, GaussianRule, check_by_class, squared_limits, tail_probabilities
 
-METRICS = ("euclidean", "taxicab")
-COVARIANCES = ("class", "pooled")
+METRIC = Choice(
+    "Distance",
+    "The taxicab distance sums the absolute differences, so one unusual band affects it less.",
+    "euclidean",
+    {"euclidean": "Euclidean", "taxicab": "Taxicab"},
+)
+STANDARDISE = Flag(
+    "Standardise the bands", "Divide each band by its standard deviation over all training pixels.", False
+)
+MAX_DISTANCE = Real(
+    "Maximum distance",
+    "A pixel that is further than this from every class mean is left unclassified. The distance is in the units of "
+    "the bands, or in standard deviations if they are standardised. 0 sets no limit.",
+    0.0,
+    minimum=0,
+)
+COVARIANCE = Choice(
+    "Covariance",
+    "Use each class's own covariance, or one for all classes: the mean of theirs, weighted by class size.",
+    "class",
+    {"class": "Per class", "pooled": "Pooled"},
+)
 
 
 @dataclass(eq=False)
 class MinimumDistance(Classifier):
     """Assigns the class whose mean is nearest.
 
+    `metric` is "euclidean" or "taxicab".
     `standardise` divides each band by its standard deviation over all training pixels.
     A pixel further than `max_distance` from every mean is unclassified; 0 sets no limit.
     """
 
-    metric: str = "euclidean"
-    standardise: bool = False
-    max_distance: float = 0.0
+    metric: str = setting(METRIC)
+    standardise: bool = setting(STANDARDISE, advanced=True)
+    max_distance: float = setting(MAX_DISTANCE, advanced=True)
 
     name = "minimumdistance"
     title = "Minimum distance"
     has_probabilities = False
     stored = {"means_": "float: classes, bands", "weights_": "float: bands"}
-
-    def __post_init__(self) -> None:
-        check_choice(self.metric, METRICS, "metric")
-        if not is_within(self.max_distance, 0, math.inf):
-            raise InputError(f"The maximum distance is {self.max_distance}. Give a positive one, or 0 for no limit.")
 
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         self.means_, _ = means_and_deviations(samples.values, samples.present().members())
@@ -71,16 +86,21 @@ class MinimumDistance(Classifier):
     def decide(self, pixels: np.ndarray) -> np.ndarray:
         return self._rule.decide(pixels)
 
+    def diagnostics(self, samples: Samples | None, feedback: Feedback) -> np.ndarray:
+        """The (classes, classes) distances between the class means."""
+        return self.predict_scores(self.means_, feedback)
+
 
 @dataclass(eq=False)
 class Mahalanobis(Classifier):
-    """Assigns the class of least (x - m)' S^-1 (x - m), with each "class"'s own covariance or the "pooled" one.
+    """Assigns the class with the lowest Mahalanobis distance, which is the square root of (x - m)' S^-1 (x - m).
 
-    Its scores are the roots of those. `reject` and `class_reject` are as in maximum likelihood.
+    `covariance` is "class" for each class's own covariance S, or "pooled" for one that all classes share.
+    `reject` and `class_reject` are as in `MaximumLikelihood`. The scores are the distances.
     """
 
-    covariance: str = "class"
-    reject: float = 0.0
+    covariance: str = setting(COVARIANCE)
+    reject: float = setting(REJECT, advanced=True)
     class_reject: Mapping[Any, float] = field(default_factory=dict)
 
     name = "mahalanobis"
@@ -94,8 +114,8 @@ class Mahalanobis(Classifier):
     }
 
     def __post_init__(self) -> None:
-        check_choice(self.covariance, COVARIANCES, "covariance")
-        check_rejection(self.reject, self.class_reject)
+        super().__post_init__()
+        check_by_class(self.class_reject, REJECT)
 
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         self.tails_ = tail_probabilities(self.reject, self.class_reject, samples)
@@ -124,8 +144,14 @@ class Mahalanobis(Classifier):
             decisions, squares = self._rule.evaluate(pixels[self._selection])
         else:
             squares = self._rule.kernel.distances(pixels[self._selection])
-            decisions = self._rule.judge(squares)
+            decisions = self._rule.decide_distances(squares)
         return decisions, np.sqrt(squares, out=squares)
 
     def decide(self, pixels: np.ndarray) -> np.ndarray:
         return self._rule.decide(pixels[self._selection])
+
+    def diagnostics(self, samples: Samples | None, feedback: Feedback) -> np.ndarray:
+        """The (classes, classes) distances from the mean of each row's class to each column's class."""
+        means = np.zeros((len(self.means_), self.band_count_))
+        means[:, self.used_bands_] = self.means_
+        return self.predict_scores(means, feedback)

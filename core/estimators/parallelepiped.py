@@ -1,8 +1,7 @@
-"""The parallelepiped rule: a box for each class."""
+"""The parallelepiped classifier, which has one box per class."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,52 +9,64 @@ import numpy as np
 from ..data.samples import Samples, band_ranges
 from ..numerics.covariance import means_and_deviations
 from ..numerics.linear import NearestMean
-from ..runtime.errors import InputError, listed
+from ..runtime.errors import listed
 from ..runtime.feedback import Feedback
-from ..runtime.settings import check_choice, is_within
+from ..runtime.settings import Choice, Real, setting
 from .base import Classifier
 
-BOXES = ("range", "deviations")
-OVERLAPS = ("nearest", "smallest", "first", "unclassified")
+BOX = Choice(
+    "Boxes",
+    "A box spans the range of the class's training values, or a number of standard deviations around its mean.",
+    "range",
+    {"range": "Range", "deviations": "Standard deviations"},
+)
+DEVIATIONS = Real(
+    "Standard deviations",
+    "For boxes by standard deviations: how far the box extends on each side of the mean.",
+    3.0,
+    minimum=0,
+    exclude_minimum=True,
+)
+OVERLAP = Choice(
+    "Where boxes overlap",
+    "The class of a pixel that is inside several boxes. The first class is the one with the lowest code.",
+    "nearest",
+    {"nearest": "Nearest mean", "smallest": "Smallest box", "first": "First class", "unclassified": "Unclassified"},
+)
 
 
 @dataclass(eq=False)
 class Parallelepiped(Classifier):
-    """Assigns the class whose box holds the pixel, walls included. A pixel in no box is unclassified.
+    """Assigns the class whose box contains the pixel, limits included. A pixel in no box is unclassified.
 
-    A `box` spans the class's "range", or its mean plus and minus so many standard `deviations`.
-    Where boxes `overlap`, the pixel gets the "nearest" mean, the "smallest" box, the "first" class, or is
-    "unclassified". Its scores are Euclidean distances to the boxes, 0 inside.
+    `box` is "range" for the range of the class's values, or "deviations" for its mean plus and minus `deviations`
+    standard deviations. `overlap` decides a pixel in several boxes: the "nearest" mean, the "smallest" box,
+    the "first" class, or "unclassified". The scores are Euclidean distances to the boxes, and 0 inside them.
     """
 
-    box: str = "range"
-    deviations: float = 3.0
-    overlap: str = "nearest"
+    box: str = setting(BOX)
+    deviations: float = setting(DEVIATIONS, advanced=True)
+    overlap: str = setting(OVERLAP, advanced=True)
 
     name = "parallelepiped"
     title = "Parallelepiped"
     has_probabilities = False
     stored = {"means_": "float: classes, bands", "lower_": "float: classes, bands", "upper_": "float: classes, bands"}
 
-    def __post_init__(self) -> None:
-        check_choice(self.box, BOXES, "box")
-        check_choice(self.overlap, OVERLAPS, "rule for overlaps")
-        if not is_within(self.deviations, 0, math.inf) or not self.deviations:
-            raise InputError(f"The box spans {self.deviations} standard deviations. Give more than 0, such as 3.")
-
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         members = samples.present().members()
         self.means_, deviations = means_and_deviations(samples.values, members)
         if self.box == "range":
-            self.lower_, self.upper_ = map(np.array, zip(*(band_ranges(samples.values[each]) for each in members)))
+            ranges = np.array([band_ranges(samples.values[rows]) for rows in members])
+            self.lower_, self.upper_ = ranges[:, 0], ranges[:, 1]
         else:
-            reach = self.deviations * deviations
-            self.lower_, self.upper_ = self.means_ - reach, self.means_ + reach
+            half_widths = self.deviations * deviations
+            self.lower_, self.upper_ = self.means_ - half_widths, self.means_ + half_widths
         for name, flat in zip(self.legend_.names, (self.lower_ == self.upper_) & self._varying_bands()):
             if flat.any():
                 feedback.warn(
                     f"Class '{name}' has a single value in {listed(np.array(samples.band_names)[flat].tolist())}, "
-                    "so its box has no width there. Draw more, and more varied, areas of it."
+                    "so its box has no width there. Draw more training areas that show its variation."
                 )
 
     def _varying_bands(self) -> np.ndarray:
@@ -76,10 +87,10 @@ class Parallelepiped(Classifier):
         return True
 
     def inside(self, pixels: np.ndarray) -> np.ndarray:
-        """Whether each box holds each of the (bands, n) pixels, as (classes, n)."""
+        """Whether each box contains each of the (bands, n) pixels, as (classes, n)."""
         inside = np.ones((len(self.means_), pixels.shape[1]), bool)
         test = np.empty_like(inside)
-        for values, lower, upper in zip(pixels, *_walls(self.lower_.T, self.upper_.T, pixels.dtype)):
+        for values, lower, upper in zip(pixels, *_typed_limits(self.lower_.T, self.upper_.T, pixels.dtype)):
             inside &= np.greater_equal(values, lower[:, None], out=test)
             inside &= np.less_equal(values, upper[:, None], out=test)
         return inside
@@ -104,9 +115,21 @@ class Parallelepiped(Classifier):
             np.einsum("bn,bn->n", gaps, gaps, out=squares[row])
         return self.decide(pixels), np.sqrt(squares, out=squares)
 
+    def diagnostics(self, samples: Samples | None, feedback: Feedback) -> np.ndarray | None:
+        """The (classes, 3) shares of each class's samples: only in its box, in its box and another, outside its box."""
+        if samples is None:
+            return None
+        positions, counts = self.legend_.positions(samples.codes), np.zeros((len(self.legend_), 3))
+        for piece in self.pieces(len(samples)):
+            feedback.check()
+            inside, own = self.inside(samples.values[piece].T), positions[piece]
+            columns = np.where(inside[own, np.arange(len(own))], inside.sum(axis=0) > 1, 2)
+            np.add.at(counts, (own, columns), 1)
+        return counts / counts.sum(axis=1, keepdims=True)
 
-def _walls(lower: np.ndarray, upper: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Walls that hold the same values of this type, in that type, since it compares several times faster."""
+
+def _typed_limits(lower: np.ndarray, upper: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Equivalent limits in the pixels' own type, which makes the comparison several times faster."""
     if dtype == np.float32:
         low, high = lower.astype(dtype), upper.astype(dtype)
         up, down = np.float32(np.inf), np.float32(-np.inf)

@@ -1,4 +1,4 @@
-"""Weights of training pixels, so that a learner does not give up a rare class or one drawn in small polygons."""
+"""Weights of training pixels, so that a learner does not ignore a rare class or one that has only small polygons."""
 
 from __future__ import annotations
 
@@ -9,21 +9,41 @@ import numpy as np
 from ..data.samples import Samples, class_cap, subsample_by_class, thinned
 from ..runtime.errors import listed
 from ..runtime.feedback import Feedback
+from ..runtime.settings import Choice, Integer
 
 # The minimum weight of a class, as a share of the largest class's.
-BALANCES = {"moderate": 1 / 3, "full": 1.0, "none": 0.0}
+MIN_CLASS_WEIGHTS = {"moderate": 1 / 3, "full": 1.0, "none": 0.0}
 MIN_POLYGON_SIZE = 20  # pixels. Smaller polygons count as this size, so that a sliver does not make the others large.
 SIZE_STEP, SIZE_RANGE = 3, 10  # ratios of polygon sizes: see `has_large_polygons`
 MAX_CLASS_WEIGHT = 1.1  # of a limited class, as a multiple of the largest class without large polygons
 # A limited class keeps this many pixels per unit of weight, and at least this many, to describe its shape.
 PIXELS_PER_WEIGHT, MIN_KEPT_PIXELS = 4, 500
 
+BALANCE = Choice(
+    "Class balance",
+    "How much the weight of small classes is increased. 'Moderate' gives each class at least a third of the weight of "
+    "the largest class. 'Full' gives all classes the same weight. 'None' weights each class by its number of training "
+    "pixels, even if some polygons are very large.",
+    "moderate",
+    {"moderate": "Moderate", "full": "Full", "none": "None"},
+)
+
+
+def max_samples_setting(default: int, maximum: int) -> Integer:
+    """The limit on training pixels, which each learner sets for itself."""
+    help = (
+        "Above this number, the largest classes are subsampled at random, and the log reports it. "
+        "More training pixels make training and mapping slower."
+    )
+    return Integer("Maximum training pixels", help, default, 2, maximum)
+
 
 def has_large_polygons(sizes: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """(classes,) from each polygon's size and class position. Classes are compared by their largest polygons.
+    """(classes,) whether a class has much larger polygons than another, from each polygon's size and class position.
 
-    Where the sizes rise gradually, they tend to follow the classes' areas on the ground, which a learner should know.
-    So it takes a step in the sorted sizes, or a wide range above a class that was drawn small more than once.
+    Classes are compared by their largest polygons. Sizes that rise gradually tend to follow the classes' areas on the
+    ground, which is useful to a learner. So a class counts only if it is above a step in the sorted sizes, or far
+    above a class that has several small polygons.
     """
     largest = np.full(owners.max() + 1, MIN_POLYGON_SIZE)
     np.maximum.at(largest, owners, sizes)
@@ -35,7 +55,7 @@ def has_large_polygons(sizes: np.ndarray, owners: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class MarkedSamples(Samples):
-    """A subsample that remembers which classes have large polygons, which its own polygons no longer show."""
+    """A subsample with a record of the classes that had large polygons before subsampling."""
 
     large_codes: tuple[int, ...] = ()
 
@@ -64,7 +84,7 @@ class PolygonWeights:
 
     @property
     def limited(self) -> np.ndarray:
-        """(classes,) whether a class weighs less than its pixels."""
+        """(classes,) whether the weight of a class is less than its number of pixels."""
         return self.class_totals < self.samples.counts()
 
     def shares(self, totals: np.ndarray) -> np.ndarray:
@@ -100,7 +120,7 @@ class PolygonWeights:
         feedback.info(
             f"The weight of {listed(np.array(kept.legend.names)[self.limited].tolist())} is limited to that of "
             f"{self.class_totals.max():,} pixels per class, because other classes have much smaller polygons. "
-            f"Learning from {len(kept):,} of the {len(self.samples):,} training pixels."
+            f"Training on {len(kept):,} of the {len(self.samples):,} training pixels."
         )
         return kept, weights * (self.class_totals / np.bincount(kept.indices(), weights))[kept.indices()]
 
@@ -111,7 +131,7 @@ class PolygonWeights:
         return MarkedSamples(**given, large_codes=tuple(codes.tolist()))
 
     def balanced(self, balance: str, maximum: int, seed: int, feedback: Feedback) -> tuple[Samples, np.ndarray]:
-        """`subsample`, with small classes weighted up as `balance` says, and a mean weight of 1."""
+        """`subsample`, with the weight of small classes increased as `balance` says, and a mean weight of 1."""
         kept, weights = self.subsample(maximum, seed, feedback)
-        shares = np.maximum(self.class_totals, BALANCES[balance] * self.class_totals.max())
+        shares = np.maximum(self.class_totals, MIN_CLASS_WEIGHTS[balance] * self.class_totals.max())
         return kept, weights * (shares / shares.sum() * len(kept) / self.class_totals)[kept.indices()]

@@ -24,10 +24,6 @@ class CanonicalAxes:
         """The (n, functions) canonical values of (n, bands) values."""
         return (values - self.centre) @ self.axes.T
 
-    def standardised(self, pooled: np.ndarray) -> np.ndarray:
-        """The (functions, bands) change in each function per pooled standard deviation of each band."""
-        return self.axes * np.sqrt(np.diag(pooled))
-
     def contributions(self, pooled: np.ndarray) -> np.ndarray:
         """Each band's share of each function's separation, as (functions, bands). A row sums to 1.
 

@@ -17,19 +17,19 @@ CASES = [
         "4 – 12 – 7 – 3",
     ),
     ("svm", {}, {}, "gamma 0.5 and C 10"),
-    ("svm", {"KERNEL": 1, "SEARCH": True}, {"kernel": "linear", "search": True}, "The search"),
+    ("svm", {"KERNEL": 1, "SEARCH": True}, {"kernel": "linear", "search": True}, "Search for C and gamma"),
     (
         "svm",
         {"COST": 3, "GAMMA": 0.25, "BALANCE": 2, "MAX_SAMPLES": 90, "SEED": 3},
         {"cost": 3, "gamma": 0.25, "balance": "none", "max_samples": 90, "seed": 3},
         "gamma 0.25 and C 3",
     ),
-    ("nearestneighbours", {}, {}, "k = 7"),
+    ("nearestneighbours", {}, {}, "its 7 nearest training pixels"),
     (
         "nearestneighbours",
         {"NEIGHBOURS": 3, "WEIGHTING": 1, "MAX_SAMPLES": 90, "SEED": 3},
         {"neighbours": 3, "weighting": "equal", "max_samples": 90, "seed": 3},
-        "vote equally",
+        "votes are equal",
     ),
 ]
 
@@ -49,7 +49,7 @@ def test_the_map_follows_the_saved_model(run, scene, tmp_path, algorithm, parame
     assert words in report.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("layers", "message"), [("wide", "LAYERS is 'wide'"), ("64,0", "hidden layer cannot be 0")])
+@pytest.mark.parametrize(("layers", "message"), [("wide", "LAYERS is 'wide'"), ("64,0", "hidden layer' cannot be 0")])
 def test_bad_layers_are_refused(run, scene, tmp_path, layers, message):
     with pytest.raises(QgsProcessingException, match=message):
         run("neuralnetwork", **scene.parameters, LAYERS=layers, OUTPUT=tmp_path / "map.tif")

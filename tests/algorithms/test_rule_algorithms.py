@@ -94,7 +94,7 @@ def test_spectra_from_a_spreadsheet(name, metric, header, run, scene, tmp_path):
         ("maximumlikelihood", {"LOSS": "water,crop,-2"}, "'water' mapped as 'crop' has -2"),
         ("maximumlikelihood", {"LOSS": "water,crop,much"}, "'water' mapped as 'crop' is 'much'"),
         ("maximumlikelihood", {"LOSS": "water,2"}, "rows of 3"),
-        ("mahalanobis", {"CLASS_REJECT": "water,5"}, "class 'water' has 5"),
+        ("mahalanobis", {"CLASS_REJECT": "water,5"}, "Class 'water' has 5"),
         ("mahalanobis", {"CLASS_REJECT": "water,0.1,water,0.2"}, "'water' is listed twice"),
         ("spectralangle", {"THRESHOLD": 10}, "in radians"),
         ("spectralangle", {"TRAINING": None, "CLASS_FIELD": None}, "Neither training areas nor"),

@@ -1,4 +1,4 @@
-"""The random forest: `growing` makes `trees`, and `voting` runs pixels through them."""
+"""The random forest: `growing` builds the `trees`, and `voting` classifies pixels with them."""
 
 from .classifier import RandomForest
 

@@ -1,6 +1,6 @@
-"""The best split of many nodes at once, by Gini impurity.
+"""Growing decision trees on bootstrap samples, by Gini impurity.
 
-Growing trees on bootstrap samples, a level of several trees at a time.
+One level of several trees is split at a time, so that each numpy call handles many nodes.
 """
 
 from __future__ import annotations
@@ -18,154 +18,15 @@ from ...runtime.feedback import Feedback
 from ...runtime.parallel import run_tasks
 from .trees import BINS, LEAF, MAX_DEPTH, Trees, choose_cuts
 
-TABLE_VALUES = 12  # for each pixel and tried band. Past that, sorting is quicker than a table of every class.
-
 MAX_NODES = 10_000_000
-BATCH_VALUES = 2**19  # pixels x tried bands, over the trees that grow together
+TABLE_VALUES = 12  # per pixel and candidate band. Above that, sorting is faster than a table of every class.
+BATCH_VALUES = 2**19  # pixels x tried bands, over the trees that grow batch_size
 SEARCH_VALUES = 2**22  # in the largest table of one search for splits
-
-
-class Frontier(NamedTuple):
-    """Nodes that are still to be split, from any trees, and the bootstrap draws that have reached them."""
-
-    nodes: np.ndarray  # (nodes,) position in the trees' arrays
-    totals: np.ndarray  # (classes, nodes) draws of each class
-    owners: np.ndarray  # (n,) position of the pixel's node in this frontier
-    starts: np.ndarray  # (n,) where the pixel's bins start in the flat (pixels, bands) table
-    labels: np.ndarray  # (n,)
-    draws: np.ndarray  # (n,) how often the bootstrap drew it
-
-    def only(self, chosen: np.ndarray) -> Frontier:
-        """The nodes under a mask."""
-        kept = np.flatnonzero(chosen.take(self.owners))
-        owners = (np.cumsum(chosen) - 1).take(self.owners.take(kept))
-        per_pixel = (each.take(kept) for each in (self.starts, self.labels, self.draws))
-        return Frontier(self.nodes[chosen], self.totals.compress(chosen, axis=1), owners, *per_pixel)
-
-
-class Splits(NamedTuple):
-    """The last axis of each array is the nodes."""
-
-    scores: np.ndarray  # the sum of both sides' `purity`, or 0 if the node cannot be split
-    bands: np.ndarray
-    last_left: np.ndarray  # the highest occupied bin on the left
-    first_right: np.ndarray  # the lowest on the right
-    left: np.ndarray  # (classes, nodes) draws that go left
-
-
-class Sides(NamedTuple):
-    """For a split after each cell: the draws on a side, and the sum over the classes of their squares."""
-
-    left_sizes: np.ndarray
-    left_squares: np.ndarray
-    right_sizes: np.ndarray
-    right_squares: np.ndarray
-
-
-def purity(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Size x (1 - Gini impurity), for each column of (classes, n) counts."""
-    return _squares(counts) / sizes
-
-
-def _squares(counts: np.ndarray) -> np.ndarray:
-    return np.einsum("kn,kn->n", counts, counts)
-
-
-def best_splits(
-    frontier: Frontier, candidates: np.ndarray, bins: np.ndarray, min_leaf: int, scratch: Scratch
-) -> Splits:
-    """Try every threshold of each node's (nodes, tried) candidate bands. The first candidate wins a tie."""
-    tried = candidates.shape[1]
-    cells, places = _occupied_cells(frontier, candidates, bins, scratch)
-    firsts = np.searchsorted(cells, np.arange(candidates.size) * BINS)
-    lengths = np.diff(firsts[::tried], append=len(cells))
-    if len(frontier.totals) * len(cells) <= TABLE_VALUES * places.size:
-        left, sides = _tabulated(frontier, places, firsts, lengths)
-    else:
-        left, sides = None, _sorted(frontier, places, firsts, lengths)
-    scores = sides.left_squares / sides.left_sizes + sides.right_squares / np.maximum(sides.right_sizes, 1)
-    scores *= np.minimum(sides.left_sizes, sides.right_sizes) >= min_leaf
-    highest = np.maximum.reduceat(scores, firsts[::tried])
-    tops = np.flatnonzero(scores == highest.repeat(lengths))
-    best = tops[np.searchsorted(tops, firsts[::tried])]
-    found, following = cells[best], cells.take(best + 1, mode="clip")
-    left = _going_left(frontier, places, found // BINS % tried, best) if left is None else left.take(best, axis=1)
-    return Splits(highest, candidates.take(found // BINS), found % BINS, following % BINS, left)
-
-
-def _occupied_cells(
-    frontier: Frontier, candidates: np.ndarray, bins: np.ndarray, scratch: Scratch
-) -> tuple[np.ndarray, np.ndarray]:
-    """The occupied cells of the (nodes, tried, BINS) table in order, and the pixels' (tried, n) places among those.
-
-    Deep nodes fill few of their bins, so numbering just the occupied cells saves most of the work.
-    """
-    tried = candidates.shape[1]
-    keys = candidates.T.take(frontier.owners, axis=1)
-    keys += frontier.starts
-    found = bins.take(keys)
-    np.add(frontier.owners * (tried * BINS), np.arange(tried)[:, None] * BINS, out=keys)
-    keys += found
-    occupied = scratch.array("occupied", (candidates.size * BINS,), np.bool_)
-    occupied.fill(False)
-    occupied[keys] = True
-    cells = np.flatnonzero(occupied)
-    numbers = scratch.array("numbers", occupied.shape, np.int32)
-    numbers[cells] = np.arange(len(cells), dtype=np.int32)
-    return cells, numbers.take(keys)
-
-
-def _tabulated(
-    frontier: Frontier, places: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
-) -> tuple[np.ndarray, Sides]:
-    """With the (classes, cells) draws that go left. `firsts` has each candidate's first cell, `lengths` each node's."""
-    tried, classes, cells = len(places), len(frontier.totals), int(lengths.sum())
-    keys = places + frontier.labels * cells
-    left = np.bincount(keys.ravel(), np.tile(frontier.draws, tried), classes * cells).reshape(classes, -1)
-    _accumulate(left, frontier.totals, firsts)
-    right = frontier.totals.repeat(lengths, axis=1)
-    right -= left
-    sizes = left.sum(axis=0)
-    return left, Sides(sizes, _squares(left), frontier.totals.sum(axis=0).repeat(lengths) - sizes, _squares(right))
-
-
-def _sorted(frontier: Frontier, places: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> Sides:
-    """The same in a time that does not grow with the classes: what each pixel adds as it crosses to the left."""
-    tried, count, cells = *places.shape, int(lengths.sum())
-    shift = count.bit_length()
-    keys = np.sort((places + frontier.labels * cells) << shift | np.arange(count), axis=1).ravel()
-    pixels, keys = keys & ((1 << shift) - 1), keys >> shift
-    draws, labels, owners = (each.take(pixels) for each in (frontier.draws, frontier.labels, frontier.owners))
-    # A stretch is one class under one candidate, and ends when all of that class's draws in the node have crossed.
-    starts = run_starts(labels, owners, np.arange(tried, dtype=np.int16).repeat(count))
-    totals, spans = np.add.reduceat(draws, starts), np.diff(starts, append=len(keys))
-    crossed = np.cumsum(draws) - (np.cumsum(totals) - totals).repeat(spans)
-    keys -= labels * cells
-    gains = (draws, draws * (2 * crossed - draws), draws * totals.repeat(spans))
-    sizes, squares = frontier.totals.sum(axis=0), _squares(frontier.totals)
-    sums = np.array([np.bincount(keys, each, cells) for each in gains])
-    left_sizes, left_squares, products = _accumulate(sums, np.array([sizes, squares, squares]), firsts)
-    right_squares = squares.repeat(lengths) - 2 * products + left_squares
-    return Sides(left_sizes, left_squares, sizes.repeat(lengths) - left_sizes, right_squares)
-
-
-def _accumulate(values: np.ndarray, totals: np.ndarray, firsts: np.ndarray) -> np.ndarray:
-    """In place. Every candidate's cells add up to its node's totals, so taking those off restarts the running sum."""
-    values[:, firsts[1:]] -= totals.repeat(len(firsts) // totals.shape[1], axis=1)[:, :-1]
-    return np.cumsum(values, axis=1, out=values)
-
-
-def _going_left(frontier: Frontier, places: np.ndarray, chosen: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """The (classes, nodes) draws up to each node's `last` cell, of its `chosen` candidate."""
-    owners = frontier.owners
-    is_left = places[chosen.take(owners), np.arange(len(owners))] <= last.take(owners)
-    counts = np.bincount(frontier.labels * len(last) + owners, frontier.draws * is_left, frontier.totals.size)
-    return counts.reshape(frontier.totals.shape)
 
 
 class Growth(NamedTuple):
     trees: Trees
-    out_of_bag: np.ndarray  # (trees, pixels) whether the tree never saw the pixel, as packed bits
+    out_of_bag: np.ndarray  # (trees, pixels) whether the tree was not trained on the pixel, as packed bits
     gains: np.ndarray  # (bands,) the Gini impurity that each band's splits removed
 
 
@@ -195,32 +56,35 @@ class Grower:
         self._scratch = Scratch()
 
     def grow(self, count: int, seed: int, feedback: Feedback) -> Growth:
-        together = int(np.clip(BATCH_VALUES // (len(self._labels) * self._tried), 1, 50))
-        batches = [(first, min(together, count - first)) for first in range(0, count, together)]
+        batch_size = int(np.clip(BATCH_VALUES // (len(self._labels) * self._tried), 1, 50))
+        batches = [(first, min(batch_size, count - first)) for first in range(0, count, batch_size)]
         tasks = (partial(self._batch, size, np.random.default_rng([seed, first]), feedback) for first, size in batches)
-        parts, nodes = [], 0
+        parts, nodes, grown = [], 0, 0
         for part in run_tasks(tasks, len(batches), feedback):
             parts.append(part)
             nodes += len(part.trees.bands)
-            _check_size(nodes * count // sum(batches[len(parts) - 1]))
+            grown += len(part.trees.roots)
+            _check_size(nodes * count // grown)
         trees, out_of_bag, gains = zip(*parts)
         return Growth(Trees.joined(trees), np.concatenate(out_of_bag), np.sum(gains, axis=0))
 
     def _batch(self, count: int, generator: np.random.Generator, feedback: Feedback) -> Growth:
         pixels, bands = self._bins.shape
         draws = np.array([np.bincount(self._bootstrap(generator), minlength=pixels) for _ in range(count)])
-        room = 2 * np.count_nonzero(draws)
-        trees = Trees(np.arange(count), np.full(room, LEAF, np.int16), np.zeros(room), np.zeros(room, np.int32))
-        pending, used, gains = [(self._opened(self._roots(draws), trees, 0), 0)], count, np.zeros(bands)
+        capacity = 2 * np.count_nonzero(draws)
+        trees = Trees(
+            np.arange(count), np.full(capacity, LEAF, np.int16), np.zeros(capacity), np.zeros(capacity, np.int32)
+        )
+        pending, used, gains = [(self._add_leaves(self._roots(draws), trees, 0), 0)], count, np.zeros(bands)
         while pending:
             feedback.check()
             frontier, depth = pending.pop()
             if not len(frontier.nodes):
                 continue
             frontier, splits = self._splittable(frontier, generator)
-            before = purity(frontier.totals, frontier.totals.sum(axis=0))
+            before = _purity(frontier.totals, frontier.totals.sum(axis=0))
             gains += np.bincount(splits.bands, np.maximum(splits.scores - before, 0), bands)
-            pending.append((self._opened(self._split(frontier, splits, trees, used), trees, depth + 1), depth + 1))
+            pending.append((self._add_leaves(self._split(frontier, splits, trees, used), trees, depth + 1), depth + 1))
             used += 2 * len(frontier.nodes)
         grown = Trees(trees.roots, *(each[:used].copy() for each in trees[1:]))
         return Growth(grown, np.packbits(draws == 0, axis=1), gains)
@@ -230,41 +94,43 @@ class Grower:
             return generator.integers(len(self._labels), size=len(self._labels))
         return self._ends.searchsorted(generator.random(max(1, round(self._ends[-1]))) * self._ends[-1])
 
-    def _roots(self, draws: np.ndarray) -> Frontier:
+    def _roots(self, draws: np.ndarray) -> _Frontier:
         owners, rows = np.nonzero(draws)
         totals = np.array([np.bincount(self._labels, each, self._classes) for each in draws]).T
         starts, labels = rows * self._bins.shape[1], self._labels[rows]
-        return Frontier(np.arange(len(draws)), totals, owners, starts, labels, draws[owners, rows].astype(np.float64))
+        return _Frontier(np.arange(len(draws)), totals, owners, starts, labels, draws[owners, rows].astype(np.float64))
 
-    def _opened(self, new: Frontier, trees: Trees, depth: int) -> Frontier:
-        """Make each new node a leaf of its commonest class, and return those that are worth splitting."""
+    def _add_leaves(self, new: _Frontier, trees: Trees, depth: int) -> _Frontier:
+        """Make each new node a leaf of its most common class, and return the nodes that may be split."""
         trees.children[new.nodes] = new.totals.argmax(axis=0)
         sizes = new.totals.sum(axis=0)
         return new.only((new.totals.max(axis=0) < sizes) & (sizes >= 2 * self._min_leaf) & (depth < self._depth))
 
-    def _splittable(self, frontier: Frontier, generator: np.random.Generator) -> tuple[Frontier, Splits]:
-        """A node whose candidate bands offer no split tries the rest, and stays a leaf if those offer none."""
+    def _splittable(self, frontier: _Frontier, generator: np.random.Generator) -> tuple[_Frontier, _Splits]:
+        """The nodes that have a split, and their splits. If its candidate bands give none, a node tries the rest."""
         order = self._varying.take(generator.random((len(frontier.nodes), len(self._varying))).argsort(axis=1))
         splits = self._search(frontier, order[:, : self._tried])
-        stuck = splits.scores == 0
-        if stuck.any() and self._tried < len(self._varying):
-            for array, found in zip(splits, self._search(frontier.only(stuck), order[stuck, self._tried :])):
-                array[..., stuck] = found
-        able = splits.scores > 0
-        return (frontier, splits) if able.all() else (frontier.only(able), Splits(*(x[..., able] for x in splits)))
+        no_split = splits.scores == 0
+        if no_split.any() and self._tried < len(self._varying):
+            for array, found in zip(splits, self._search(frontier.only(no_split), order[no_split, self._tried :])):
+                array[..., no_split] = found
+        has_split = splits.scores > 0
+        if has_split.all():
+            return frontier, splits
+        return frontier.only(has_split), _Splits(*(array[..., has_split] for array in splits))
 
-    def _search(self, frontier: Frontier, candidates: np.ndarray) -> Splits:
-        """In halves, if the tables would be too large."""
+    def _search(self, frontier: _Frontier, candidates: np.ndarray) -> _Splits:
+        """The best splits. If the tables would be too large, each half of the nodes is searched separately."""
         nodes, tried = candidates.shape
         pixels, cells = len(frontier.owners), nodes * BINS
         counts = min(self._classes * min(cells, pixels), TABLE_VALUES * pixels)
         if nodes == 1 or tried * max(cells, counts) <= SEARCH_VALUES:
-            return best_splits(frontier, candidates, self._bins, self._min_leaf, self._scratch)
+            return _best_splits(frontier, candidates, self._bins, self._min_leaf, self._scratch)
         first = np.arange(nodes) < nodes // 2
         halves = [self._search(frontier.only(half), candidates[half]) for half in (first, ~first)]
-        return Splits(*(np.concatenate(arrays, axis=-1) for arrays in zip(*halves)))
+        return _Splits(*(np.concatenate(arrays, axis=-1) for arrays in zip(*halves)))
 
-    def _split(self, frontier: Frontier, splits: Splits, trees: Trees, used: int) -> Frontier:
+    def _split(self, frontier: _Frontier, splits: _Splits, trees: Trees, used: int) -> _Frontier:
         """Record the splits, and return the children."""
         children = used + np.arange(2 * len(frontier.nodes))
         trees.bands[frontier.nodes], trees.children[frontier.nodes] = splits.bands, children[::2]
@@ -274,8 +140,8 @@ class Grower:
         totals = np.stack([splits.left, frontier.totals - splits.left], axis=-1).reshape(self._classes, -1)
         return frontier._replace(nodes=children, totals=totals, owners=owners)
 
-    def _middle_cuts(self, splits: Splits) -> np.ndarray:
-        """Every cut between the two sides splits the node alike, and the one nearest the middle generalises best."""
+    def _middle_cuts(self, splits: _Splits) -> np.ndarray:
+        """All thresholds between the two sides give the same split. The one nearest the middle generalises best."""
         lower, cuts, upper = self._cuts
         low, high = splits.bands * BINS + splits.last_left, splits.bands * BINS + splits.first_right - 1
         middles = lower[low] / 2 + upper[high] / 2
@@ -292,3 +158,144 @@ def _check_size(nodes: int) -> None:
             f"The forest would have about {nodes:,} nodes, and the limit is {MAX_NODES:,}. "
             "Use fewer trees, larger leaves or fewer training pixels."
         )
+
+
+class _Frontier(NamedTuple):
+    """Nodes that are still to be split, from any trees, and the bootstrap draws that have reached them."""
+
+    nodes: np.ndarray  # (nodes,) position in the trees' arrays
+    totals: np.ndarray  # (classes, nodes) draws of each class
+    owners: np.ndarray  # (n,) position of the pixel's node in this frontier
+    starts: np.ndarray  # (n,) where the pixel's bins start in the flat (pixels, bands) table
+    labels: np.ndarray  # (n,)
+    draws: np.ndarray  # (n,) how often the bootstrap drew it
+
+    def only(self, chosen: np.ndarray) -> _Frontier:
+        """The nodes that a mask selects."""
+        kept = np.flatnonzero(chosen.take(self.owners))
+        owners = (np.cumsum(chosen) - 1).take(self.owners.take(kept))
+        per_pixel = (each.take(kept) for each in (self.starts, self.labels, self.draws))
+        return _Frontier(self.nodes[chosen], self.totals.compress(chosen, axis=1), owners, *per_pixel)
+
+
+class _Splits(NamedTuple):
+    """The last axis of each array is the nodes."""
+
+    scores: np.ndarray  # the sum of both sides' `_purity`, or 0 if the node cannot be split
+    bands: np.ndarray
+    last_left: np.ndarray  # the highest occupied bin on the left
+    first_right: np.ndarray  # the lowest on the right
+    left: np.ndarray  # (classes, nodes) draws that go left
+
+
+class _Sides(NamedTuple):
+    """For a split after each cell: the draws on a side, and the sum over the classes of their squares."""
+
+    left_sizes: np.ndarray
+    left_squares: np.ndarray
+    right_sizes: np.ndarray
+    right_squares: np.ndarray
+
+
+def _purity(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Size x (1 - Gini impurity), for each column of (classes, n) counts."""
+    return _squares(counts) / sizes
+
+
+def _squares(counts: np.ndarray) -> np.ndarray:
+    return np.einsum("kn,kn->n", counts, counts)
+
+
+def _best_splits(
+    frontier: _Frontier, candidates: np.ndarray, bins: np.ndarray, min_leaf: int, scratch: Scratch
+) -> _Splits:
+    """Try every threshold of each node's (nodes, tried) candidate bands. The first candidate wins a tie."""
+    tried = candidates.shape[1]
+    cells, places = _occupied_cells(frontier, candidates, bins, scratch)
+    firsts = np.searchsorted(cells, np.arange(candidates.size) * BINS)
+    lengths = np.diff(firsts[::tried], append=len(cells))
+    if len(frontier.totals) * len(cells) <= TABLE_VALUES * places.size:
+        left, sides = _tabulated(frontier, places, firsts, lengths)
+    else:
+        left, sides = None, _sorted(frontier, places, firsts, lengths)
+    scores = sides.left_squares / sides.left_sizes + sides.right_squares / np.maximum(sides.right_sizes, 1)
+    scores *= np.minimum(sides.left_sizes, sides.right_sizes) >= min_leaf
+    highest = np.maximum.reduceat(scores, firsts[::tried])
+    tops = np.flatnonzero(scores == highest.repeat(lengths))
+    best = tops[np.searchsorted(tops, firsts[::tried])]
+    found, following = cells[best], cells.take(best + 1, mode="clip")
+    left = _going_left(frontier, places, found // BINS % tried, best) if left is None else left.take(best, axis=1)
+    return _Splits(highest, candidates.take(found // BINS), found % BINS, following % BINS, left)
+
+
+def _occupied_cells(
+    frontier: _Frontier, candidates: np.ndarray, bins: np.ndarray, scratch: Scratch
+) -> tuple[np.ndarray, np.ndarray]:
+    """The occupied cells of the (nodes, tried, BINS) table in order, and the pixels' (tried, n) places among those.
+
+    Deep nodes fill few of their bins, so numbering just the occupied cells saves most of the work.
+    """
+    tried = candidates.shape[1]
+    keys = candidates.T.take(frontier.owners, axis=1)
+    keys += frontier.starts
+    found = bins.take(keys)
+    np.add(frontier.owners * (tried * BINS), np.arange(tried)[:, None] * BINS, out=keys)
+    keys += found
+    occupied = scratch.array("occupied", (candidates.size * BINS,), np.bool_)
+    occupied.fill(False)
+    occupied[keys] = True
+    cells = np.flatnonzero(occupied)
+    numbers = scratch.array("numbers", occupied.shape, np.int32)
+    numbers[cells] = np.arange(len(cells), dtype=np.int32)
+    return cells, numbers.take(keys)
+
+
+def _tabulated(
+    frontier: _Frontier, places: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
+) -> tuple[np.ndarray, _Sides]:
+    """The (classes, cells) draws that go left, and the sides, from a table of every class in every cell.
+
+    `firsts` has the first cell of each candidate band, and `lengths` the number of cells of each node.
+    """
+    tried, classes, cells = len(places), len(frontier.totals), int(lengths.sum())
+    keys = places + frontier.labels * cells
+    left = np.bincount(keys.ravel(), np.tile(frontier.draws, tried), classes * cells).reshape(classes, -1)
+    _accumulate(left, frontier.totals, firsts)
+    right = frontier.totals.repeat(lengths, axis=1)
+    right -= left
+    sizes = left.sum(axis=0)
+    return left, _Sides(sizes, _squares(left), frontier.totals.sum(axis=0).repeat(lengths) - sizes, _squares(right))
+
+
+def _sorted(frontier: _Frontier, places: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> _Sides:
+    """The sides, from what each pixel adds as it moves to the left. The time does not depend on the classes."""
+    tried, count, cells = *places.shape, int(lengths.sum())
+    shift = count.bit_length()
+    keys = np.sort((places + frontier.labels * cells) << shift | np.arange(count), axis=1).ravel()
+    pixels, keys = keys & ((1 << shift) - 1), keys >> shift
+    draws, labels, owners = (each.take(pixels) for each in (frontier.draws, frontier.labels, frontier.owners))
+    # A run is one class under one candidate band. It ends when all of that class's draws in the node are on the left.
+    starts = run_starts(labels, owners, np.arange(tried, dtype=np.int16).repeat(count))
+    totals, spans = np.add.reduceat(draws, starts), np.diff(starts, append=len(keys))
+    crossed = np.cumsum(draws) - (np.cumsum(totals) - totals).repeat(spans)
+    keys -= labels * cells
+    gains = (draws, draws * (2 * crossed - draws), draws * totals.repeat(spans))
+    sizes, squares = frontier.totals.sum(axis=0), _squares(frontier.totals)
+    sums = np.array([np.bincount(keys, each, cells) for each in gains])
+    left_sizes, left_squares, products = _accumulate(sums, np.array([sizes, squares, squares]), firsts)
+    right_squares = squares.repeat(lengths) - 2 * products + left_squares
+    return _Sides(left_sizes, left_squares, sizes.repeat(lengths) - left_sizes, right_squares)
+
+
+def _accumulate(values: np.ndarray, totals: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """Cumulative sums per candidate band, in place. Subtracting the node's totals restarts the sum."""
+    values[:, firsts[1:]] -= totals.repeat(len(firsts) // totals.shape[1], axis=1)[:, :-1]
+    return np.cumsum(values, axis=1, out=values)
+
+
+def _going_left(frontier: _Frontier, places: np.ndarray, chosen: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """The (classes, nodes) draws up to each node's `last` cell, of its `chosen` candidate."""
+    owners = frontier.owners
+    is_left = places[chosen.take(owners), np.arange(len(owners))] <= last.take(owners)
+    counts = np.bincount(frontier.labels * len(last) + owners, frontier.draws * is_left, frontier.totals.size)
+    return counts.reshape(frontier.totals.shape)

@@ -1,7 +1,4 @@
-"""Decision trees as plain arrays.
-
-Thresholds for each band, and the rank of a value among them.
-"""
+"""Decision trees as plain arrays, the candidate thresholds of a band, and the rank of a value among them."""
 
 from __future__ import annotations
 
@@ -12,14 +9,13 @@ import numpy as np
 
 MAX_DEPTH = 200
 LEAF = -1
-
-BINS = 256
-GAP_CUTS = 63
-CELLS = 2**15
+BINS = 256  # per band, so that a rank fits in one byte
+GAP_CUTS = 63  # the thresholds that are placed in the widest gaps between values
+CELLS = 2**15  # in the look-up table of ranks for real values
 
 
 class Trees(NamedTuple):
-    """A pixel goes from a node to `children[node]` if its value is at most the threshold, and else to the next one."""
+    """A pixel moves to `children[node]` if its value is at most the threshold, or else to the node after that."""
 
     roots: np.ndarray  # (trees,) a tree's first node
     bands: np.ndarray  # (nodes,) position of the band that the node tests, or LEAF
@@ -78,7 +74,7 @@ def choose_cuts(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 class Ranker:
-    """Counts the thresholds below each value of one band, as `searchsorted` does but by look-up."""
+    """Counts the thresholds below each value of one band, as `searchsorted` does but with a look-up table."""
 
     def __init__(self, thresholds: np.ndarray) -> None:
         self._thresholds = thresholds

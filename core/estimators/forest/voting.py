@@ -1,10 +1,9 @@
-"""Sets of pixels as bits, 64 to a word.
+"""Classifying pixels with decision trees, 64 pixels at a time.
 
-Running pixels through trees, 64 at a time.
-
-A node's test is worked out beforehand for all pixels, as bits. A word of 64 pixels then goes down a tree as one set,
-which each node divides with an AND, and an empty set goes no further. Pixels are first sorted so that those in one
-word are alike and keep together. The cost follows the nodes that a word reaches, and not the size of the tree.
+The test of every node is first evaluated for all pixels, as one bit per pixel. A word of 64 pixels then moves down a
+tree as one set. Each node divides the set with an AND, and an empty set stops. The pixels are sorted first, so that
+those in one word are similar and follow the same path. The time depends on the number of nodes that a word reaches,
+and not on the size of the tree.
 """
 
 from __future__ import annotations
@@ -16,28 +15,108 @@ import numpy as np
 from ...numerics.products import Scratch
 from .trees import BINS, LEAF, Ranker, Trees
 
-WORD = 64
-
+WORD = 64  # pixels per set
 MAX_PIXELS = 2**17
 MAX_VOTES = 2**24  # trees x pixels, so that a call is quick to cancel
 MAX_BYTES = 2**25
 HALF, LOW = 32, 2**32 - 1
 KEY_BITS = 32
-SORTING_PAYS = 16  # splits in a tree
-TESTS_PER_TREE = 128  # with more, as in hyperspectral images, working them out costs more than the walk
-WALK_SETS = 2**16  # on their way down at one time
+MIN_SPLITS_TO_SORT = 16  # splits per tree. With fewer, sorting the pixels takes more time than it saves.
+TESTS_PER_TREE = 128  # with more, as in hyperspectral images, evaluating the tests takes longer than walking the trees
+WALK_SETS = 2**16  # the sets that move down the trees at one time
 WALK_VOTES = 2**18  # trees x classes x words, in one walk
 
 
-def packed(flags: np.ndarray) -> np.ndarray:
+class Voter:
+    """Counts the votes of the trees. Its methods take the (used bands, n) ranks that `ranked` returns."""
+
+    def __init__(self, trees: Trees, band_count: int, class_count: int) -> None:
+        trees.check_leaves_and_bands(band_count, class_count)
+        self.trees, self.tree_count, self._classes, self._scratch = trees, len(trees.roots), class_count, Scratch()
+        self._used, cuts, tests, usage = _numbered_tests(trees, band_count)
+        self._rankers = [Ranker(each) for each in cuts]
+        self._rows = 1 << max(len(each) for each in cuts).bit_length()
+        pixel_bytes = len(cuts) * self._rows // 8 + class_count * (16 + min(self.tree_count, 255) // 4)
+        maximum = min(MAX_PIXELS, MAX_VOTES // self.tree_count, MAX_BYTES // pixel_bytes)
+        self._stride = max(maximum // WORD, 8) | 1  # odd, or the rows would compete for the same cache lines
+        starts = (np.arange(len(cuts))[:, None] * self._rows + np.arange(BINS)).ravel() * self._stride
+        self._roots, self._steps = _linked(trees, class_count, tests, starts)
+        self.restarts_cheaply = len(cuts) * self._rows <= TESTS_PER_TREE * self.tree_count
+        splits = usage.sum() / self.tree_count
+        self._key_parts = _key_parts(usage) if splits >= MIN_SPLITS_TO_SORT else {}
+        spread = max(1, math.sqrt(splits) / 8)  # roughly, into how many sets a word divides
+        self._starting_sets = min(int(WALK_SETS / spread), WALK_VOTES // class_count)
+
+    @property
+    def max_pixels(self) -> int:
+        """The maximum per call. The more pixels are sorted trees_per_walk, the more similar those in a word are."""
+        return self._stride * WORD
+
+    def ranked(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
+        """The ranks of (bands, n) pixels, sorted so that neighbours are similar, and their order."""
+        ranks = np.empty((len(self._used), pixels.shape[1]), np.uint8)
+        for row, band, ranker in zip(ranks, self._used, self._rankers):
+            row[:] = ranker(pixels[band])
+        if not self._key_parts:
+            return ranks, slice(None)
+        keys = np.zeros(ranks.shape[1], np.uint32)
+        for position, part in self._key_parts.items():
+            keys |= part.take(ranks[position])
+        order = np.lexsort((keys.astype(np.uint16), (keys >> 16).astype(np.uint16)))  # 16 bits sort by radix
+        return ranks.take(order, axis=1), order
+
+    def votes(self, ranks: np.ndarray, trees: range, allowed: np.ndarray | None = None) -> np.ndarray:
+        """The (classes, n) votes of some trees. `allowed` is (all trees, n): which tree may vote on which pixel."""
+        count = ranks.shape[1]
+        all_pixels = _packed(np.ones(count, bool))
+        starting = (
+            np.broadcast_to(all_pixels, (self.tree_count, len(all_pixels))) if allowed is None else _packed(allowed)
+        )
+        above = self._scratch.array("above", (len(ranks), self._rows, self._stride), np.uint64)
+        _above_each_rank(ranks, above[..., : len(all_pixels)])
+        trees_per_walk = max(1, self._starting_sets // len(all_pixels))
+        votes = np.zeros((self._classes, count), np.uint16)
+        for many in _batches(trees, 255):
+            chosen = [self._walk(above, few, starting[few.start : few.stop]) for few in _batches(many, trees_per_walk)]
+            votes += _bit_counts(np.concatenate(chosen), count)
+        return votes
+
+    def _walk(self, above: np.ndarray, trees: range, starting: np.ndarray) -> np.ndarray:
+        """The (trees, classes, words) sets of pixels that each tree gives to each class."""
+        width = starting.shape[1]
+        states, sets = (self._roots[trees.start : trees.stop, None] + np.arange(width)).ravel(), starting.ravel()
+        ends, arrived = [], []
+        while len(states):
+            occupied, at_leaf = sets != 0, states < 0
+            (ended,) = (occupied & at_leaf).nonzero()
+            (continuing,) = (occupied > at_leaf).nonzero()  # occupied and not at a leaf
+            ends.append(states.take(ended))
+            arrived.append(sets.take(ended))
+            states, sets = self._divided(above, states.take(continuing), sets.take(continuing))
+        states = np.concatenate(ends)
+        places = (~(states >> HALF) - trees.start * self._classes) * width + (states & LOW)
+        chosen = _unions(places, np.concatenate(arrived), len(trees) * self._classes * width)
+        return chosen.reshape(len(trees), self._classes, width)
+
+    def _divided(self, above: np.ndarray, states: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One level down: all the left sides, and then all the right ones."""
+        sides = np.empty((2, len(sets)), np.uint64)
+        np.bitwise_and(sets, above.take(states & LOW), out=sides[1])
+        np.bitwise_xor(sets, sides[1], out=sides[0])
+        following = self._steps.take(states >> HALF, axis=1)
+        following += states
+        return following.ravel(), sides.ravel()
+
+
+def _packed(flags: np.ndarray) -> np.ndarray:
     """(..., n) flags as (..., words) sets. The bits past n are 0."""
-    octets = np.packbits(flags, axis=-1, bitorder="little")
-    sets = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // WORD)), np.uint64)
-    sets.view(np.uint8)[..., : octets.shape[-1]] = octets
+    as_bytes = np.packbits(flags, axis=-1, bitorder="little")
+    sets = np.zeros((*flags.shape[:-1], math.ceil(flags.shape[-1] / WORD)), np.uint64)
+    sets.view(np.uint8)[..., : as_bytes.shape[-1]] = as_bytes
     return sets
 
 
-def above_each_rank(ranks: np.ndarray, out: np.ndarray) -> np.ndarray:
+def _above_each_rank(ranks: np.ndarray, out: np.ndarray) -> np.ndarray:
     """For (bands, n) ranks, fill out[band, r] with the set of pixels whose rank is above r.
 
     The second axis is a power of 2. Each further bit of the ranks doubles the rows that are done.
@@ -45,14 +124,14 @@ def above_each_rank(ranks: np.ndarray, out: np.ndarray) -> np.ndarray:
     out[:, 0] = 0
     done = 1
     while done < out.shape[1]:
-        has_bit = packed(ranks & np.uint8(done))[:, None]
+        has_bit = _packed(ranks & np.uint8(done))[:, None]
         np.bitwise_and(out[:, :done], has_bit, out=out[:, done : 2 * done])
         out[:, :done] |= has_bit
         done *= 2
     return out
 
 
-def united(places: np.ndarray, sets: np.ndarray, size: int) -> np.ndarray:
+def _unions(places: np.ndarray, sets: np.ndarray, size: int) -> np.ndarray:
     """`size` words, each the union of the disjoint one-word `sets` at its place.
 
     Their union is their sum, which float64 holds exactly for half a word.
@@ -63,7 +142,7 @@ def united(places: np.ndarray, sets: np.ndarray, size: int) -> np.ndarray:
     return unions.view(np.uint64)
 
 
-def memberships(sets: np.ndarray, count: int) -> np.ndarray:
+def _bit_counts(sets: np.ndarray, count: int) -> np.ndarray:
     """For (fewer than 256, ..., words) sets, how many along the first axis hold each of `count` pixels."""
     totals = np.zeros((*sets.shape[1:-1], count), np.uint8)
     value = 1
@@ -89,85 +168,7 @@ def _added(sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return sets[0], np.concatenate(carries)
 
 
-class Voter:
-    """Its methods take the (used bands, n) ranks that `ranked` gives."""
-
-    def __init__(self, trees: Trees, band_count: int, class_count: int) -> None:
-        trees.check_leaves_and_bands(band_count, class_count)
-        self.trees, self.tree_count, self._classes, self._scratch = trees, len(trees.roots), class_count, Scratch()
-        self._used, cuts, tests, usage = _numbered_tests(trees, band_count)
-        self._rankers = [Ranker(each) for each in cuts]
-        self._rows = 1 << max(len(each) for each in cuts).bit_length()
-        pixel_bytes = len(cuts) * self._rows // 8 + class_count * (16 + min(self.tree_count, 255) // 4)
-        maximum = min(MAX_PIXELS, MAX_VOTES // self.tree_count, MAX_BYTES // pixel_bytes)
-        self._stride = max(maximum // WORD, 8) | 1  # odd, or the rows would fight for the same lines of the cache
-        starts = (np.arange(len(cuts))[:, None] * self._rows + np.arange(BINS)).ravel() * self._stride
-        self._roots, self._steps = _linked(trees, class_count, tests, starts)
-        self.restarts_cheaply = len(cuts) * self._rows <= TESTS_PER_TREE * self.tree_count
-        splits = usage.sum() / self.tree_count
-        self._key_parts = _key_parts(usage) if splits >= SORTING_PAYS else {}
-        spread = max(1, math.sqrt(splits) / 8)  # roughly, into how many sets a word divides
-        self._starting_sets = min(int(WALK_SETS / spread), WALK_VOTES // class_count)
-
-    @property
-    def max_pixels(self) -> int:
-        """In one call. The more that are sorted together, the more alike those in a word are."""
-        return self._stride * WORD
-
-    def ranked(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
-        """The ranks of (bands, n) pixels, sorted so that neighbours are alike, and the order that they are in."""
-        ranks = np.empty((len(self._used), pixels.shape[1]), np.uint8)
-        for row, band, ranker in zip(ranks, self._used, self._rankers):
-            row[:] = ranker(pixels[band])
-        if not self._key_parts:
-            return ranks, slice(None)
-        keys = np.zeros(ranks.shape[1], np.uint32)
-        for position, part in self._key_parts.items():
-            keys |= part.take(ranks[position])
-        order = np.lexsort((keys.astype(np.uint16), (keys >> 16).astype(np.uint16)))  # 16 bits sort by radix
-        return ranks.take(order, axis=1), order
-
-    def votes(self, ranks: np.ndarray, trees: range, allowed: np.ndarray | None = None) -> np.ndarray:
-        """The (classes, n) votes of some trees. `allowed` is (all trees, n): which tree may vote on which pixel."""
-        count = ranks.shape[1]
-        everyone = packed(np.ones(count, bool))
-        starting = np.broadcast_to(everyone, (self.tree_count, len(everyone))) if allowed is None else packed(allowed)
-        above = self._scratch.array("above", (len(ranks), self._rows, self._stride), np.uint64)
-        above_each_rank(ranks, above[..., : len(everyone)])
-        together = max(1, self._starting_sets // len(everyone))
-        votes = np.zeros((self._classes, count), np.uint16)
-        for many in _runs(trees, 255):
-            chosen = [self._walk(above, few, starting[few.start : few.stop]) for few in _runs(many, together)]
-            votes += memberships(np.concatenate(chosen), count)
-        return votes
-
-    def _walk(self, above: np.ndarray, trees: range, starting: np.ndarray) -> np.ndarray:
-        """The (trees, classes, words) sets of pixels that each tree gives to each class."""
-        width = starting.shape[1]
-        states, sets = (self._roots[trees.start : trees.stop, None] + np.arange(width)).ravel(), starting.ravel()
-        ends, arrived = [], []
-        while len(states):
-            occupied, at_leaf = sets != 0, states < 0
-            (ended,), (going,) = (occupied & at_leaf).nonzero(), (occupied > at_leaf).nonzero()
-            ends.append(states.take(ended))
-            arrived.append(sets.take(ended))
-            states, sets = self._divided(above, states.take(going), sets.take(going))
-        states = np.concatenate(ends)
-        places = (~(states >> HALF) - trees.start * self._classes) * width + (states & LOW)
-        chosen = united(places, np.concatenate(arrived), len(trees) * self._classes * width)
-        return chosen.reshape(len(trees), self._classes, width)
-
-    def _divided(self, above: np.ndarray, states: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One level down: all the left sides, and then all the right ones."""
-        sides = np.empty((2, len(sets)), np.uint64)
-        np.bitwise_and(sets, above.take(states & LOW), out=sides[1])
-        np.bitwise_xor(sets, sides[1], out=sides[0])
-        following = self._steps.take(states >> HALF, axis=1)
-        following += states
-        return following.ravel(), sides.ravel()
-
-
-def _runs(items: range, maximum: int) -> list[range]:
+def _batches(items: range, maximum: int) -> list[range]:
     return [items[start : start + maximum] for start in range(0, len(items), maximum)]
 
 
@@ -187,7 +188,7 @@ def _numbered_tests(trees: Trees, band_count: int) -> tuple[list[int], list[np.n
 
 
 def _linked(trees: Trees, classes: int, tests: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The roots' states, and what going left or right adds to the state of each inner node.
+    """The roots' states, and what continuing left or right adds to the state of each inner node.
 
     A state is a word at a node, in one integer. At an inner node, the high half is the node's number and the low half
     the word's place in the table of tests, whose rows have `starts`. At a leaf they are ~(tree x classes + class)

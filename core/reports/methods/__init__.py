@@ -1,22 +1,30 @@
-"""What a classifier's report says of that classifier alone. A module here registers with `method_details`."""
+"""The report section that is specific to one classifier. Each module here registers some with `method_section`."""
 
 from __future__ import annotations
 
 from functools import singledispatch
+from typing import Any
 
-from ...data.samples import Samples
 from ...estimators.base import Classifier
-from ...runtime.feedback import Feedback
 from ...runtime.imports import import_modules
-from ..document import Part
+from ..charts import BandAxis
+from ..document import Part, Text
+
+NO_VALIDATION = Text(
+    "No validation figure is given. The bands were made or chosen from the same training data, or the training points "
+    "were cleaned, so any figure would overestimate accuracy. Assess the map on independent reference data."
+)
 
 
 @singledispatch
-def method_details(
-    classifier: Classifier, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
-    """`samples` is None when a saved model was applied."""
+def method_section(classifier: Classifier, bands: BandAxis, diagnostics: Any) -> list[Part]:
+    """`diagnostics` is the result of the classifier's method of that name."""
     return []
+
+
+def method_details(classifier: Any, band_names: Any, samples: Any, feedback: Any) -> list[Part]:
+    diagnostics = classifier.diagnostics(samples, feedback) if hasattr(classifier, "diagnostics") else None
+    return method_section(classifier, BandAxis(band_names), diagnostics)
 
 
 import_modules(__name__)

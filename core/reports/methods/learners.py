@@ -1,13 +1,4 @@
-"""The random forest part of a report.
-
-The neural network's part of a report.
-
-The support vector machine's part of a report.
-
-The nearest neighbours' part of a report.
-
-What the automatic classifier tried, and why it chose.
-"""
+"""The report sections of the random forest, neural network, SVM, nearest neighbours and automatic classifier."""
 
 from __future__ import annotations
 
@@ -16,20 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...data.samples import Samples
 from ...data.tables import Table
 from ...estimators.forest.classifier import RandomForest
 from ...estimators.neighbours import NearestNeighbours
 from ...estimators.network import NeuralNetwork
 from ...estimators.svm import SupportVectorMachine
-from ...model_selection.automatic import AS_GOOD, AutoClassifier
-from ...runtime.errors import listed
-from ...runtime.feedback import Feedback
+from ...model_selection.automatic import BRIER_TOLERANCE, AutoClassifier
+from ...runtime.errors import counted, listed
 from ..accuracy import training_matrix
-from ..charts import ACCENT, Chart, class_bars
+from ..charts import ACCENT, BandAxis, Chart, band_labels, class_bars
 from ..document import Figures, Heading, Matrix, Part, TableView, Text, shown
-from . import method_details
-from .rules import NO_VALIDATION
+from . import NO_VALIDATION, method_section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,24 +26,22 @@ if TYPE_CHECKING:
 CHARTED_BANDS = 25
 
 
-@method_details.register(RandomForest)
-def _forest_details(
-    forest: RandomForest, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
+@method_section.register(RandomForest)
+def _forest(forest: RandomForest, bands: BandAxis, diagnostics: None) -> list[Part]:
     figures = [
         ("Trees", f"{forest.trees:,}"),
-        ("Leaves in a tree", f"{forest.leaf_count / forest.trees:,.0f}"),
+        ("Leaves per tree", f"{forest.leaf_count / forest.trees:,.0f}"),
         ("Bands per split", str(forest.tried_bands)),
     ]
     validation = [NO_VALIDATION] if forest.leaked_ else _out_of_bag(forest)
-    return [Heading("The forest"), Figures(figures), *validation, *_importance(forest, band_names)]
+    return [Heading("The forest"), Figures(figures), *validation, *_importance(forest, bands)]
 
 
 def _out_of_bag(forest: RandomForest) -> list[Part]:
     legend, counts = forest.legend_, forest.out_of_bag_
-    judged = counts.sum(axis=0)
-    rows = list(zip(legend.names, forest.weights_, judged, 1 - np.diag(counts) / judged))
-    table = Table(["Class", "Weight of a vote", "Pixels judged", "Out-of-bag error"], rows)
+    tested = counts.sum(axis=0)
+    rows = list(zip(legend.names, forest.weights_, tested, 1 - np.diag(counts) / tested))
+    table = Table(["Class", "Weight of a vote", "Pixels tested", "Out-of-bag error"], rows)
     figures = [
         ("Out-of-bag error", shown(forest.out_of_bag_error_, ".2%")),
         ("Out-of-bag mean class accuracy", shown(forest.out_of_bag_matrix_.mean_class_accuracy, ".2%")),
@@ -63,34 +49,33 @@ def _out_of_bag(forest: RandomForest) -> list[Part]:
     return [
         Figures(figures),
         Text(
-            "Out of bag, each training pixel is judged by just the trees that never saw it. Those trees did see its "
-            "neighbours in the same polygon, so the map's error is higher. Cross-validate by polygon for a fairer "
-            "figure, and report accuracy from independent reference data."
+            "For the out-of-bag error, each training pixel is classified only by the trees not trained on it. "
+            "Those trees were trained on its neighbours in the same polygon, so the error of the map is higher. "
+            "Cross-validation by polygon is more realistic. Report accuracy from independent reference data."
         ),
         TableView(table, formats=["", ".3g", "", ".2%"], colours=legend.colours),
         training_matrix(forest.out_of_bag_matrix_),
     ]
 
 
-def _importance(forest: RandomForest, band_names: tuple[str, ...]) -> list[Part]:
+def _importance(forest: RandomForest, bands: BandAxis) -> list[Part]:
     order = np.argsort(-forest.importances_, kind="stable")
-    names, shares = [band_names[position] for position in order], forest.importances_[order]
-    top = slice(CHARTED_BANDS)
+    names, shares = [bands.names[position] for position in order], forest.importances_[order]
+    labels, top = band_labels(bands.names, 28), slice(CHARTED_BANDS)
+    labels = [labels[position] for position in order]
     return [
         Heading("Band importance"),
         Text(
-            "A band's share of the Gini impurity that all the splits removed. Correlated bands divide their share, "
-            "and a band with many distinct values gains a little by chance."
+            "The importance of a band is its share of the Gini impurity that all the splits removed. Correlated bands "
+            "share their importance, and that of a band with many distinct values is slightly overestimated."
         ),
-        class_bars(names[top], 100 * shares[top], [ACCENT], "Importance, %", "The most important bands."),
+        class_bars(labels[top], 100 * shares[top], [ACCENT], "Importance, %", "The most important bands."),
         TableView(Table(["Band", "Importance"], list(zip(names, shares))), formats=["", ".2%"]),
     ]
 
 
-@method_details.register(NeuralNetwork)
-def _network_details(
-    network: NeuralNetwork, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
+@method_section.register(NeuralNetwork)
+def _network(network: NeuralNetwork, bands: BandAxis, diagnostics: None) -> list[Part]:
     figures = [
         ("Layers", " – ".join(map(str, network.sizes))),
         ("Weights", f"{len(network.weights_):,}"),
@@ -103,11 +88,12 @@ def _network_details(
         Heading("The network"),
         Figures(figures),
         Text(
-            "The network learnt from all groups, and was kept as it stood when its copies did best on the groups "
-            f"held out from them. Losses and errors follow the class balance ({network.balance}). They describe the "
-            "training areas and not the map, and they chose when to stop, so they are optimistic."
+            "The network was trained on all training areas. At the same time, copies were trained with some areas held "
+            "out. The saved network is from the step at which the copies had the lowest held-out loss. Losses and "
+            f"errors are weighted by the class balance ({network.balance}). They describe the training areas and not "
+            "the map. They are also optimistic, because they were used to decide when to stop."
         ),
-        Chart(partial(_draw_curve, network), "The learning curve. The dashed line marks the network that was kept."),
+        Chart(partial(_draw_curve, network), "The learning curve. The dashed line marks the saved network."),
     ]
 
 
@@ -125,22 +111,19 @@ def _draw_curve(network: NeuralNetwork, figure: Figure) -> None:
         axes.grid(axis="y")
 
 
-@method_details.register(SupportVectorMachine)
-def _svm_details(
-    machine: SupportVectorMachine, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
-    legend = machine.legend_
-    counts = np.bincount(machine.vector_classes_.astype(np.int64), minlength=len(legend))
+@method_section.register(SupportVectorMachine)
+def _svm(machine: SupportVectorMachine, bands: BandAxis, diagnostics: None) -> list[Part]:
+    legend, counts = machine.legend_, machine.vector_counts()
     parts: list[Part] = [
         Heading("Support vectors"),
         Text(
             f"Each pair of classes has a machine with {machine.describe_kernel()}. Its support vectors are the "
-            "training pixels on or beyond the margin, so a class that needs many of them overlaps others."
+            "training pixels on or beyond the margin, so a class with many of them overlaps other classes."
         ),
         TableView(Table(["Class", "Support vectors"], list(zip(legend.names, counts))), colours=legend.colours),
     ]
     if machine.searched_errors_.size:
-        parts += [Heading("The search"), NO_VALIDATION if machine.leaked_ else _search(machine)]
+        parts += [Heading("Search for C and gamma"), NO_VALIDATION if machine.leaked_ else _search(machine)]
     return parts
 
 
@@ -149,71 +132,65 @@ def _search(machine: SupportVectorMachine) -> Matrix:
     rows = [(f"{gamma:.4g}" if gamma else "linear", *row) for gamma, row in zip(gammas, errors)]
     chosen = np.outer(gammas == machine.gamma_, costs == machine.cost_)
     caption = (
-        "The share of held-out pixels whose class lost to any other, weighted by the class balance. The shaded pair "
-        "was chosen, so its figure is optimistic. It describes the training areas and not the map."
+        "The share of held-out pixels that at least one machine of their class assigned wrongly, weighted by the class "
+        "balance. The shaded pair was chosen, so its error is optimistic. It describes the training areas "
+        "and not the map."
     )
-    return Matrix(
-        Table(["Gamma", *(f"{cost:.4g}" for cost in costs)], rows), 0.5 * chosen, "Gamma", "C", caption, ".1%"
-    )
+    table = Table(["Gamma", *(f"{cost:.4g}" for cost in costs)], rows)
+    return Matrix(table, 0.5 * chosen, "Gamma", "C", caption, ".1%")
 
 
-@method_details.register(NearestNeighbours)
-def _neighbours_details(
-    classifier: NearestNeighbours, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
-    legend, owners = classifier.legend_, classifier.pixel_classes_.astype(np.int64)
-    votes = "in inverse proportion to their squared distances" if classifier.weighting == "distance" else "equally"
-    counts = np.bincount(owners, minlength=len(legend))
+@method_section.register(NearestNeighbours)
+def _neighbours(classifier: NearestNeighbours, bands: BandAxis, diagnostics: None) -> list[Part]:
+    legend, counts = classifier.legend_, classifier.pixel_counts()
+    votes = "weighted by inverse squared distance" if classifier.weighting == "distance" else "equal"
+    voters = counted(min(int(classifier.voters_), counts.sum()), "nearest training pixel")
     return [
         Heading("Decision rule"),
         Text(
-            f"The training pixels nearest in standardised bands vote {votes}, with k = "
-            f"{min(int(classifier.voters_), len(owners))}. A training pixel is its own nearest neighbour, so accuracy "
-            "on those pixels says nothing."
+            f"Each pixel is classified by a vote of its {voters}, in standardised bands. The votes are {votes}. "
+            "A training pixel is its own nearest neighbour, so accuracy on the training pixels is meaningless."
         ),
         TableView(Table(["Class", "Pixels in the model"], list(zip(legend.names, counts))), colours=legend.colours),
     ]
 
 
-@method_details.register(AutoClassifier)
-def _automatic_details(
-    classifier: AutoClassifier, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
+@method_section.register(AutoClassifier)
+def _automatic(classifier: AutoClassifier, bands: BandAxis, diagnostics: None) -> list[Part]:
     chosen, order = int(classifier.chosen_option_), np.argsort(classifier.option_briers_, kind="stable")
     reason = (
-        "It has the lowest" if chosen == order[0] else f"It is the quickest of those within {AS_GOOD} of the lowest"
+        "It has the lowest"
+        if chosen == order[0]
+        else f"It is the fastest option within {BRIER_TOLERANCE} of the lowest"
     )
     parts: list[Part] = [
-        Heading("The choice"),
+        Heading("Chosen classifier"),
         Text(
             f"Chosen: {classifier.option_titles_[chosen]}. {reason} Brier score, which is the mean squared error of "
-            "the probabilities on training areas that were held out. A blend averages its members' probabilities."
+            "the probabilities on training areas that were held out. A blend averages the probabilities of its classifiers."
         ),
     ]
     if classifier.leaked_:
         return [*parts, NO_VALIDATION]
     columns = classifier.option_titles_, classifier.option_briers_, classifier.option_accuracies_
     rows = [(*(column[option] for column in columns), "chosen" if option == chosen else "") for option in order]
+    caption = "Selecting the highest of many scores overestimates accuracy. Quote the nested figures above."
     figures = [
         ("Nested cross-validation accuracy", f"{classifier.accuracy_:.2%}"),
         ("Mean class accuracy", shown(float(classifier.mean_class_accuracy_), ".2%")),
     ]
     return [
         *parts,
-        TableView(
-            Table(["Option", "Brier score", "Held-out accuracy", ""], rows),
-            "Selecting the highest of many scores overestimates accuracy. Quote the figures below.",
-            ["", ".4f", ".2%"],
-        ),
         Figures(figures),
         Text(
-            "For these figures the choice was made again for each fold, from the scores on the other folds. Very large "
-            "polygons have a limited weight, as in training. The figures are before any smoothing, and describe the "
-            "training areas and not the map. Assess the map on independent points." + _optimism(classifier)
+            "For these figures, the choice was repeated for each fold, using only the scores on the other folds. Very "
+            "large polygons have a limited weight, as in training. The figures do not include smoothing, and describe "
+            "the training areas and not the map. Assess the map on independent points." + _optimism(classifier)
         ),
+        TableView(Table(["Option", "Brier score", "Held-out accuracy", ""], rows), caption, ["", ".4f", ".2%"]),
     ]
 
 
 def _optimism(classifier: AutoClassifier) -> str:
-    lone = [name for name, flag in zip(classifier.legend_.names, classifier.optimistic_) if flag]
-    return f" The figures are optimistic for {listed(lone)}, whose only area was split spatially." if lone else ""
+    names = [name for name, flag in zip(classifier.legend_.names, classifier.optimistic_) if flag]
+    return f" The figures are optimistic for {listed(names)}, whose only area was split spatially." if names else ""

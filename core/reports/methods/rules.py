@@ -1,375 +1,309 @@
-"""Parts that the sections of several decision rules share.
-
-The maximum likelihood and Gaussian mixture parts of a report.
-
-The parts of a report for the rules that go by distances, angles and boxes.
-
-The Fisher part of a report: the functions, the bands' contributions, their significance, and histograms.
-"""
+"""The report sections of the classical decision rules: Gaussian, distance, spectral, parallelepiped and Fisher."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...data.legend import Legend
-from ...data.samples import Samples
 from ...data.tables import Table
-from ...estimators.bayes import squared_limits, zero_one_losses
+from ...estimators.bayes import squared_limits
 from ...estimators.distance import Mahalanobis, MinimumDistance
-from ...estimators.fisher import Fisher
-from ...estimators.gaussian import BayesClassifier, GaussianMixture, MaximumLikelihood, expectation
+from ...estimators.fisher import Fisher, FisherDiagnostics
+from ...estimators.gaussian import BayesClassifier, ExpectedErrors, GaussianMixture, MaximumLikelihood
 from ...estimators.parallelepiped import Parallelepiped
 from ...estimators.spectral import SpectralAngle, SpectralMatcher
-from ...numerics.canonical import wilks_tests
-from ...runtime.feedback import Feedback
-from ..charts import MAX_DRAWN, Chart, band_axis, class_key, of_the_first
+from ...numerics.distributions import Z
+from ...runtime.errors import counted
+from ..charts import MAX_DRAWN, BandAxis, Chart, class_key, of_the_first
 from ..document import Figures, Heading, Matrix, Part, TableView, Text
-from . import method_details
+from . import NO_VALIDATION, method_section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
-MAX_TICKS = 16
-MAX_KEYS = 16
-MAX_LINES = 300
-
+MAX_KEY_CLASSES = 16
+MAX_DRAWN_SPECTRA = 300
+HISTOGRAM_BINS = 70
 OVERLAP_RULES = {
-    "nearest": "goes to the nearest of their means",
-    "smallest": "goes to the smallest of them",
-    "first": "goes to the one with the lowest code",
-    "unclassified": "is unclassified too",
+    "nearest": "is assigned to the one whose mean is nearest",
+    "smallest": "is assigned to the smallest of them",
+    "first": "is assigned to the class with the lowest code",
+    "unclassified": "is also unclassified",
 }
 
-MAX_HISTOGRAMS = 3
-BINS = 70
-NO_VALIDATION = Text(
-    "No validation figure is given. The bands were made or chosen from the same training data, or the training points "
-    "were cleaned, so any figure would overestimate accuracy. Assess the map on independent reference data."
-)
+
+@method_section.register(MaximumLikelihood)
+def _likelihood(classifier: MaximumLikelihood, bands: BandAxis, expected: ExpectedErrors | None) -> list[Part]:
+    return [*_bayes_rule(classifier, "one Gaussian"), *_expected_errors(classifier, expected)]
 
 
-def class_matrix(legend: Legend, values: np.ndarray) -> Table:
-    return Table(["Class", *legend.names], [(name, *row) for name, row in zip(legend.names, values)])
-
-
-def closeness_matrix(legend: Legend, distances: np.ndarray, row_axis: str, caption: str) -> Matrix:
-    """(classes, classes) distances, the closest pairs in the strongest red."""
-    others = np.where(np.eye(len(legend), dtype=bool), np.inf, distances)
-    shades = -(np.min(others[others > 0], initial=np.inf) / others)
-    table = class_matrix(legend, np.where(np.isinf(others), 0, distances))
-    return Matrix(
-        table, shades, row_axis, "To class", f"{caption} The closest pairs, in red, are easiest to confuse.", ".4g"
+@method_section.register(GaussianMixture)
+def _mixture(classifier: GaussianMixture, bands: BandAxis, expected: ExpectedErrors | None) -> list[Part]:
+    legend, used = classifier.legend_, classifier.used_bands_
+    owners, shares = classifier.gaussians()
+    rows = []
+    for position, name in enumerate(legend.names):
+        own_shares = sorted(shares[owners == position], reverse=True)
+        rows.append((name, len(own_shares), ", ".join(f"{share:.0%}" for share in own_shares)))
+    caption = (
+        f"Each class has the number of subclasses, up to {classifier.max_subclasses}, with the lowest Bayesian "
+        "information criterion (BIC)."
     )
+    means = np.full((len(owners), len(bands.names)), np.nan)
+    means[:, used] = classifier.means_
+    return [
+        *_bayes_rule(classifier, "a mixture of Gaussians"),
+        Heading("Subclasses"),
+        TableView(Table(["Class", "Subclasses", "Shares of the class"], rows), caption, colours=legend.colours),
+        _spectra_chart(means, owners, legend, bands, "The mean of each subclass."),
+        *_expected_errors(classifier, expected),
+    ]
 
 
-def band_table(
-    legend: Legend, band_names: Sequence[str], values: Sequence[Sequence[object]], caption: str
-) -> TableView:
-    """A row a band, from (classes, bands) values."""
-    return TableView(
-        Table(["Band", *legend.names], list(zip(band_names, *values))), caption, [".6g"] * (len(legend) + 1)
-    )
+def _bayes_rule(classifier: BayesClassifier, model: str) -> list[Part]:
+    legend, losses = classifier.legend_, classifier.losses_
+    aim = "lowest expected loss" if classifier.has_losses else "highest posterior probability"
+    priors = Table(["Class", "Prior"], list(zip(legend.names, classifier.priors_)))
+    parts: list[Part] = [
+        Heading("Decision rule"),
+        Text(f"Each class is modelled as {model}. A pixel is assigned to the class with the {aim}."),
+        TableView(priors, formats=["", ".4f"], colours=legend.colours),
+    ]
+    if classifier.has_losses:
+        table, caption = _class_matrix(legend, losses.T), "The loss of each decision."
+        parts.append(Matrix(table, -losses.T / losses.max(), "Assigned class", "True class", caption, ".4g"))
+    return [*parts, *_rejection(legend, classifier.tails_, len(classifier.used_bands_))]
 
 
-def rejection_parts(legend: Legend, tails: np.ndarray, bands: int) -> list[Part]:
+def _rejection(legend: Legend, tails: np.ndarray, band_count: int) -> list[Part]:
     if not tails.any():
         return []
-    limits = [limit if np.isfinite(limit) else "none" for limit in np.sqrt(squared_limits(tails, bands))]
-    table = Table(
-        ["Class", "Rejection probability", "Greatest Mahalanobis distance"], list(zip(legend.names, tails, limits))
-    )
+    limits = [limit if np.isfinite(limit) else "none" for limit in np.sqrt(squared_limits(tails, band_count))]
+    rows = list(zip(legend.names, tails, limits))
+    table = Table(["Class", "Rejection probability", "Maximum Mahalanobis distance"], rows)
     caption = (
-        f"A pixel beyond its class's limit is unclassified. The limits are chi-square, with {bands} degrees of freedom."
+        "A pixel beyond the limit of its class is unclassified. The limits come from the chi-square distribution "
+        f"with {counted(band_count, 'degree')} of freedom."
     )
     return [TableView(table, caption, colours=legend.colours)]
 
 
-def add_class_key(figure: Figure, legend: Legend) -> None:
-    """Beside the first axes, unless there are too many classes to read."""
-    if len(legend) <= MAX_KEYS:
-        class_key(figure.axes[0], legend, MAX_KEYS, 28)
-
-
-def spectra_chart(
-    spectra: np.ndarray, owners: np.ndarray, legend: Legend, band_names: Sequence[str], caption: str
-) -> Chart:
-    """A line for each of the (n, bands) spectra, in its class's colour."""
-    step = -(-len(spectra) // MAX_LINES)
-
-    def draw(figure: Figure) -> None:
-        axes = figure.subplots()
-        places = band_axis(axes, band_names, MAX_TICKS, 14)
-        for spectrum, owner in zip(spectra[::step], owners[::step]):
-            axes.plot(places, spectrum, color=legend.colours[owner], marker="." if len(places) <= MAX_TICKS else "")
-        axes.grid(axis="y")
-        add_class_key(figure, legend)
-
-    return Chart(draw, caption if step == 1 else f"{caption} One in {step} is drawn.")
-
-
-@method_details.register(MaximumLikelihood)
-def _likelihood(
-    classifier: MaximumLikelihood, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
-    return [*_gaussian_rule(classifier, "one Gaussian"), *_expected(classifier, feedback)]
-
-
-@method_details.register(GaussianMixture)
-def _mixture(
-    classifier: GaussianMixture, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
-    legend, (owners, shares) = classifier.legend_, classifier.gaussians()
-    rows = [
-        (name, count, ", ".join(f"{share:.0%}" for share in np.sort(shares[owners == position])[::-1]))
-        for position, (name, count) in enumerate(zip(legend.names, classifier.subclass_counts_))
-    ]
-    caption = f"The number of least BIC, up to {classifier.max_subclasses}."
-    used = [band_names[position] for position in classifier.used_bands_]
-    return [
-        *_gaussian_rule(classifier, "a mixture of Gaussians"),
-        Heading("Subclasses"),
-        TableView(Table(["Class", "Subclasses", "Their shares"], rows), caption, colours=legend.colours),
-        spectra_chart(classifier.means_, owners, legend, used, "The mean of each subclass."),
-        *_expected(classifier, feedback),
-    ]
-
-
-def _has_losses(classifier: BayesClassifier) -> bool:
-    return not np.array_equal(classifier.losses_, zero_one_losses(len(classifier.losses_)))
-
-
-def _gaussian_rule(classifier: BayesClassifier, model: str) -> list[Part]:
-    legend, losses = classifier.legend_, classifier.losses_
-    aim = "least expected loss" if _has_losses(classifier) else "highest posterior probability"
-    priors = Table(["Class", "Prior"], list(zip(legend.names, classifier.priors_)))
-    parts: list[Part] = [
-        Heading("Decision rule"),
-        Text(f"Each class is {model}, and a pixel goes to the class with the {aim}."),
-        TableView(priors, formats=["", ".4f"], colours=legend.colours),
-    ]
-    if _has_losses(classifier):
-        table, caption = class_matrix(legend, losses.T), "The loss of each decision."
-        parts.append(Matrix(table, -losses.T / losses.max(), "Assigned class", "True class", caption, ".4g"))
-    return [*parts, *rejection_parts(legend, classifier.tails_, len(classifier.used_bands_))]
-
-
-def _expected(classifier: BayesClassifier, feedback: Feedback) -> list[Part]:
-    if classifier.leaked_:
-        return [Heading("Expected error and risk"), NO_VALIDATION]
-    expected, legend = expectation(classifier, feedback), classifier.legend_
+def _expected_errors(classifier: BayesClassifier, expected: ExpectedErrors | None) -> list[Part]:
+    heading, legend = Heading("Expected error and risk"), classifier.legend_
+    if expected is None:
+        return [heading, NO_VALIDATION]
     figures = [("Expected error", f"{expected.error:.2%}"), ("Risk: expected loss per pixel", f"{expected.risk:.4g}")]
-    figures += [("Expected unclassified", f"{expected.rejected:.2%}")] if classifier.rejects else []
+    if classifier.rejects:
+        figures.append(("Expected unclassified", f"{expected.rejected:.2%}"))
     columns = np.diag(expected.shares), expected.class_errors, expected.shares[:, -1], expected.class_risks
-    table = Table(["True class", "Right", "Wrong", "Unclassified", "Risk"], list(zip(legend.names, *columns)))
+    table = Table(["True class", "Correct", "Wrong", "Unclassified", "Risk"], list(zip(legend.names, *columns)))
     return [
-        Heading("Expected error and risk"),
+        heading,
         Figures(figures),
         Text(
-            "These would hold if the classes followed the fitted Gaussians exactly and occurred as often as their "
-            f"priors say, so a real map is usually worse. They come from {expected.draws:,} simulated pixels of each "
-            f"class, which leaves the error uncertain by {196 * expected.standard_error:.2f} points (95%). "
-            "An unclassified pixel counts as neither right nor wrong, and has no loss."
+            "These figures assume that the classes follow the fitted Gaussians exactly, and occur in proportion to "
+            f"their priors. A real map is usually worse. They come from {expected.draws:,} simulated pixels per class, "
+            f"so the expected error is uncertain by ±{100 * Z * expected.standard_error:.2f} percentage points (95% "
+            "confidence). An unclassified pixel counts as neither correct nor wrong, and has no loss."
         ),
         TableView(table, formats=["", ".2%", ".2%", ".2%", ".4f"], colours=legend.colours),
     ]
 
 
-@method_details.register(MinimumDistance)
-def _minimum_distance(
-    classifier: MinimumDistance, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
+@method_section.register(MinimumDistance)
+def _minimum_distance(classifier: MinimumDistance, bands: BandAxis, distances: np.ndarray) -> list[Part]:
     legend, means = classifier.legend_, classifier.means_
     metric = "Euclidean" if classifier.metric == "euclidean" else "taxicab"
-    rule = f"A pixel goes to the class whose mean is nearest by {metric} distance."
-    rule += " Each band is first divided by its standard deviation in training." if classifier.standardise else ""
-    rule += f" Beyond {classifier.max_distance:g} it is unclassified." if classifier.rejects else ""
+    rule = f"A pixel is assigned to the class whose mean is nearest by {metric} distance."
+    if classifier.standardise:
+        rule += " Each band is first divided by its standard deviation over the training pixels."
+    if classifier.rejects:
+        rule += f" If that distance is above {classifier.max_distance:g}, the pixel is unclassified."
     return [
         Heading("Decision rule"),
         Text(rule),
-        spectra_chart(means, np.arange(len(legend)), legend, band_names, "The class means."),
-        band_table(legend, band_names, means.tolist(), "The class means."),
-        closeness_matrix(
-            legend, classifier.predict_scores(means, feedback), "From mean", "Distances between the means."
-        ),
+        _spectra_chart(means, np.arange(len(legend)), legend, bands, "The class means."),
+        _band_table(legend, bands, means.tolist(), "The class means."),
+        _distance_matrix(legend, distances, "From mean", "The distances between the class means."),
     ]
 
 
-@method_details.register(Mahalanobis)
-def _mahalanobis(
-    classifier: Mahalanobis, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
-    legend, means = classifier.legend_, np.zeros((len(classifier.legend_), len(band_names)))
-    means[:, classifier.used_bands_] = classifier.means_
-    covariance = "the pooled covariance" if classifier.covariance == "pooled" else "that class's own covariance"
-    caption = "The Mahalanobis distance of each mean from each class."
+@method_section.register(Mahalanobis)
+def _mahalanobis(classifier: Mahalanobis, bands: BandAxis, distances: np.ndarray) -> list[Part]:
+    legend = classifier.legend_
+    covariance = "the pooled covariance" if classifier.covariance == "pooled" else "each class's own covariance"
     return [
         Heading("Decision rule"),
-        Text(f"A pixel goes to the class from which its Mahalanobis distance is least, under {covariance}."),
-        *rejection_parts(legend, classifier.tails_, len(classifier.used_bands_)),
-        closeness_matrix(legend, classifier.predict_scores(means, feedback), "From mean", caption),
+        Text(f"A pixel is assigned to the class with the lowest Mahalanobis distance, using {covariance}."),
+        *_rejection(legend, classifier.tails_, len(classifier.used_bands_)),
+        _distance_matrix(legend, distances, "From mean", "The Mahalanobis distance from each mean to each class."),
     ]
 
 
-@method_details.register(SpectralMatcher)
-def _spectral(
-    classifier: SpectralMatcher, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
-    legend, spectra, owners = classifier.legend_, classifier.spectra_, classifier.owners_
+@method_section.register(SpectralMatcher)
+def _spectral(classifier: SpectralMatcher, bands: BandAxis, distances: np.ndarray) -> list[Part]:
+    legend, spectra, threshold = classifier.legend_, classifier.spectra_, classifier.threshold
     if isinstance(classifier, SpectralAngle):
-        rule, measure = "makes the smallest angle with its own", "angle, in radians,"
-        limit = f" If that angle is above {classifier.threshold:g} radians" if classifier.threshold else ""
+        best, measure = "smallest angle", "angle, in radians,"
+        limit = f" If that angle is above {threshold:g} radians, the pixel is unclassified." if threshold else ""
     else:
-        rule, measure = "has the highest correlation r with its own", "1 - r"
-        limit = "" if classifier.threshold is None else f" If that is below {classifier.threshold:g}"
-    limit += ", it is unclassified." if limit else ""
-    distances = np.full((len(legend), len(legend)), np.nan)
-    np.fmin.at(distances, owners, classifier.predict_scores(spectra, feedback))
-    distances[np.isnan(distances.T)] = np.nan
+        best, measure = "highest correlation r", "value of 1 - r"
+        limit = "" if threshold is None else f" If r is below {threshold:g}, the pixel is unclassified."
     return [
         Heading("Decision rule"),
-        Text(f"A pixel goes to the class whose reference spectrum {rule}.{limit}"),
-        spectra_chart(spectra, owners, legend, band_names, f"The {len(spectra):,} reference spectra."),
-        closeness_matrix(legend, distances, "From class", f"The least {measure} between the classes' spectra."),
+        Text(f"A pixel is assigned to the class whose reference spectrum has the {best} with its spectrum.{limit}"),
+        _spectra_chart(spectra, classifier.owners_, legend, bands, f"The {len(spectra):,} reference spectra."),
+        _distance_matrix(legend, distances, "From class", f"The smallest {measure} between the classes' spectra."),
     ]
 
 
-@method_details.register(Parallelepiped)
-def _parallelepiped(
-    classifier: Parallelepiped, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
-    span = "range" if classifier.box == "range" else f"mean ± {classifier.deviations:g} standard deviations"
-    walls = [
+@method_section.register(Parallelepiped)
+def _parallelepiped(classifier: Parallelepiped, bands: BandAxis, coverage: np.ndarray | None) -> list[Part]:
+    legend = classifier.legend_
+    span = "range" if classifier.box == "range" else f"mean ± {classifier.deviations:g} × its standard deviation"
+    intervals = [
         [f"{low:.6g} to {high:.6g}" for low, high in zip(lower, upper)]
         for lower, upper in zip(classifier.lower_, classifier.upper_)
     ]
-    return [
+    parts: list[Part] = [
         Heading("Decision rule"),
         Text(
-            f"Each class's box spans its {span} in every band. A pixel in no box is unclassified, "
-            f"and one in several {OVERLAP_RULES[classifier.overlap]}."
+            f"In every band, the box of a class spans its {span}. A pixel in no box is unclassified. "
+            f"A pixel in several boxes {OVERLAP_RULES[classifier.overlap]}."
         ),
-        band_table(classifier.legend_, band_names, walls, "The boxes, walls included."),
-        *([] if samples is None else [_box_coverage(classifier, samples, feedback)]),
+        _band_table(legend, bands, intervals, "The limits of the boxes. A value equal to a limit is inside the box."),
     ]
+    if coverage is not None:
+        columns = ["Class", "Only in its own box", "In its own box and another", "Outside its own box"]
+        table = Table(columns, list(zip(legend.names, *coverage.T)))
+        parts.append(TableView(table, "Shares of each class's training pixels.", ["", *[".1%"] * 3], legend.colours))
+    return parts
 
 
-def _box_coverage(classifier: Parallelepiped, samples: Samples, feedback: Feedback) -> TableView:
-    legend = classifier.legend_
-    positions, counts = legend.positions(samples.codes), np.zeros((len(legend), 3))
-    for piece in classifier.pieces(len(samples)):
-        feedback.check()
-        inside, own = classifier.inside(samples.values[piece].T), positions[piece]
-        kinds = np.where(inside[own, np.arange(len(own))], inside.sum(axis=0) > 1, 2)
-        np.add.at(counts, (own, kinds), 1)
-    rows = [(name, *row / row.sum()) for name, row in zip(legend.names, counts)]
-    table = Table(["Class", "In its own box only", "In its own and another", "Outside its own"], rows)
-    return TableView(table, "Where each class's training pixels lie.", ["", ".1%", ".1%", ".1%"], legend.colours)
-
-
-@method_details.register(Fisher)
-def _details(
-    classifier: Fisher, band_names: tuple[str, ...], samples: Samples | None, feedback: Feedback
-) -> list[Part]:
-    legend, used = classifier.legend_, [band_names[position] for position in classifier.used_bands_]
-    functions = [f"Function {number}" for number in range(1, len(classifier.canonical.axes) + 1)]
-    rows = list(zip(legend.names, classifier.priors_, *classifier.centroids.T))
+@method_section.register(Fisher)
+def _fisher(classifier: Fisher, bands: BandAxis, diagnostics: FisherDiagnostics) -> list[Part]:
+    legend, used = classifier.legend_, [bands.names[position] for position in classifier.used_bands_]
+    functions = [f"Function {number}" for number in range(1, len(classifier.canonical_.axes) + 1)]
+    coefficients = [*zip(used, *classifier.canonical_.axes), ("Constant", *diagnostics.constants)]
+    centroids = list(zip(legend.names, classifier.priors_, *classifier.centroids_.T))
+    caption = (
+        "A function is the constant plus the sum of each band's value times its coefficient. "
+        "It is 0 at the mean of all training pixels, and its pooled standard deviation within classes is 1."
+    )
     return [
         Heading("Discriminant functions"),
         Text(_fisher_rule(classifier)),
-        _coefficients(classifier, used, functions),
-        TableView(Table(["Class", "Prior", *functions], rows), "The classes' projected means.", (), legend.colours),
-        *([] if samples is None else [_histograms(classifier, samples, functions, feedback)]),
-        Heading("What each band contributes"),
-        _contributions(classifier, used, functions),
+        TableView(Table(["Band", *functions], coefficients), caption, [".6g"] * (len(functions) + 1)),
+        TableView(Table(["Class", "Prior", *functions], centroids), "The projected class means.", (), legend.colours),
+        *([_histograms(classifier, diagnostics.projected, functions)] if diagnostics.projected else []),
+        Heading("Contribution of each band"),
+        _contributions(legend, diagnostics, used, functions),
         Heading("Separation and its significance"),
-        NO_VALIDATION if classifier.leaked_ else _significance(classifier, functions),
+        _significance(classifier, diagnostics, functions) if diagnostics.tests else NO_VALIDATION,
     ]
 
 
 def _fisher_rule(classifier: Fisher) -> str:
+    priors = ", adjusted for the priors" if np.ptp(classifier.priors_) else ""
     if len(classifier.legend_) > 2:
-        priors = "" if np.ptp(classifier.priors_) == 0 else ", after allowing for the priors"
-        return f"A pixel goes to the class whose projected mean is nearest over all the functions{priors}."
-    below, above = (classifier.legend_.names[position] for position in np.argsort(classifier.centroids[:, 0]))
+        return f"A pixel is assigned to the class whose projected mean is nearest over all the functions{priors}."
+    below, above = (classifier.legend_.names[position] for position in np.argsort(classifier.centroids_[:, 0]))
+    origin = f"the midpoint of the projected class means{priors}"
     if classifier.cutoff == "weighted":
         origin = "the mean of the projected class means, weighted by sample sizes"
-    else:
-        origin = "the midpoint of the projected class means" + (
-            ", moved by the priors" if np.ptp(classifier.priors_) else ""
-        )
     cut = f"{classifier.cut():.6g}"
     return f"A pixel is '{above}' if its function is above {cut}, and otherwise '{below}'. The cutoff is {origin}."
 
 
-def _coefficients(classifier: Fisher, bands: Sequence[str], functions: Sequence[str]) -> TableView:
-    canonical = classifier.canonical
-    rows = [*zip(bands, *canonical.axes), ("Constant", *(-canonical.axes @ canonical.centre))]
+def _contributions(
+    legend: Legend, diagnostics: FisherDiagnostics, band_names: Sequence[str], functions: Sequence[str]
+) -> TableView:
+    favoured = [legend.names[position] for position in diagnostics.favoured]
+    columns = ["Band", "Higher values favour", "Share of the separation"]
+    columns += [f"{name}, standardised" for name in functions]
     caption = (
-        "A function is the constant plus each band's value times its coefficient. "
-        "It is 0 at the mean of all training pixels, and its pooled standard deviation within classes is 1."
+        "The shares sum to 100%. A band with a negative share helps by correcting other bands. A standardised "
+        "coefficient is the change in a function per pooled standard deviation of the band."
     )
-    return TableView(Table(["Band", *functions], rows), caption, [".6g"] * (len(functions) + 1))
-
-
-def _contributions(classifier: Fisher, bands: Sequence[str], functions: Sequence[str]) -> TableView:
-    canonical, names = classifier.canonical, classifier.legend_.names
-    shares = canonical.contributions(classifier.covariance_)
-    standardised = canonical.axes * np.sqrt(np.diag(classifier.covariance_))
-    # The class whose posterior rises fastest as the band does, with the other bands held.
-    favoured = [names[position] for position in (classifier.centroids @ canonical.axes).argmax(axis=0)]
-    overall = canonical.eigenvalues @ shares / canonical.eigenvalues.sum()
-    columns = [
-        "Band",
-        "Higher values favour",
-        "Share of the separation",
-        *(f"{each}, standardised" for each in functions),
-    ]
-    caption = (
-        "The shares sum to 100%. A negative one marks a band that helps by correcting others. A standardised "
-        "coefficient is the change in a function for one pooled standard deviation of the band."
-    )
-    rows = list(zip(bands, favoured, overall, *standardised))
+    rows = list(zip(band_names, favoured, diagnostics.band_shares, *diagnostics.standardised))
     return TableView(Table(columns, rows), caption, ["", "", ".1%", *["+.3f"] * len(functions)])
 
 
-def _significance(classifier: Fisher, functions: Sequence[str]) -> TableView:
-    ratios, rows = classifier.canonical.eigenvalues, []
-    for name, ratio, test in zip(functions, ratios, wilks_tests(classifier.canonical, classifier.counts_)):
+def _significance(classifier: Fisher, diagnostics: FisherDiagnostics, functions: Sequence[str]) -> TableView:
+    ratios, rows = classifier.canonical_.eigenvalues, []
+    for name, ratio, test in zip(functions, ratios, diagnostics.tests):
         freedom = f"{test.freedom:,} and {test.residual_freedom:,.0f}" if np.isfinite(test.f) else None
         p_value = "< 0.0001" if test.p_value < 1e-4 else test.p_value
         rows.append((name, ratio, ratio / ratios.sum(), test.wilks_lambda, test.f, freedom, p_value))
     columns = ["Function", "Between / within", "Share", "Wilks' lambda", "F", "Degrees of freedom", "p"]
     caption = (
-        "The ratio is of the sums of squares between and within classes. Each test asks whether this function and "
-        "those after it separate the class means. Neighbouring pixels are not independent, so p is too small."
+        "'Between / within' is the ratio of the sums of squares between and within classes. Each row tests whether "
+        "this function and the later ones separate the class means. Neighbouring pixels are not independent, so the "
+        "p-values are too small."
     )
     return TableView(Table(columns, rows), caption, ["", ".4g", ".1%", ".4g", ",.1f", "", ".4f"])
 
 
-def _histograms(classifier: Fisher, samples: Samples, functions: Sequence[str], feedback: Feedback) -> Chart:
-    legend, shown = classifier.legend_, functions[:MAX_HISTOGRAMS]
-    members, projected = samples.present().members()[:MAX_DRAWN], np.empty((len(samples), len(shown)))
-    for piece in classifier.pieces(len(samples)):
-        feedback.check()
-        projected[piece] = classifier.canonical.project(samples.values[piece, classifier.used_bands_])[:, : len(shown)]
-    has_cut = len(legend) == 2 and np.isfinite(classifier.cut())
+def _histograms(classifier: Fisher, projected: Sequence[np.ndarray], functions: Sequence[str]) -> Chart:
+    legend, count = classifier.legend_, projected[0].shape[1]
+    has_cutoff = len(legend) == 2 and np.isfinite(classifier.cut())
 
     def draw(figure: Figure) -> None:
-        for axes, name, values in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown, projected.T):
-            edges = np.histogram_bin_edges(values, BINS)
-            for indices, colour in zip(members, legend.colours):
-                shares = 100 * np.histogram(values[indices], edges)[0] / len(indices)
+        for column, axes in enumerate(figure.subplots(count, squeeze=False)[:, 0]):
+            by_class = [values[:, column] for values in projected]
+            edges = np.histogram_bin_edges(np.concatenate(by_class), HISTOGRAM_BINS)
+            for values, colour in zip(by_class[:MAX_DRAWN], legend.colours):
+                shares = 100 * np.histogram(values, edges)[0] / len(values)
                 style = {"facecolor": f"{colour}66", "edgecolor": colour, "linewidth": 1}
                 axes.hist(edges[:-1], edges, weights=shares, histtype="stepfilled", **style)
-            axes.set_xlabel(name)
-            axes.set_ylabel("% of the class")
-            if has_cut:
+            axes.set(xlabel=functions[column], ylabel="% of the class")
+            if has_cutoff:
                 axes.axvline(classifier.cut(), color="#222222", linestyle="--", linewidth=1)
-        add_class_key(figure, legend)
+        _add_class_key(figure, legend)
 
-    caption = "The training pixels, projected." + (" The dashed line is the cutoff." if has_cut else "")
-    return Chart(draw, caption + of_the_first(len(legend)), (7.5, 1.4 + 1.6 * len(shown)))
+    caption = "The function values of the training pixels." + (" The dashed line is the cutoff." if has_cutoff else "")
+    return Chart(draw, caption + of_the_first(len(legend)), (7.5, 1.4 + 1.6 * count))
+
+
+def _class_matrix(legend: Legend, values: np.ndarray) -> Table:
+    return Table(["Class", *legend.names], [(name, *row) for name, row in zip(legend.names, values)])
+
+
+def _distance_matrix(legend: Legend, distances: np.ndarray, row_axis: str, caption: str) -> Matrix:
+    """(classes, classes) distances, with the strongest red for the closest pairs."""
+    others = np.where(np.eye(len(legend), dtype=bool), np.inf, distances)
+    shades = -(np.min(others[others > 0], initial=np.inf) / others)
+    table = _class_matrix(legend, np.where(np.isinf(others), 0, distances))
+    caption += " The closest pairs, in red, are the most likely to be confused."
+    return Matrix(table, shades, row_axis, "To class", caption, ".4g")
+
+
+def _band_table(legend: Legend, bands: BandAxis, values: Sequence[Sequence[object]], caption: str) -> TableView:
+    """One row per band, from (classes, bands) values."""
+    table = Table(["Band", *legend.names], list(zip(bands.names, *values)))
+    return TableView(table, caption, [".6g"] * (len(legend) + 1))
+
+
+def _spectra_chart(spectra: np.ndarray, owners: np.ndarray, legend: Legend, bands: BandAxis, caption: str) -> Chart:
+    """One line for each of the (n, bands) spectra, in the colour of its class."""
+    step = math.ceil(len(spectra) / MAX_DRAWN_SPECTRA)
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        bands.draw(axes)
+        for spectrum, owner in zip(spectra[::step], owners[::step]):
+            bands.plot(axes, spectrum, legend.colours[owner])
+        axes.grid(axis="y")
+        _add_class_key(figure, legend)
+
+    return Chart(draw, caption if step == 1 else f"{caption} Only one in every {step} is shown.")
+
+
+def _add_class_key(figure: Figure, legend: Legend) -> None:
+    """Put a key beside the first axes, unless there are too many classes to read it."""
+    if len(legend) <= MAX_KEY_CLASSES:
+        class_key(figure.axes[0], legend, MAX_KEY_CLASSES, 28)

@@ -298,7 +298,7 @@ def test_fisher_cuts_two_classes_where_the_textbook_does(seed, cutoff):
     assert np.array_equal(classifier.predict(values), np.where(values @ direction > cut, 1, 2))
     on_the_cut = direction * cut / (direction @ direction)
     assert classifier.predict_proba([on_the_cut])[0] == pytest.approx([0.5, 0.5])
-    assert classifier.canonical.project(on_the_cut)[0] == pytest.approx(classifier.cut(), abs=1e-9)
+    assert classifier.canonical_.project(on_the_cut)[0] == pytest.approx(classifier.cut(), abs=1e-9)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "taxicab"])

@@ -12,9 +12,9 @@ from support.feedback import Recorder
 
 from thematica import core
 from thematica.core.estimators import svm as smo
-from thematica.core.estimators.neighbours import NearestNeighbours, ProductSearch, TreeSearch
-from thematica.core.estimators.network import NeuralNetwork, forward, gradient, layers_of, weight_count
-from thematica.core.estimators.svm import RadialSums, SupportVectorMachine
+from thematica.core.estimators.neighbours import NearestNeighbours, _ProductSearch, _TreeSearch
+from thematica.core.estimators.network import NeuralNetwork, _forward, _gradient, _layers_of, _weight_count
+from thematica.core.estimators.svm import SupportVectorMachine, _RadialSums
 
 
 def rings(count, seed=0):
@@ -32,15 +32,15 @@ def clumps_of_random_class():
 @given(st.lists(st.integers(1, 5), min_size=3, max_size=5), st.integers(0, 99))
 def test_the_gradient_equals_central_differences(sizes, seed):
     random = np.random.default_rng(seed)
-    weights = random.normal(0, 0.7, (2, weight_count(sizes)))
+    weights = random.normal(0, 0.7, (2, _weight_count(sizes)))
     inputs = np.concatenate([random.normal(size=(2, sizes[0], 6)), np.ones((2, 1, 6))], axis=1)
     targets = np.eye(sizes[-1])[random.integers(sizes[-1], size=(2, 6))].swapaxes(1, 2)
 
     def losses(at):
-        return -(log_softmax(forward(layers_of(at, sizes), inputs)[-1], axis=1) * targets).sum(axis=(1, 2)) / 6
+        return -(log_softmax(_forward(_layers_of(at, sizes), inputs)[-1], axis=1) * targets).sum(axis=(1, 2)) / 6
 
     numerical = [(losses(weights + step) - losses(weights - step)) / 2e-6 for step in 1e-6 * np.eye(weights.shape[1])]
-    assert np.allclose(gradient(layers_of(weights, sizes), inputs, targets), np.transpose(numerical), atol=1e-7)
+    assert np.allclose(_gradient(_layers_of(weights, sizes), inputs, targets), np.transpose(numerical), atol=1e-7)
 
 
 def test_the_network_learns_curved_boundaries_and_stops_early():
@@ -127,7 +127,7 @@ def test_float32_sums_are_within_their_bound(seed, bands, sharpness):
     coefficients = random.uniform(0, 10, 400) * (np.arange(2)[:, None] != owners)
     values = vectors.T + random.normal(size=(bands, 400)) * np.geomspace(1e-3, 30, 400)
     with np.errstate(all="ignore"):
-        rough = RadialSums(vectors, owners, coefficients, sharpness / bands, np.float32)(values)
+        rough = _RadialSums(vectors, owners, coefficients, sharpness / bands, np.float32)(values)
     kernel = np.exp(-sharpness / bands * cdist(vectors, values.T, "sqeuclidean"))
     for own in (0, 1):
         assert not (np.abs(rough[own, 1 - own] - coefficients[1 - own] @ kernel) > rough[own, own]).any()
@@ -163,7 +163,7 @@ def test_too_many_classes_for_pairs_are_refused():
         SupportVectorMachine().fit(np.arange(505.0)[:, None], np.arange(505) // 5)
 
 
-@pytest.mark.parametrize("search", [ProductSearch, TreeSearch])
+@pytest.mark.parametrize("search", [_ProductSearch, _TreeSearch])
 @given(st.integers(0, 999), st.integers(1, 5), st.integers(1, 400), st.integers(1, 20), st.sampled_from([2, 9, 9999]))
 def test_searches_equal_brute_force_with_ties_to_the_earlier_point(search, seed, bands, size, count, levels):
     random, count = np.random.default_rng(seed), min(count, size)
