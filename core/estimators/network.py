@@ -129,9 +129,7 @@ class NeuralNetwork(StandardisedClassifier):
         steps = counted(best.step, "step")
         feedback.info(f"The network was best after {steps}{error}.")
         if best.step == self.max_steps:
-            feedback.warn(
-                f"The network was still improving after {counted(best.step, 'step')}. Increase the maximum training steps."
-            )
+            feedback.warn(f"The network was still improving after {steps}. Increase the maximum training steps.")
 
     def _prepare(self) -> None:
         if len(self.weights_) != _weight_count(self.sizes) or not 0 <= self.best_check_ < len(self.steps_):

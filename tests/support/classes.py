@@ -1,4 +1,4 @@
-"""Random Gaussian classes, for property tests of the decision rules."""
+"""Random classes, for tests of the classifiers."""
 
 import numpy as np
 from hypothesis import strategies as st
@@ -23,3 +23,15 @@ def across_boundaries(rule, values):
         same = rule(middle) == side
         near[same], far[~same] = middle[same], middle[~same]
     return np.concatenate([near, far])
+
+
+def rings(count, seed=0):
+    """Classes that no flat boundary parts."""
+    values = np.random.default_rng(seed).uniform(-1, 1, (count, 2))
+    return values, np.digitize(np.hypot(*values.T), [0.5, 0.85])
+
+
+def clumps_of_random_class():
+    """Any pixel's class is plain from its own group, and cannot be told from the other groups."""
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(60), 8)
+    return random.normal(size=(60, 5))[groups] + random.normal(0, 0.01, (480, 5)), groups % 2, groups

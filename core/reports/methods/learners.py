@@ -183,9 +183,9 @@ def _automatic(classifier: AutoClassifier, bands: BandAxis, diagnostics: None) -
         *parts,
         Figures(figures),
         Text(
-            "For these figures, the choice was repeated for each fold, using only the scores on the other folds. Very "
-            "large polygons have a limited weight, as in training. The figures do not include smoothing, and describe "
-            "the training areas and not the map. Assess the map on independent points." + _optimism(classifier)
+            "For these figures, the choice was repeated for each fold, using only the scores on the other folds. "
+            "Very large polygons have a limited weight, as in training. The figures do not include smoothing. They "
+            f"describe the training areas and not the map. Assess the map on independent points.{_optimism(classifier)}"
         ),
         TableView(Table(["Option", "Brier score", "Held-out accuracy", ""], rows), caption, ["", ".4f", ".2%"]),
     ]

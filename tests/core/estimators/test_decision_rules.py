@@ -183,7 +183,7 @@ def test_map_scores_and_saved_model(case, scene, tmp_path):
 @each_case
 @settings(max_examples=4)
 @given(seed=seeds, classes=st.integers(2, 6), bands=st.integers(3, 12))
-def test_pixels_a_hair_from_a_boundary(case, seed, classes, bands):
+def test_pixels_very_close_to_a_boundary(case, seed, classes, bands):
     training, labels, values = gaussian_classes(np.random.default_rng(seed), classes, bands, 60)
     classifier, rule, _ = case(training, labels)
     pixels = across_boundaries(rule, values)
@@ -210,7 +210,7 @@ def test_values_that_float32_cannot_hold(case, scale, shift):
 
 
 @each_case
-def test_wild_pixels_are_decided_as_in_float64_and_sway_no_other(case):
+def test_wild_pixels_are_decided_as_in_float64_and_affect_no_other(case):
     training, labels, values = gaussian_classes(np.random.default_rng(6))
     classifier = case(training, labels)[0].fit(training, labels)
     for size in (1e6, 1e12, 1e18, 1e25, 3e37):
@@ -335,7 +335,7 @@ def test_many_classes_leave_room_for_unclassified(method, classes):
         (Parallelepiped, "Class 'a' has a single value in 'Band 1', 'Band 2'"),
     ],
 )
-def test_one_pixel_a_class(make, warning):
+def test_one_pixel_per_class(make, warning):
     pixels = [[0, 0], [10, 0], [0, 10]]
     with pytest.warns(core.ThematicaWarning, match=warning):
         assert make().fit(pixels, ["a", "b", "c"]).predict(pixels).tolist() == ["a", "b", "c"]
@@ -350,17 +350,17 @@ def test_one_pixel_a_class(make, warning):
         (lambda: MaximumLikelihood(loss=[(1, 2, 3), ("1", "2", 4)]), "'1' mapped as '2' is listed twice"),
         (lambda: MaximumLikelihood(loss=[(1, 2)]), "rows of true class, assigned class and loss"),
         (lambda: MaximumLikelihood(loss=[(code, code, 1) for code in (1, 2, 3)]), "every decision costs the same"),
-        (lambda: MaximumLikelihood(reject=1), "the probability is 1"),
-        (lambda: GaussianMixture(class_reject={2: -0.1}), "class '2' has -0.1"),
-        (lambda: GaussianMixture(max_subclasses=0), "number of subclasses cannot be 0"),
+        (lambda: MaximumLikelihood(reject=1), "'Rejection probability' cannot be 1"),
+        (lambda: GaussianMixture(class_reject={2: -0.1}), "Class '2' has -0.1"),
+        (lambda: GaussianMixture(max_subclasses=0), "'Maximum subclasses' cannot be 0"),
         (lambda: Mahalanobis(class_reject={"swamp": 0.1}), "Rejection: there is no class 'swamp'"),
         (lambda: Mahalanobis("shared"), "'class', 'pooled'"),
-        (lambda: MinimumDistance(max_distance=-1), "maximum distance is -1"),
+        (lambda: MinimumDistance(max_distance=-1), "'Maximum distance' cannot be -1"),
         (lambda: Fisher("weighted"), "for two classes, and there are 3"),
         (lambda: Fisher("weighted", "proportional"), "Choose one of them"),
         (lambda: SpectralAngle(5), "in radians"),
-        (lambda: Correlation(90), "from -1 to 1"),
-        (lambda: Parallelepiped(deviations=0), "more than 0"),
+        (lambda: Correlation(90), "'Minimum correlation' cannot be 90.* -1 .* 1"),
+        (lambda: Parallelepiped(deviations=0), "above 0"),
     ],
 )
 def test_bad_settings_name_the_entry(make, message):

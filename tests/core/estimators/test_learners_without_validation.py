@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from thematica import core
+from thematica.core.reports.charts import BandAxis
 from thematica.core.reports.document import Report
-from thematica.core.reports.methods import method_details
+from thematica.core.reports.methods import method_section
 from thematica.core.reports.signatures import signatures_report
 
 LEAKAGE = "The bands were made from these samples."
@@ -34,7 +35,8 @@ def test_no_figure_in_the_log_or_in_a_saved_models_report(name, leaky, log):
     restored.legend_, restored.band_count_ = trained.legend_, trained.band_count_
     restored.restore(trained.arrays(), {"bands": 4, "classes": 3})
     assert np.array_equal(restored.predict(leaky.values), trained.predict(leaky.values))
-    page = Report("", "", method_details(restored, leaky.band_names, None, log), log).html()
+    diagnostics = restored.diagnostics(None, log) if hasattr(restored, "diagnostics") else None
+    page = Report("", "", method_section(restored, BandAxis.of(leaky), diagnostics), log).html()
     assert "No validation figure is given" in page and not FIGURE.search(page + log.text)
     if name == "automatic":
         assert LEAKAGE in log.text

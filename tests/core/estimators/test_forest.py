@@ -7,10 +7,8 @@ from support.files import read
 
 from thematica import core
 from thematica.core.estimators.forest import growing, voting
-from thematica.core.estimators.forest import growing as splitting
-from thematica.core.estimators.forest import trees as binning
-from thematica.core.estimators.forest import voting as pixel_sets
 from thematica.core.estimators.forest.classifier import RandomForest
+from thematica.core.estimators.forest.trees import choose_cuts
 from thematica.core.runtime import parallel
 
 TYPES = [
@@ -106,7 +104,7 @@ def test_many_pieces_and_stages_equal_the_plain_walk(weights, monkeypatch):
 @given(st.integers(1, 255), st.integers(1, 200))
 def test_counting_bits_equals_a_sum(sets, count):
     flags = np.random.default_rng(sets).random((sets, 2, count)) < np.array([[0.5], [1]])
-    assert np.array_equal(pixel_sets.memberships(pixel_sets.packed(flags), count), flags.sum(axis=0))
+    assert np.array_equal(voting._bit_counts(voting._packed(flags), count), flags.sum(axis=0))
 
 
 def impurity(labels):
@@ -141,7 +139,7 @@ def test_sorting_finds_the_splits_that_tables_do(classes, min_leaf, monkeypatch)
     values, labels = blobs(600, 5, classes)
     forests = []
     for limit in (0, 10**6):
-        monkeypatch.setattr(splitting, "TABLE_VALUES", limit)
+        monkeypatch.setattr(growing, "TABLE_VALUES", limit)
         forests.append(RandomForest(trees=4, min_leaf=min_leaf).fit(values.round(1), labels).arrays())
     assert all(np.array_equal(forests[0][name], array) for name, array in forests[1].items())
 
@@ -183,7 +181,7 @@ def test_a_gap_between_classes_is_cut_in_the_middle():
 
 def test_a_rare_class_gets_its_share_of_thresholds():
     values = np.concatenate([np.linspace(0, 1, 200), np.linspace(1, 2, 20_000)])
-    cuts = binning.choose_cuts(values, np.repeat([1 / 200, 1 / 20_000], [200, 20_000]))[1]
+    cuts = choose_cuts(values, np.repeat([1 / 200, 1 / 20_000], [200, 20_000]))[1]
     assert len(cuts) <= 255
     assert np.count_nonzero(cuts < 1) >= 90
 
