@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ... import core
+from ...core.estimators.blocks import OUTPUT, SCORES
 from ...core.runtime.feedback import Feedback
 from ...qgis_bridge.styles import components_style, map_style
 from ...qgis_bridge.translation import tr
@@ -21,18 +22,19 @@ class ApplyModelAlgorithm(Algorithm):
     page = "model-format.md"
     keywords = ("predict", "classify raster", "signature file", "batch", "transfer")
     help = tr(
-        "Maps an image with a model that a classifier saved: train once, and map any image with the same bands.\n\n"
+        "Maps an image with a saved model, so that you can train once and map many images with the same bands.\n\n"
         "Bands are matched by what they measure, such as their wavelength, or else by name or position. Values are "
         "compared after each band's scale and offset, so the images may be stored differently.\n\n"
-        "An image that the model cannot map is refused with the likely cause: an offset, a gain, the band order, "
-        "another sensor or another date."
+        "An image that the model cannot map is refused. The message gives the likely cause: an offset, a gain, "
+        "the band order, another sensor or another date."
     )
 
     def parameters(self) -> list[Parameter]:
         bands = tr("The image's bands in the model's order. Needed only if they cannot be matched automatically.")
-        units = tr("Refuse an image whose values differ so much from the training image's that the result is wrong.")
+        units = tr("Refuse an image whose values differ so much from the training image that the map would be wrong.")
         cluster = tr(
-            "To map on a cluster: its address, such as tcp://host:8786. Its workers must see the image's path."
+            "To map on a cluster, give the address of its scheduler, such as tcp://host:8786. Every worker must be "
+            "able to read the image at the same path."
         )
         return [
             declare.image(),
@@ -42,7 +44,9 @@ class ApplyModelAlgorithm(Algorithm):
                 declare.flag("CHECK_UNITS", tr("Check the units"), units, default=True),
                 declare.text("SCHEDULER", tr("Dask scheduler"), cluster),
             ),
-            *base.smoothing_parameter(tr("By default, the radius that the model was saved with. 0 is off."), None),
+            *base.smoothing_parameter(
+                tr("By default, the radius that the model was saved with. 0 turns smoothing off."), None
+            ),
             *base.mask_parameters(),
             base.map_output(),
             base.confidence_output(),
@@ -57,8 +61,9 @@ class ApplyModelAlgorithm(Algorithm):
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         model = core.load_model(inputs.file("MODEL"))
-        has_probabilities = getattr(model.method, "has_probabilities", True)
-        style = map_style if isinstance(model.method, core.Classifier) else components_style
+        rasters = model.method.rasters()
+        has_probabilities = SCORES not in rasters or rasters[SCORES].has_probabilities
+        style = map_style if rasters[OUTPUT].coding else components_style
         absent = base.scores_name(not has_probabilities)
         if results.wanted(absent):
             raise core.InputError(f"{model.method.title} has no {absent.lower()}. Skip the output {absent}.")

@@ -1,13 +1,14 @@
-"""What the algorithms that make a map share."""
+"""The parameters and the base class of the algorithms that make a map."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from ... import core
 from ...core.runtime.feedback import Feedback
-from ...core.spatial.filters import MAX_RADIUS
+from ...core.spatial.filters import SMOOTHING
 from ...qgis_bridge.styles import Style, band_style, confidence_style, map_style
 from ...qgis_bridge.translation import tr
 from .. import parameters as declare
@@ -18,20 +19,16 @@ from ..results import Results
 
 
 def mask_parameters() -> list[Parameter]:
-    polygons = tr("Map only inside these polygons. Training areas outside them still count.")
-    raster = tr("Map only where this raster is neither 0 nor nodata. It may have any grid.")
+    polygons = tr("Map only inside these polygons. Training areas outside them are still used.")
+    raster = tr("Map only where this raster is neither 0 nor nodata. It may have any resolution and CRS.")
     return declare.advanced(
         declare.vector("MASK", tr("Mask polygons"), polygons, declare.POLYGONS, optional=True),
         declare.raster("MASK_RASTER", tr("Mask raster"), raster, optional=True),
     )
 
 
-def smoothing_parameter(help: str = "", default: int | None = 0) -> list[Parameter]:
-    help = help or tr(
-        "Smooths the class probabilities over the neighbours before deciding, which removes speckle and keeps "
-        "clear edges. 0 is off, and 3 suits most images."
-    )
-    return declare.advanced(declare.integer("SMOOTHING", tr("Smoothing radius"), help, default, maximum=MAX_RADIUS))
+def smoothing_parameter(help: str = SMOOTHING.help, default: int | None = SMOOTHING.default) -> list[Parameter]:
+    return declare.advanced(declare.setting("SMOOTHING", replace(SMOOTHING, help=help, default=default)))
 
 
 def map_output() -> Parameter:
@@ -40,8 +37,8 @@ def map_output() -> Parameter:
 
 def confidence_output() -> Parameter:
     help = tr(
-        "From 0 to 1: the probability of the assigned class. For a rule without probabilities, "
-        "1 minus the ratio of its distance to the nearest other class's."
+        "A value from 0 to 1: the probability of the assigned class. For a classifier without probabilities, it is "
+        "1 minus the distance to the assigned class divided by the distance to the nearest other class."
     )
     return declare.raster_output("CONFIDENCE", tr("Confidence"), help, optional=True)
 
@@ -52,15 +49,15 @@ def scores_name(has_probabilities: bool) -> str:
 
 def scores_output(has_probabilities: bool) -> Parameter:
     title, help = (
-        (tr("Probabilities"), tr("A band for each class, with its probability."))
+        (tr("Probabilities"), tr("One band per class, with the probability of that class."))
         if has_probabilities
-        else (tr("Distances"), tr("A band for each class, with the pixel's distance from it."))
+        else (tr("Distances"), tr("One band per class, with the pixel's distance to that class."))
     )
     return declare.raster_output(scores_name(has_probabilities), title, help, optional=True)
 
 
 def map_report_output() -> Parameter:
-    return declare.report_output(tr("The classes, their pixel counts and what was learnt, as one HTML page."))
+    return declare.report_output(tr("One HTML page that describes the map, its classes and the trained model."))
 
 
 def map_arguments(

@@ -1,23 +1,36 @@
-"""Classifiers: a file or a folder for each family, arrays in and arrays out."""
+"""Classifiers and transforms, with one module or package per family. They work on arrays and know nothing of files."""
 
 from __future__ import annotations
+
+from typing import Union
 
 from ..runtime.errors import InputError, listed
 from ..runtime.imports import import_modules
 from .base import METHODS, Classifier
+from .conventions import WrongTypeError
+from .external import ExternalClassifier, Predictor, is_predictor
+
+ClassifierLike = Union[Classifier, Predictor, str]
 
 import_modules(__name__)
 
 
 def classifier_types() -> dict[str, type[Classifier]]:
-    """Every classifier, by the name of its Processing algorithm."""
+    """Return the class of every classifier, by the id of its Processing algorithm."""
     return {name: method for name, method in METHODS.items() if issubclass(method, Classifier)}
 
 
-def as_classifier(classifier: Classifier | str) -> Classifier:
-    """An untrained classifier: a copy of one, or the named one with its default settings."""
+def as_classifier(classifier: ClassifierLike) -> Classifier:
+    """An unfitted classifier, from an id, one of Thematica's classifiers, or any object with `fit` and `predict`."""
     if isinstance(classifier, Classifier):
         return classifier.clone()
+    if is_predictor(classifier):
+        return ExternalClassifier(classifier)
+    if not isinstance(classifier, str):
+        raise WrongTypeError(
+            f"The classifier cannot be {classifier!r:.80}. Give an id such as 'randomforest', or an object with the "
+            "methods fit and predict, such as RandomForest()."
+        )
     known = classifier_types()
     if classifier not in known:
         raise InputError(f"There is no classifier '{classifier}'. Use one of {listed(sorted(known))}.")

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 from ..data.bands import BandInfo, band_key, band_label
 from ..data.sensors import ROLE_WAVELENGTHS, SENSORS
-from ..runtime.errors import ModelError, listed
+from ..runtime.errors import ModelError, counted, listed
 from ..runtime.feedback import Feedback
 
-NUMBERED = re.compile(r"band \d+")
+_NUMBERED = re.compile(r"band \d+")
 MAX_RELATIVE_WIDTH = 0.12  # of a band that states only its wavelength
 MAX_WIDTH_RATIO = 8
 SAME_WAVELENGTH = 0.1  # of a band's width: two satellites of one mission differ by less
@@ -36,12 +36,16 @@ class NamedBand:
     def title(self) -> str:
         """The name, with what is known of the band."""
         info = self.info
-        facts = [f"{info.wavelength:g} nm" * bool(info.wavelength), info.transform * (info.transform != self.name)]
-        return ", ".join(filter(None, [self.name, *facts]))
+        facts = [self.name]
+        if info.wavelength:
+            facts.append(f"{info.wavelength:g} nm")
+        if info.transform not in ("", self.name):
+            facts.append(info.transform)
+        return ", ".join(facts)
 
 
 def with_widths(bands: Sequence[NamedBand]) -> list[NamedBand]:
-    """All the bands of an image. One that does not state its width is taken to reach to its nearest neighbour."""
+    """All the bands of an image. A missing width is estimated as the distance to the nearest other wavelength."""
     wavelengths = {band.info.wavelength for band in bands} - {0}
 
     def width(wavelength: float) -> float:
@@ -56,7 +60,7 @@ def with_widths(bands: Sequence[NamedBand]) -> list[NamedBand]:
 def match_bands(
     wanted: Sequence[NamedBand], training_count: int, offered: Sequence[NamedBand], image_name: str, feedback: Feedback
 ) -> list[int]:
-    """The number of each wanted band among all of an image's. `training_count` is how many the training image had."""
+    """The image's band number for each wanted band. `training_count` is the number of bands in the training image."""
     matcher = _Matcher(list({band.number: band for band in wanted}.values()), training_count, with_widths(offered))
     found = matcher.by_description()
     by_position = matcher.by_position(found)
@@ -71,22 +75,44 @@ def match_bands(
         )
     renamed = [(old, new) for old, new in pairs if old.number in by_position and matcher.is_renamed(old, new)]
     if renamed:
-        warn_of_position([old.name for old, _ in renamed], [new.name for _, new in renamed], image_name, feedback)
+        _warn_of_position([old.name for old, _ in renamed], [new.name for _, new in renamed], image_name, feedback)
     elif any((old.number, old.name) != (new.number, new.name) for old, new in pairs):
         matches = listed(f"{old.name} = {new.name}" for old, new in pairs)
         feedback.info(f"The model's bands were matched to those of '{image_name}': {matches}.")
     return [new.number for _, new in pairs]
 
 
-def warn_of_position(old: Sequence[str], new: Sequence[str], image_name: str, feedback: Feedback) -> None:
-    feedback.warn(f"The model's bands {listed(old)} were matched by position to {listed(new)} of '{image_name}'.")
+def match_format_1_bands(
+    wanted: Sequence[NamedBand], training_count: int, offered: Sequence[NamedBand], image_name: str, feedback: Feedback
+) -> list[int]:
+    """As `match_bands`. A format 1 model has only the names of its bands, so they are found by name or by position."""
+    old, new = [band_key(band.description) for band in wanted], [band_key(band.description) for band in offered]
+    if any(_NUMBERED.fullmatch(name) for name in old + new):
+        old = [band_key(band.name) for band in wanted]
+        new = [name or f"band {number}" for number, name in enumerate(new, 1)]
+    if all(name and new.count(name) == 1 for name in old) and len(set(old)) == len(old):
+        return [offered[new.index(name)].number for name in old]
+    positions = [band.number - 1 for band in wanted]
+    if len(new) != training_count or max(positions) >= len(new):
+        positions = list(range(len(new)))
+    renamed = any(name and new[position] not in ("", name) for name, position in zip(old, positions))
+    if len(positions) != len(old) or (renamed and set(new) & set(old) - {""}):
+        raise mismatch(wanted, offered, image_name)
+    found = [offered[position] for position in positions]
+    if renamed:
+        _warn_of_position([band.name for band in wanted], [band.name for band in found], image_name, feedback)
+    return [band.number for band in found]
 
 
 def mismatch(wanted: Sequence[NamedBand], offered: Sequence[NamedBand], image_name: str, cause: str = "") -> ModelError:
     return ModelError(
-        f"The model needs {len(wanted)} band{'s' * (len(wanted) != 1)} ({listed(band.name for band in wanted)}), "
+        f"The model needs {counted(len(wanted), 'band')} ({listed(band.name for band in wanted)}), "
         f"but '{image_name}' gives {len(offered)} ({listed(band.name for band in offered)}). {cause or REMEDY}"
     )
+
+
+def _warn_of_position(old: Sequence[str], new: Sequence[str], image_name: str, feedback: Feedback) -> None:
+    feedback.warn(f"The model's bands {listed(old)} were matched by position to {listed(new)} of '{image_name}'.")
 
 
 class _Matcher:
@@ -96,10 +122,10 @@ class _Matcher:
         self._wanted, self._offered, self._same_count = wanted, offered, training_count == len(offered)
         bands = [*wanted, *offered]
         # A band search names a band "Band 3" if it had no name, so that name is a position in the original image.
-        numbered = any(NUMBERED.fullmatch(band_key(band.description)) for band in bands)
+        numbered = any(_NUMBERED.fullmatch(band_key(band.description)) for band in bands)
         self._keys = {id(band): band_key(band.name if numbered else band.description) for band in bands}
         self._labels = {id(band): "" if band.info.transform else band_label(band.description) for band in bands}
-        # Names such as B5 are not comparable between a Sentinel-2 image and a stack that only Landsat has.
+        # Names such as B5 are not comparable between a Sentinel-2 image and a stack whose band names only Landsat has.
         whole = [wanted if len(wanted) == training_count else (), offered]
         self._other_numbering = any(
             _is_landsat_stack([self._labels[id(band)] for band in one]) and other[0].info.sensor == "sentinel-2"
@@ -137,7 +163,7 @@ class _Matcher:
         return UNKNOWN if not all(labels) else NAMED if labels[0] == labels[1] else CONFLICT
 
     def _best_matches(self, old: NamedBand) -> tuple[NamedBand, ...]:
-        """There are several in a stack of dates."""
+        """The offered bands that match best. A stack of several dates has more than one."""
         evidence = [self._evidence(old, new) for new in self._offered]
         best = min(*evidence, NAMED)
         found = [new for new, each in zip(self._offered, evidence) if each == best]
@@ -150,16 +176,16 @@ class _Matcher:
 
     def by_description(self) -> dict[int, NamedBand]:
         """The bands that can be found by what they measure or by name."""
-        rivals = defaultdict(list)
+        by_candidates = defaultdict(list)
         for old in sorted(self._wanted, key=lambda band: band.number):
-            rivals[self._candidates[old.number]].append(old)
+            by_candidates[self._candidates[old.number]].append(old)
         found: dict[int, NamedBand] = {}
-        for candidates, bands in rivals.items():
+        for candidates, bands in by_candidates.items():
             free = [new for new in candidates if new not in found.values()]
-            found.update(zip((band.number for band in bands), self._among_equals(bands, free)))
+            found.update(zip((band.number for band in bands), self._pair_equivalent(bands, free)))
         return found
 
-    def _among_equals(self, old: Sequence[NamedBand], new: Sequence[NamedBand]) -> Sequence[NamedBand]:
+    def _pair_equivalent(self, old: Sequence[NamedBand], new: Sequence[NamedBand]) -> Sequence[NamedBand]:
         """Pair bands that measure the same thing: by date, by name or by position. Empty if that is ambiguous."""
         dates, new_dates = (sorted({band.info.date for band in bands} - {""}) for bands in (old, new))
         if len(old) == len(new) == len(dates) == len(new_dates):
@@ -177,7 +203,7 @@ class _Matcher:
         return new if len(old) == len(new) else ()
 
     def by_position(self, found: dict[int, NamedBand]) -> dict[int, NamedBand] | None:
-        """The other bands, if the number of bands allows and no description contradicts it."""
+        """Match the remaining bands by position. None if their number or their descriptions do not allow that."""
         left = [band for band in self._wanted if band.number not in found]
         free = {band.number: band for band in self._offered if band not in found.values()}
         if self._same_count and all(band.number in free for band in left):
@@ -186,7 +212,7 @@ class _Matcher:
             chosen = [band for band in free.values() if len(free) == len(left) or not band.info.bad]
         if left and len(chosen) != len(left):
             return None
-        # Some names in common show one naming scheme, in which another name is another band.
+        # If the images share some names, they use one naming scheme, so a different name means a different band.
         one_scheme = any(self._same_name(old, new) for old in self._wanted for new in self._offered)
         for old, new in zip(left, chosen):
             evidence, candidates = self._evidence(old, new), self._candidates[old.number]

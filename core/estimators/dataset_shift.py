@@ -1,4 +1,4 @@
-"""Whether an image looks like the one that a model was trained on, and if not, what changed.
+"""Whether an image resembles the one that a model was trained on, and if not, what changed.
 
 Pixels are compared with their nearest neighbours in a sample of the training image, because band statistics also
 change with the share of each class. docs/model-format.md describes the tests and gives their error rates.
@@ -29,11 +29,11 @@ NEIGHBOURS = 3
 # Distances are root mean squares over the bands, in standard deviations.
 SHRINKAGE = 0.3  # added to each variance before whitening, so that noise in correlated bands is not magnified
 MIN_RADIUS = 0.12  # within which a pixel resembles a stored one
-MIN_DISTANCE = 0.02  # smaller ones are not evidence of a better match
+MIN_DISTANCE = 0.02  # smaller distances are not evidence of a better match
 MIN_FAMILIAR = 0.2  # the share of pixels that must resemble a stored one. The others may be cloud.
 MAX_CLASS_ERROR = 0.03  # class means as close as this show that nothing changed
 MIN_AGREEMENT = 0.85  # of the maps with and without a change, for a mild change to be harmless
-STRICT_AGREEMENT = 0.95  # for a large one, which can only be a mistake
+STRICT_AGREEMENT = 0.95  # the same for a large change, which can only be a mistake
 OTHER_UNITS = 20  # a ratio of magnitudes that no change of season or place explains
 MIN_CLASS_SHARE = 0.05
 MIN_MOVE = 0.05  # a change that moves pixels less than this is harmless, even if a sensitive method notices it
@@ -45,39 +45,20 @@ PENALTIES = {"offset": 0.0, "gain": 0.0, "order": 0.0, "gain and offset": 0.2, "
 
 @dataclass(frozen=True, eq=False)
 class TrainingSpectra:
-    """What a training image looked like, as (n, bands) physical values with no positions."""
+    """A sample of a training image, as (n, bands) physical values with no positions."""
 
     image: np.ndarray  # pixels from all over the image
     classes: np.ndarray  # local means of the training pixels of each class, so that a rare class is known too
 
     @classmethod
     def of(cls, pixels: np.ndarray, samples: Samples | None) -> TrainingSpectra:
-        image = drawn(pixels, IMAGE_PIXELS).astype(np.float64)
+        image = _random_rows(pixels, IMAGE_PIXELS).astype(np.float64)
         classes = [image[:0]]
         if samples is not None:
             members = samples.present().members()
             count = max(AVERAGED_PIXELS, CLASS_PIXELS // max(len(members), 4))
-            classes += [_local_means(samples.values[drawn(each, count)]) for each in members]
-        return cls(image, drawn(np.concatenate(classes), MAX_SPECTRA - IMAGE_PIXELS))
-
-
-def drawn(rows: np.ndarray, count: int) -> np.ndarray:
-    """At most `count` rows, in a fixed random order."""
-    return rows[np.random.default_rng(0).choice(len(rows), min(count, len(rows)), replace=False)]
-
-
-def _local_means(values: np.ndarray) -> np.ndarray:
-    """The exact values of a training pixel could be looked up in the image, and would disclose a field site."""
-    deviations = values.std(axis=0)
-    scaled = (values - values.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
-    return values[np.argsort(_squared_distances(scaled, scaled), axis=1)[:, :AVERAGED_PIXELS]].mean(axis=1)
-
-
-def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    squares = first @ (-2 * second.T)
-    squares += (first * first).sum(axis=1)[:, None]
-    squares += (second * second).sum(axis=1)
-    return squares
+            classes += [_local_means(samples.values[_random_rows(each, count)]) for each in members]
+        return cls(image, _random_rows(np.concatenate(classes), MAX_SPECTRA - IMAGE_PIXELS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +104,7 @@ class _Match(NamedTuple):
 
 def find_shift(spectra: TrainingSpectra, pixels: np.ndarray, method: Method) -> Shift | None:
     """None if there is no evidence that `method` cannot map the image of these (n, bands) pixels."""
-    pixels = drawn(pixels, IMAGE_PIXELS).astype(np.float64)
+    pixels = _random_rows(pixels, IMAGE_PIXELS).astype(np.float64)
     if len(spectra.image) <= NEIGHBOURS or np.array_equal(pixels, spectra.image):
         return None
     raw = _Space(spectra, None)
@@ -135,7 +116,7 @@ def find_shift(spectra: TrainingSpectra, pixels: np.ndarray, method: Method) -> 
     familiar &= isinstance(method, SpectralMatcher) or not _is_scaled_down(spectra, pixels)
     if familiar and isinstance(method, Classifier) and space.class_error(pixels, method) < MAX_CLASS_ERROR:
         return None
-    # Reference spectra from a table were not learnt from the image, and suit other scenes as well.
+    # Reference spectra from a table do not come from the image, so they suit other scenes too.
     is_library = isinstance(method, SpectralMatcher) and not len(spectra.classes)
     change, whole = _best_change(raw, space, pixels, before)
     if change and (whole or (familiar and isinstance(method, Classifier))):
@@ -181,7 +162,7 @@ def _matches_whole(before: _Match, after: _Match, change: Change) -> bool:
     """Whether undoing the change gives the training image's distribution. The limits were tuned on real scenes."""
     improvements = before.forward - after.forward, before.backward - after.backward
     close = max(after.forward, after.backward) < 0.45
-    if change.kind == "per band":  # it makes almost any histograms alike
+    if change.kind == "per band":  # such a change can make almost any two histograms match
         return close and min(improvements[0] - change.contraction, improvements[1]) > 0.6
     if after.histogram < 0.1 and before.histogram > max(0.15, 3 * after.histogram):
         return True
@@ -197,8 +178,9 @@ def _matches_part(before: _Match, after: _Match, change: Change) -> bool:
 
 
 def _is_harmless(change: Change, pixels: np.ndarray, method: Method, space: _Space) -> bool:
+    """Whether the change barely moves the pixels, or leaves nearly all of them in the same class."""
     restored = change.undone(pixels)
-    move = np.linalg.norm(space.place(pixels) - space.place(restored), axis=1).mean()
+    move = np.linalg.norm(space.whiten(pixels) - space.whiten(restored), axis=1).mean()
     if move < MIN_MOVE or not isinstance(method, Classifier):
         return bool(move < MILD_MOVE)
     right = method.predict_positions(restored)
@@ -216,13 +198,13 @@ class _Space:
     def __init__(self, spectra: TrainingSpectra, matcher: SpectralMatcher | None) -> None:
         self._matcher, self.image = matcher, spectra.image
         self.values = np.concatenate([spectra.image, spectra.classes])
-        seen = self._seen(self.values)
-        self._centre, self.weights = np.median(seen, axis=0), _band_weights(seen, seen[len(self.image) :])
-        scaled = np.clip(np.nan_to_num((seen - self._centre) * self.weights), -3, 3)
+        compared = self._compared_values(self.values)
+        self._centre, self.weights = np.median(compared, axis=0), _band_weights(compared, compared[len(self.image) :])
+        scaled = np.clip(np.nan_to_num((compared - self._centre) * self.weights), -3, 3)
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(scaled.T)))
         whitening = np.sqrt(SHRINKAGE / (variances + SHRINKAGE) / max(1, int(np.count_nonzero(self.weights))))
         self._axes = (self.weights[:, None] * axes * whitening)[:, ::-1]
-        self._points = self.place(self.values)
+        self._points = self.whiten(self.values)
 
         squares = np.partition(_squared_distances(self._points, self._points), NEIGHBOURS, axis=1)
         nearest = np.sqrt(np.maximum(np.sort(squares[:, : NEIGHBOURS + 1], axis=1), 0))
@@ -233,19 +215,19 @@ class _Space:
         self._quantiles = _leading_quantiles(self._points[: len(self.image)])
         self._spreads = np.maximum(self._quantiles.std(axis=0), MIN_DISTANCE)
 
-    def _seen(self, pixels: np.ndarray) -> np.ndarray:
+    def _compared_values(self, pixels: np.ndarray) -> np.ndarray:
         if self._matcher is None:
             return pixels
         shapes = pixels - pixels.mean(axis=1, keepdims=True) if isinstance(self._matcher, Correlation) else pixels
         lengths = np.linalg.norm(shapes, axis=1, keepdims=True)
         return shapes / np.where(lengths > 0, lengths, 1)
 
-    def place(self, pixels: np.ndarray) -> np.ndarray:
-        points = np.nan_to_num((self._seen(pixels) - self._centre) @ self._axes, nan=1e9)
+    def whiten(self, pixels: np.ndarray) -> np.ndarray:
+        points = np.nan_to_num((self._compared_values(pixels) - self._centre) @ self._axes, nan=1e9)
         return np.clip(points, -1e9, 1e9).astype(np.float32)
 
     def match(self, pixels: np.ndarray) -> _Match:
-        points = self.place(pixels)
+        points = self.whiten(pixels)
         squares = _squared_distances(points, self._points)
         return _Match(
             float((squares <= self._radii**2).any(axis=1).mean()),
@@ -257,19 +239,37 @@ class _Space:
     def class_error(self, pixels: np.ndarray, classifier: Classifier) -> float:
         """The mean distance between the mean of a class in the pixels and its mean in the training spectra."""
         new, old = classifier.predict_positions(pixels), classifier.predict_positions(self.values)
-        points, error = self.place(pixels), 0.0
+        points, error = self.whiten(pixels), 0.0
         for position in np.unique(new):
             known = self._points[old == position] if position in old else self._points
-            error += np.linalg.norm(points[new == position].mean(axis=0) - known.mean(axis=0)) * np.mean(
-                new == position
-            )
+            members = new == position
+            error += np.linalg.norm(points[members].mean(axis=0) - known.mean(axis=0)) * members.mean()
         return error
 
     def pairs(self, pixels: np.ndarray, change: Change) -> tuple[np.ndarray, np.ndarray]:
         """The half of the pixels that match best once the change is undone, and the spectra that they match."""
-        squares = _squared_distances(self.place(change.undone(pixels)), self._points)
+        squares = _squared_distances(self.whiten(change.undone(pixels)), self._points)
         best = np.argsort(squares.min(axis=1), kind="stable")[: (len(pixels) + 1) // 2]
         return pixels[best], self.values[squares[best].argmin(axis=1)]
+
+
+def _random_rows(rows: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` rows, in a fixed random order."""
+    return rows[np.random.default_rng(0).choice(len(rows), min(count, len(rows)), replace=False)]
+
+
+def _local_means(values: np.ndarray) -> np.ndarray:
+    """Means of similar pixels. The exact values of a training pixel could be found in the image and disclose a site."""
+    deviations = values.std(axis=0)
+    scaled = (values - values.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
+    return values[np.argsort(_squared_distances(scaled, scaled), axis=1)[:, :AVERAGED_PIXELS]].mean(axis=1)
+
+
+def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    squares = first @ (-2 * second.T)
+    squares += (first * first).sum(axis=1)[:, None]
+    squares += (second * second).sum(axis=1)
+    return squares
 
 
 def _band_weights(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -308,6 +308,7 @@ def _fitted_changes(space: _Space, pixels: np.ndarray) -> Iterator[Change]:
             change = fit(*space.pairs(few, change), weights)
         return change
 
+    # For each kind of change, the median pixel after undoing the change that best fits it to each known spectrum.
     as_each_known = {
         _fit_offset: median - ((median - known) @ squares / squares.sum())[:, None],
         _fit_gain: median / (known @ (median * squares) / (known**2 @ squares))[:, None],

@@ -1,55 +1,47 @@
-"""Training a classifier on an image and mapping it.
-
-Applying a saved model to an image.
-
-Mapping an image against a table of reference spectra, with no training areas.
-"""
+"""Making a map: training a classifier on an image, applying a model, or matching reference spectra."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ..data.samples import Samples, band_ranges
+from ..data.grid import Window
 from ..data.spectra import SpectraTable
-from ..estimators import as_classifier
-from ..estimators.base import Classifier, Method
+from ..estimators import ClassifierLike, as_classifier
+from ..estimators.base import Classifier
+from ..estimators.blocks import CONFIDENCE, OUTPUT, SCORES, Request
 from ..estimators.model import Model
 from ..estimators.spectral import SpectralMatcher
-from ..io.output.staging import check_outputs, staged
+from ..io.layers import LayerLike
+from ..io.model_file import write_model
 from ..io.paths import PathLike
 from ..io.raster.image import Image, RasterLike
 from ..io.raster.mask import Mask
 from ..io.raster.opening import open_image
 from ..io.raster.probe import typical_values
 from ..io.vector.features import Features, FeaturesLike, read_features
-from ..reports.classification import classification_report
-from ..reports.features import transform_report
-from ..runtime.errors import InputError, listed
+from ..model_selection.classification import Classification, TrainingAccuracy
+from ..reports.classification import model_report
+from ..runtime.errors import InputError, counted, listed
 from ..runtime.feedback import Feedback, running
-from ..spatial.filters import check_radius
-from .models import as_model, check_image, model_of, open_image_for, with_spectra, write_model
-from .outputs import write_report
-from .runner import BlockClassifier, BlockProjection, MapRequest
+from .models import ModelLike, as_model, check_image, model_of, open_image_for, with_spectra
+from .outputs import Outputs, saving
+from .runner import Job, raster_paths, run_model, run_new_model, run_on_window
 from .training_data import TrainingData
 
-
-@dataclass(frozen=True)
-class Classification:
-    model: Model
-    samples: Samples | None  # None if a saved model was applied
-    warnings: Sequence[str]
+SAMPLING_SHARE = 0.08  # of a typical run's time
+TRAININGS_PER_VALIDATION = 3  # about how much longer cross-validation takes than one training
 
 
 def classify(
     image: RasterLike,
-    training: FeaturesLike,
-    class_field: str,
+    training: LayerLike,
+    class_field: str | None,
     output: PathLike,
-    classifier: Classifier | str = "maximumlikelihood",
+    classifier: ClassifierLike = "maximumlikelihood",
     *,
     bands: Sequence[int] | None = None,
     group_field: str | None = None,
@@ -63,64 +55,50 @@ def classify(
     record_image: bool = True,
     feedback: Feedback | None = None,
 ) -> Classification:
-    """Train on the pixels under `training` and write the map, with any of the other outputs that is named.
+    """Train a classifier on the pixels under the training areas, and map the image.
 
-    `scores` has a band for each class: its probability, or its distance for a rule that has none.
-    The masks limit the map and not the training. `smoothing` is a radius for smoothing the probabilities
-    before the decision; by default only the automatic classifier smooths. Turn `record_image` off to save a little
-    time if the returned model will not be applied to another image. A saved `model` always has that record.
+    Args:
+        image: The image to classify.
+        training: Polygons, lines or points of known class, or a raster or array of labels.
+        class_field: The field with the classes. None for a raster or array of labels.
+        output: Where to write the map.
+        classifier: An algorithm's id, one of Thematica's classifiers, or any object with `fit` and `predict`, such as
+            a scikit-learn pipeline. A copy of it is fitted.
+        bands: The bands to use, numbered from 1. By default, all.
+        group_field: Features with the same value in this field stay together in validation.
+        mask: Map only inside these polygons. Training areas outside them are still used.
+        mask_raster: Map only where this raster is neither 0 nor nodata.
+        smoothing: The radius for smoothing the probabilities before the class is chosen. By default, only the
+            automatic classifier smooths.
+        model: Where to save the model. Only Thematica's own classifiers can be saved.
+        confidence: Where to write the confidence in each pixel's class, from 0 to 1.
+        scores: Where to write one band per class: its probability, or its distance if there are no probabilities.
+        report: Where to write an HTML report.
+        record_image: Keep a sample of the image in the returned model, so that `apply_model` can check other images.
+            Turning it off saves a little time. A saved `model` always has that sample.
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        A `Classification`, with the `model`, the training `samples` and the `warnings`.
     """
     untrained = as_classifier(classifier)
-    check_smoothing(untrained, smoothing or 0)
+    untrained.check_request(_request(smoothing or 0, bool(confidence), bool(scores)))
+    if model:
+        untrained.check_savable()
     with running(feedback) as feedback:
+        opening, working = feedback.parts([1, 99])
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
-        area = Mask.of(data.image, mask, mask_raster, feedback.part(0, 0.01))
-        with staged([*data.files, *area.files]) as staging:
-            request = MapRequest.staged(staging, output, confidence, scores, count=bool(report))
-            model_draft, report_draft = staging.optional(model), staging.optional(report)
-            trained_at, mapped_at = _progress_marks(untrained, bool(report))
-            samples = data.samples(feedback.part(0.01, 0.08))
-            trained = untrained.fit_samples(samples, feedback.part(0.08, trained_at))
-            learnt = model_of(trained, data.image, *band_ranges(samples.values), samples)
-            learnt = replace(learnt, smoothing=trained.context_radius(samples) if smoothing is None else smoothing)
-            work = BlockClassifier(learnt, area, feedback.part(trained_at, mapped_at), request)
-            recording = record_image or bool(model)
-            seen = work.new_sample(data.image) if recording else None
-            counts = work.write(data.image, sample=seen)
-            if recording:
-                learnt = with_spectra(learnt, data.image, samples, feedback.part(mapped_at, mapped_at), seen)
-            if model_draft:
-                write_model(learnt, model_draft)
-            return finish(learnt, data.image, samples, counts, report_draft, feedback.part(mapped_at, 1))
-
-
-def _progress_marks(classifier: Classifier, report: bool) -> tuple[float, float]:
-    """Where training and mapping end. A report cross-validates, which is about three more trainings."""
-    training = classifier.training_share
-    validation = 3 * training if report and not classifier.validates_itself else 0
-    return 0.08 + 0.92 * training / (1 + validation), 1 - 0.92 * validation / (1 + validation)
-
-
-def check_smoothing(classifier: Classifier, radius: int) -> None:
-    if check_radius(radius) and not classifier.has_probabilities:
-        raise InputError(f"{classifier.title} has no probabilities to smooth. Run the majority filter on its map.")
-
-
-def finish(
-    model: Model, image: Image, samples: Samples | None, counts: np.ndarray, report: Path | None, feedback: Feedback
-) -> Classification:
-    if model.smoothing:
-        feedback.info(
-            f"The probabilities were smoothed with a radius of {model.smoothing} pixel{'s' * (model.smoothing > 1)}."
-        )
-    write_report(report, lambda: classification_report(model, image.name, samples, counts, feedback), feedback)
-    feedback.progress(1)
-    return Classification(model, samples, feedback.warnings)
+        area = Mask.of(data.image, mask, mask_raster, opening)
+        with saving([*data.files, *area.files], feedback) as outputs:
+            job = Job(data.image, area, raster_paths(outputs, output, confidence, scores), count=bool(report))
+            add_model_and_report(outputs, model, report, feedback)
+            result = _train_and_map(untrained, data, job, smoothing, record_image or bool(model), working)
+            return outputs.save(result)
 
 
 def apply_model(
     image: RasterLike,
-    model: Model | PathLike,
+    model: ModelLike,
     output: PathLike,
     *,
     bands: Sequence[int] | None = None,
@@ -135,38 +113,71 @@ def apply_model(
     scheduler: str | None = None,
     feedback: Feedback | None = None,
 ) -> Classification:
-    """Map an image with a saved model. Its bands are found by what they measure, unless `bands` gives them.
+    """Map an image with a trained model. The model of a transform writes its components instead.
 
-    An image whose values the model cannot map is refused, unless `check_units` is off.
-    `smoothing` overrides the radius that the model was saved with. `save_as` writes the model too.
-    `scheduler` is the address of a Dask scheduler, whose workers then do the work.
-    A saved transform writes its components instead of a map.
+    Args:
+        image: The image to map.
+        model: The path of a model file, a `Model`, or a fitted classifier or transform.
+        output: Where to write the map or the components.
+        bands: The image's bands in the model's order. By default, they are found by what they measure.
+        mask, mask_raster, confidence, scores, report: As in `classify`.
+        smoothing: The radius for smoothing the probabilities. By default, the model's own.
+        save_as: Where to save the model too.
+        check_units: Refuse an image whose values the model cannot map.
+        scheduler: The address of a Dask scheduler, whose workers then do the work. The image must be a file.
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        A `Classification`, with the `model` and the `warnings`.
     """
     with running(feedback) as feedback:
         loaded, files = as_model(model)
         loaded = loaded if smoothing is None else replace(loaded, smoothing=smoothing)
-        _check_request(loaded.method, loaded.smoothing, bool(confidence or scores))
+        loaded.method.check_request(_request(loaded.smoothing, bool(confidence), bool(scores)))
+        if save_as:
+            loaded.method.check_savable()
+        opening, checking, mapping = feedback.parts([2, 0, 98])
         opened = open_image_for(loaded, image, bands, feedback)
-        area = Mask.of(opened, mask, mask_raster, feedback.part(0, 0.02))
-        with staged([*files, *opened.files, *area.files]) as staging:
-            request = MapRequest.staged(staging, output, confidence, scores, count=bool(report))
-            report_draft, mapping = staging.optional(report), feedback.part(0.02, 1)
-            check_image(loaded, opened, area, check_units, feedback.part(0.02, 0.02))
-            if save_as:
-                write_model(loaded, staging.temporary_path(save_as))
-            if isinstance(loaded.method, Classifier):
-                counts = BlockClassifier(loaded, area, mapping, request).write(opened, scheduler=scheduler)
-                return finish(loaded, opened, None, counts, report_draft, feedback.part(1, 1))
-            BlockProjection(loaded, area, mapping).write(opened, request.map, scheduler=scheduler)
-            write_report(report_draft, lambda: transform_report(loaded, opened.name, None, feedback), feedback)
-            return Classification(loaded, None, feedback.warnings)
+        area = Mask.of(opened, mask, mask_raster, opening)
+        with saving([*files, *opened.files, *area.files], feedback) as outputs:
+            paths = raster_paths(outputs, output, confidence, scores)
+            add_model_and_report(outputs, save_as, report, feedback)
+            check_image(loaded, opened, area, check_units, checking)
+            return outputs.save(_apply(loaded, Job(opened, area, paths, bool(report), scheduler=scheduler), mapping))
 
 
-def _check_request(method: Method, smoothing: int, with_scores: bool) -> None:
-    if isinstance(method, Classifier):
-        check_smoothing(method, smoothing)
-    elif smoothing or with_scores:
-        raise InputError(f"{method.title} gives no classes. Skip smoothing, confidence and scores.")
+def predict_window(
+    image: RasterLike,
+    model: ModelLike,
+    window: Sequence[int],
+    *,
+    bands: Sequence[int] | None = None,
+    confidence: bool = False,
+    scores: bool = False,
+    feedback: Feedback | None = None,
+) -> dict[str, np.ndarray]:
+    """Apply a model to one window of an image in memory, such as for a preview. The image's values are not checked.
+
+    Args:
+        image, model, bands: As in `apply_model`.
+        window: The (column, row, width, height) in pixels, counted from 0. Any part outside the image is nodata.
+        confidence: Whether to return the confidence too.
+        scores: Whether to return the probabilities or distances too.
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        (bands, height, width) arrays under the keys "output" and, if they are asked for, "confidence" and "scores".
+        They equal that window of the rasters that `apply_model` writes.
+    """
+    if np.shape(window) != (4,) or np.asarray(window).dtype.kind not in "iu" or min(window[2:]) < 1:
+        raise InputError(f"The window cannot be {window!r}. Give its column, row, width and height in whole pixels.")
+    with running(feedback) as feedback:
+        loaded, _ = as_model(model)
+        request = _request(loaded.smoothing, confidence, scores)
+        loaded.method.check_request(request)
+        opened = open_image_for(loaded, image, bands, feedback)
+        arrays = run_on_window(loaded.method, opened, Window(*map(int, window)), request, feedback)
+        return dict(zip(request.rasters, arrays))
 
 
 def classify_by_spectra(
@@ -185,41 +196,89 @@ def classify_by_spectra(
     report: PathLike | None = None,
     feedback: Feedback | None = None,
 ) -> Classification:
-    """As `classify`, by spectral angle or correlation. `spectra` is a table, such as a CSV file, with a row a spectrum.
+    """Map an image by its similarity to reference spectra, with no training areas.
 
-    Its bands are columns, named as the image's or in their order.
+    Args:
+        image: The image to classify.
+        spectra: A table, such as a CSV file, with one row per spectrum and one column per band. The columns have the
+            names or the order of the image's bands.
+        output: Where to write the map.
+        classifier: "spectralangle", "correlation", or one of those two classifiers with its settings.
+        class_field: The column with the classes. By default, the one called class, name or label, or else the first.
+        bands, mask, mask_raster, model, confidence, scores, report, feedback: As in `classify`.
+
+    Returns:
+        A `Classification`, with the `model` and the `warnings`.
     """
     matcher = as_classifier(classifier)
     if not isinstance(matcher, SpectralMatcher):
         raise InputError(f"{matcher.title} cannot learn from spectra alone. Use 'spectralangle' or 'correlation'.")
     with running(feedback) as feedback:
+        opening, mapping = feedback.parts([2, 98])
         source = spectra if isinstance(spectra, Features) else read_features(spectra, spatial=False)
-        check_outputs(filter(None, (output, model, confidence, scores, report)), source.files)
         table, opened = SpectraTable.of(source.name, source.columns, class_field), open_image(image, bands, feedback)
-        learnt = _model(matcher, table, opened, feedback)
-        return apply_model(
-            image,
-            with_spectra(learnt, opened, None, feedback) if model else learnt,
-            output,
-            bands=[band.number for band in opened.bands],
-            mask=mask,
-            mask_raster=mask_raster,
-            confidence=confidence,
-            scores=scores,
-            report=report,
-            save_as=model,
-            check_units=False,
-            feedback=feedback,
-        )
+        area = Mask.of(opened, mask, mask_raster, opening)
+        with saving([*source.files, *opened.files, *area.files], feedback) as outputs:
+            job = Job(opened, area, raster_paths(outputs, output, confidence, scores), count=bool(report))
+            add_model_and_report(outputs, model, report, feedback)
+            fitted = _model_of_spectra(matcher, table, opened, bool(model), feedback)
+            return outputs.save(_apply(fitted, job, mapping))
 
 
-def _model(matcher: SpectralMatcher, table: SpectraTable, image: Image, feedback: Feedback) -> Model:
-    """It records the image's range and not the table's, whose units do not matter to these rules."""
+def add_model_and_report(
+    outputs: Outputs[Classification], model: PathLike | None, report: PathLike | None, feedback: Feedback
+) -> None:
+    """Name the two outputs that every method offers besides its rasters."""
+    outputs.file(model, lambda path, result: write_model(result.model, path))
+    outputs.report(report, partial(model_report, feedback=feedback))
+
+
+def _request(smoothing: int, confidence: bool, scores: bool) -> Request:
+    wanted = {OUTPUT: True, CONFIDENCE: confidence, SCORES: scores}
+    return Request(tuple(name for name in wanted if wanted[name]), smoothing)
+
+
+def _train_and_map(
+    classifier: Classifier, data: TrainingData, job: Job, smoothing: int | None, record_image: bool, feedback: Feedback
+) -> Classification:
+    """`job.count` is on if there will be a report, which also needs the accuracy on the training samples."""
+    share = classifier.training_share
+    validation_share = TRAININGS_PER_VALIDATION * share if job.count and not classifier.validates_itself else 0
+    sampling, training, mapping, validating = feedback.parts([SAMPLING_SHARE, share, 1 - share, validation_share])
+    samples = data.samples(sampling)
+    job = replace(job, image=data.image)  # reading the samples can turn off the zero-fill rule
+    classifier.fit_samples(samples, training)
+    model = model_of(classifier, job.image, classifier.training_.minima, classifier.training_.maxima, samples)
+    model = replace(model, smoothing=classifier.context_radius(samples) if smoothing is None else smoothing)
+    model, counts = run_new_model(model, job, samples, record_image, mapping)
+    _log_smoothing(model, feedback)
+    if not job.count:
+        return Classification(model, samples, feedback.warnings, job.image.name)
+    accuracy = TrainingAccuracy.of(classifier, samples, validating)
+    return Classification(model, samples, feedback.warnings, job.image.name, counts, accuracy)
+
+
+def _apply(model: Model, job: Job, feedback: Feedback) -> Classification:
+    counts = run_model(model, job, feedback)
+    _log_smoothing(model, feedback)
+    return Classification(model, None, feedback.warnings, job.image.name, counts if job.count else None)
+
+
+def _log_smoothing(model: Model, feedback: Feedback) -> None:
+    if model.smoothing:
+        feedback.info(f"The probabilities were smoothed with a radius of {counted(model.smoothing, 'pixel')}.")
+
+
+def _model_of_spectra(
+    matcher: SpectralMatcher, table: SpectraTable, image: Image, record_image: bool, feedback: Feedback
+) -> Model:
+    """The model records the range of the image and not of the table, whose units do not matter to these methods."""
     names, infos = {band.number: band.name for band in image.bands}, [band.info for band in image.bands]
     chosen = table.band_columns(names, infos, image.data_band_count, image.name)
     typical = typical_values(image, feedback)
     matcher.fit_spectra(table.values(chosen, signed=typical.min() < 0), table.labels, feedback)
     pairs = [f"{table.columns[column][0]} = {name}" for column, name in zip(chosen, image.band_names)]
     feedback.info(f"Matching {len(table.rows):,} spectra of {listed(matcher.legend_.names)}.")
-    feedback.info(f"The table's columns and the image's bands: {listed(pairs)}.")
-    return model_of(matcher, image, typical.min(axis=1).astype(float), typical.max(axis=1).astype(float))
+    feedback.info(f"The table's columns were matched to the image's bands: {listed(pairs)}.")
+    model = model_of(matcher, image, typical.min(axis=1).astype(float), typical.max(axis=1).astype(float))
+    return with_spectra(model, image, None, feedback) if record_image else model

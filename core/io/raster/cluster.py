@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import pkgutil
 import re
@@ -10,66 +11,68 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from ...data.grid import Window
-from ...runtime.errors import InputError, ThematicaError
+from ...runtime.errors import InputError, ThematicaError, counted
 from ...runtime.feedback import Feedback, running
 from .engine import Layout, map_blocks
 from .image import Image
 
-CELLS_PER_TASK = 4  # a task costs some milliseconds, and a cell only some tens
+CELLS_PER_TASK = 4  # a task has an overhead of several milliseconds, and a cell takes only tens of milliseconds
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.2
 PACKAGE = __name__.partition(".")[0]
 METADATA = (PACKAGE, "metadata.txt")  # every release has it, and the standard library can read it
 
-WorkMaker = Callable[[Feedback], Callable[..., Any]]
-
 
 @dataclass(frozen=True)
 class _Job:
     images: Sequence[Image]
-    make_work: WorkMaker
+    work: Callable[..., Any]
     layout: Layout
     halo: int
 
     def run(self, cells: Sequence[Window]) -> tuple[list[tuple[Window, Any]], list[str]]:
-        """On a worker, whose own threads already fill its cores: the results, and any warnings."""
+        """Return the results and any warnings. It uses one thread, because a worker runs several tasks at once."""
         with running(Feedback(on_warning=len)) as feedback:
-            results = map_blocks(self.images, self.make_work(feedback), feedback, self.layout, cells, self.halo, 1)
+            work = partial(self.work, feedback)
+            results = map_blocks(self.images, work, feedback, self.layout, cells, self.halo, 1)
             return list(results), feedback.warnings
 
 
 def map_blocks_on_cluster(
     address: str,
     images: Sequence[Image],
-    make_work: WorkMaker,
+    work: Callable[..., Any],
     feedback: Feedback,
     layout: Layout,
     cells: Sequence[Window],
     halo: int,
 ) -> Generator[tuple[Window, Any], None, None]:
-    """As `map_blocks`, but each task makes its work from `make_work`, which Dask must be able to send."""
+    """As `map_blocks`, but `work` takes a worker's `Feedback` before the blocks, and Dask must be able to send it."""
+    for image in images:
+        image.check_on_disk("A Dask worker")
     located = [
         replace(image, path=os.path.abspath(image.path)) if os.path.exists(image.path) else image for image in images
     ]
     step = 1 if layout.shares_cells else CELLS_PER_TASK
     batches = (cells[start : start + step] for start in range(0, len(cells), step))
-    count = -(-len(cells) // step)
+    count = math.ceil(len(cells) / step)
 
-    # Dask sends the code of a nested function, so a worker that joins later gives its version whatever that is.
+    # Dask sends the code of a nested function, so a worker that joins later can report any version.
     def run(job: _Job, batch: Sequence[Window]) -> tuple[bytes | None, Any]:
         return pkgutil.get_data(*METADATA), job.run(batch)
 
     with _connected(address, feedback) as client:
         # A task's result, unlike scattered data, is made again if the worker that holds it dies.
-        job = client.submit(replace, _Job(located, make_work, layout, halo), pure=False)
+        job = client.submit(replace, _Job(located, work, layout, halo), pure=False)
         pending: deque[Any] = deque()
         ahead = 0
         for done in range(count):
-            if done % 16 == 0:  # workers come and go
+            if done % 16 == 0:  # workers can join and leave
                 ahead = 2 * max(1, sum(client.nthreads().values()))
             more = list(islice(batches, max(0, ahead - len(pending))))
             pending.extend(client.submit(run, job, batch, pure=False) for batch in more)
@@ -93,17 +96,17 @@ def _connected(address: str, feedback: Feedback) -> Iterator[Any]:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as cause:
         raise InputError(
-            f"Cannot reach a Dask scheduler at '{address}'. Check the address, and that it runs."
+            f"Cannot reach a Dask scheduler at '{address}'. Check the address, and that the scheduler is running."
         ) from cause
     with client:
         count = _check_versions(client, address)
-        workers = f"{count:,} Dask worker{'' if count == 1 else 's'}"
+        workers = counted(count, "Dask worker")
         feedback.info(f"Mapping on {workers}." if count else "Waiting for a Dask worker to join.")
         yield client
 
 
 def _check_versions(client: Any, address: str) -> int:
-    """Of the scheduler and of every worker. Returns the number of workers."""
+    """Check the versions on the scheduler and on every worker, and return the number of workers."""
     workers = client.run(pkgutil.get_data, *METADATA, on_error="ignore")
     _check_version(f"the scheduler at {address}", client.run_on_scheduler(pkgutil.get_data, *METADATA))
     for place, metadata in workers.items():
@@ -127,6 +130,7 @@ def _version(metadata: bytes | None) -> str:
 
 
 def _awaited(future: Any, client: Any, address: str, feedback: Feedback) -> Any:
+    """The result of a task. The run can be cancelled while it waits."""
     import asyncio  # slow to load, and only a cluster needs it
 
     async def fetch() -> Any:

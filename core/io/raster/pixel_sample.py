@@ -21,14 +21,15 @@ MAX_CELLS = 512  # more than a Sentinel-2 tile has
 
 
 class PixelSample:
-    """Any pass over the image can fill it, at almost no cost, by giving it each block."""
+    """Fixed random positions. Any pass over the image can read their values, at almost no cost, by calling `add`."""
 
     def __init__(self, image: Image, extent: Window | None = None) -> None:
         extent = extent or image.grid.window
         size = extent.width * extent.height
-        chosen = (
-            np.arange(size) if size <= POSITIONS else np.unique(np.random.default_rng(0).integers(size, size=POSITIONS))
-        )
+        if size <= POSITIONS:
+            chosen = np.arange(size)
+        else:
+            chosen = np.unique(np.random.default_rng(0).integers(size, size=POSITIONS))
         self._rows, self._columns = chosen // extent.width + extent.row, chosen % extent.width + extent.column
         self._values, self._valid = np.empty((len(chosen), len(image.bands))), np.zeros(len(chosen), bool)
 
@@ -49,7 +50,7 @@ class PixelSample:
 
 
 def sample_pixels(image: Image, mask: Mask, feedback: Feedback) -> np.ndarray:
-    """The pixels of a `PixelSample` inside the mask, from a pass of its own."""
+    """The pixels of a `PixelSample` inside the mask, read in a separate pass."""
     images, extent = [image, *mask.images], None
     if mask.footprints is not None:
         runs = mask.footprints.runs
@@ -68,7 +69,7 @@ def sample_pixels(image: Image, mask: Mask, feedback: Feedback) -> np.ndarray:
 
 
 def is_small(image: Image) -> bool:
-    """Whether reading all of the image takes no longer than probing it."""
+    """Whether reading all of the image takes no longer than reading a few windows for `typical_values`."""
     return len(Layout.of([image]).cells()) <= ENOUGH_BLOCKS
 
 

@@ -1,18 +1,17 @@
-"""Principal and canonical components of an image."""
+"""Principal components and canonical discriminant components of an image."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from ...data.samples import Samples, band_ranges
+from ...data.samples import Samples
+from ...estimators.blocks import gather
 from ...estimators.model import Model
-from ...estimators.projection import FisherTransform, PrincipalComponents
-from ...io.output.staging import staged
+from ...estimators.projection import FisherTransform, PrincipalComponents, Projection
+from ...io.layers import LayerLike
 from ...io.paths import PathLike
 from ...io.raster.engine import Layout, map_blocks
 from ...io.raster.image import Image, RasterLike
@@ -21,21 +20,14 @@ from ...io.raster.opening import open_image
 from ...io.raster.probe import typical_values
 from ...io.raster.reader import Block
 from ...io.vector.features import FeaturesLike
+from ...model_selection.classification import Classification
 from ...numerics.moments import Moments
-from ...reports.features import transform_report
 from ...runtime.feedback import Feedback, running
-from ..models import model_of, with_spectra, write_model
-from ..outputs import write_report
-from ..runner import BlockProjection
+from ..classify import add_model_and_report
+from ..models import model_of
+from ..outputs import saving
+from ..runner import Job, raster_paths, run_new_model
 from ..training_data import TrainingData
-
-
-class _Drafts(NamedTuple):
-    components: Path
-    model: Path | None
-    report: Path | None
-    compress: bool
-    record_image: bool
 
 
 def principal_components(
@@ -54,34 +46,37 @@ def principal_components(
     record_image: bool = True,
     feedback: Feedback | None = None,
 ) -> Model:
-    """Write `count` components, or the fewest that hold the share `variance` (0 to 1), or else all.
+    """Write the principal components of an image.
 
-    They come from the "covariance" or "correlation" matrix of every valid pixel inside the masks.
-    `record_image` is as in `classify`.
+    Args:
+        image: The image to transform.
+        output: Where to write the components.
+        count: How many components to keep. By default, all.
+        variance: Instead of `count`: keep the fewest components that hold this share of the variance, from 0 to 1.
+        matrix: "covariance", or "correlation" to give every band the same weight.
+        mask, mask_raster: As in `classify`. The statistics come from every valid pixel inside them.
+        compress: Turn it off to write faster, at the cost of a larger file.
+        bands, model, report, record_image, feedback: As in `classify`.
+
+    Returns:
+        The fitted `Model`, which `apply_model` can apply to another image.
     """
     method = PrincipalComponents(count, variance, matrix)
     with running(feedback) as feedback:
+        opening, fitting, writing = feedback.parts([1, 24, 75])
         opened = open_image(image, bands, feedback)
-        area = Mask.of(opened, mask, mask_raster, feedback.part(0, 0.01))
-        with staged([*opened.files, *area.files]) as staging:
-            drafts = _Drafts(
-                staging.temporary_path(output),
-                staging.optional(model),
-                staging.optional(report),
-                compress,
-                record_image,
-            )
-            moments = _moments(opened, area, feedback.part(0.01, 0.25))
-            if not moments.count:
-                typical_values(opened, feedback)  # names a band that has no data
-            learnt = model_of(method.fit_moments(moments, feedback), opened, moments.minima, moments.maxima)
-            return _finish(learnt, opened, area, None, drafts, feedback.part(0.25, 1))
+        area = Mask.of(opened, mask, mask_raster, opening)
+        with saving([*opened.files, *area.files], feedback) as outputs:
+            job = Job(opened, area, raster_paths(outputs, output), compress=compress)
+            add_model_and_report(outputs, model, report, feedback)
+            method.fit_moments(_moments(opened, area, fitting), feedback)
+            return outputs.save(_project(method, job, None, record_image or bool(model), writing)).model
 
 
 def fisher_transform(
     image: RasterLike,
-    training: FeaturesLike,
-    class_field: str,
+    training: LayerLike,
+    class_field: str | None,
     output: PathLike,
     *,
     count: int | None = None,
@@ -95,46 +90,51 @@ def fisher_transform(
     record_image: bool = True,
     feedback: Feedback | None = None,
 ) -> Model:
-    """Write the `count` canonical components that best separate the training classes, or else all of them."""
+    """Write the canonical discriminant components of an image, which best separate the training classes.
+
+    Args:
+        image, training, class_field: As in `classify`.
+        output: Where to write the components.
+        count: How many components to keep. By default, all.
+        compress: Turn it off to write faster, at the cost of a larger file.
+        bands, group_field, mask, mask_raster, model, report, record_image, feedback: As in `classify`.
+
+    Returns:
+        The fitted `Model`, which `apply_model` can apply to another image.
+    """
     method = FisherTransform(count)
     with running(feedback) as feedback:
+        opening, sampling, writing = feedback.parts([1, 9, 90])
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
-        area = Mask.of(data.image, mask, mask_raster, feedback.part(0, 0.01))
-        with staged([*data.files, *area.files]) as staging:
-            drafts = _Drafts(
-                staging.temporary_path(output),
-                staging.optional(model),
-                staging.optional(report),
-                compress,
-                record_image,
-            )
-            samples = data.samples(feedback.part(0.01, 0.1))
+        area = Mask.of(data.image, mask, mask_raster, opening)
+        with saving([*data.files, *area.files], feedback) as outputs:
+            paths = raster_paths(outputs, output)
+            add_model_and_report(outputs, model, report, feedback)
+            samples = data.samples(sampling)
             method.fit_samples(samples, feedback)
-            learnt = model_of(method, data.image, *band_ranges(samples.values), samples)
-            return _finish(learnt, data.image, area, samples, drafts, feedback.part(0.1, 1))
+            job = Job(data.image, area, paths, compress=compress)
+            return outputs.save(_project(method, job, samples, record_image or bool(model), writing)).model
 
 
 def _moments(image: Image, mask: Mask, feedback: Feedback) -> Moments:
+    """The moments of the physical values of all valid pixels inside the mask."""
+
     def measure(block: Block, *mask_blocks: Block) -> Moments:
-        valid, pixels = mask.valid(block, mask_blocks).ravel(), block.raw.reshape(len(block.raw), -1)
-        return Moments.of(pixels if valid.all() else pixels.compress(valid, axis=1))
+        return Moments.of(gather(block.raw.reshape(len(block.raw), -1), mask.valid(block, mask_blocks).ravel()))
 
     images = [image, *mask.images]
     layout = Layout.of(images)
     with closing(map_blocks(images, measure, feedback, layout, mask.cells(layout))) as results:
         stored = sum((part for _, part in results), Moments.none(len(image.bands)))
-    return stored.rescaled(*np.array([(band.scale, band.offset) for band in image.bands]).T)
+    if not stored.count:
+        typical_values(image, feedback)  # raises an error that names a band with no data
+    scales, offsets = np.array([(band.scale, band.offset) for band in image.bands]).T
+    return stored.rescaled(scales, offsets)
 
 
-def _finish(
-    model: Model, image: Image, mask: Mask, samples: Samples | None, drafts: _Drafts, feedback: Feedback
-) -> Model:
-    work, recording = BlockProjection(model, mask, feedback), drafts.record_image or bool(drafts.model)
-    seen = work.new_sample(image) if recording else None
-    work.write(image, drafts.components, drafts.compress, sample=seen)
-    if recording:
-        model = with_spectra(model, image, samples, feedback.part(1, 1), seen)
-    if drafts.model:
-        write_model(model, drafts.model)
-    write_report(drafts.report, lambda: transform_report(model, image.name, samples, feedback), feedback)
-    return model
+def _project(
+    method: Projection, job: Job, samples: Samples | None, record_image: bool, feedback: Feedback
+) -> Classification:
+    model = model_of(method, job.image, method.training_.minima, method.training_.maxima, samples)
+    model, _ = run_new_model(model, job, samples, record_image, feedback)
+    return Classification(model, samples, feedback.warnings, job.image.name)

@@ -134,14 +134,14 @@ def test_a_row_with_a_missing_value_gives_nan():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: PrincipalComponents(0), "number of components"),
-        (lambda: PrincipalComponents(variance=95), "up to 1"),
+        (lambda: PrincipalComponents(0), "Number of components"),
+        (lambda: PrincipalComponents(variance=95), "at most 1"),
         (lambda: PrincipalComponents(2, 0.9), "Keep one"),
         (lambda: PrincipalComponents(matrix="other"), "correlation"),
         (lambda: PrincipalComponents().fit(np.ones((5, 2))), "No band varies"),
         (lambda: PrincipalComponents().fit(TABLE * 1e200), "too large"),
         (lambda: PrincipalComponents().transform(TABLE), "fit first"),
-        (lambda: PrincipalComponents().fit(TABLE).transform(TABLE[:, :2]), "learnt 4 bands"),
+        (lambda: PrincipalComponents().fit(TABLE).transform(TABLE[:, :2]), "expecting 4 features"),
         (lambda: FisherTransform().fit(TABLE, LABELS * 0), "two classes"),
     ],
 )

@@ -10,6 +10,7 @@ from support.scenes import NAMES, small_pixels
 
 from thematica import core
 from thematica.core.io.raster.maps import read_legend
+from thematica.core.model_selection import automatic
 
 BANDS = ["B02", "B03", "B04", "B08"]
 
@@ -138,3 +139,65 @@ def test_an_array_that_claims_to_be_huge_is_not_allocated(model):
         archive.writestr("huge.npy", claim.getvalue())
     with pytest.raises(core.ModelError, match="stated size"):
         core.load_model(model)
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_classifier_fitted_on_arrays_maps_an_image(saved, scene, tmp_path, log):
+    model = core.MaximumLikelihood().fit(*oracles.training_pixels(scene))
+    if saved:
+        core.save_model(model, tmp_path / "bare.npz")
+        model = tmp_path / "bare.npz"
+    core.apply_model(scene.image, model, tmp_path / "map.tif", feedback=log)
+    assert np.array_equal(read(tmp_path / "map.tif"), oracles.expected_map(scene))
+    assert "cannot check that" in log.text
+    scaled = write_raster(tmp_path / "scaled.tif", small_pixels(), units=(1e-4, 0))
+    with pytest.raises(core.ModelError, match="other units"):
+        core.apply_model(scaled, model, tmp_path / "map.tif")
+
+
+def test_a_transform_fitted_on_arrays_is_saved_and_applied(scene, tmp_path):
+    pixels = small_pixels().reshape(4, -1).T
+    transform = core.PrincipalComponents(2).fit(pixels)
+    core.save_model(transform, tmp_path / "bare.npz")
+    core.apply_model(scene.image, tmp_path / "bare.npz", tmp_path / "components.tif")
+    assert np.allclose(read(tmp_path / "components.tif").reshape(2, -1).T, transform.transform(pixels), atol=1e-3)
+
+
+def test_an_estimator_remembers_the_names_of_its_bands(model, scene, tmp_path):
+    named = core.extract_samples(tmp_path / "named.tif", scene.training, "class")
+    reversed_image = write_raster(tmp_path / "reversed.tif", small_pixels()[::-1], names=BANDS[::-1], units=(1e-4, 0))
+    for estimator in (core.MaximumLikelihood().fit_samples(named), core.load_model(model).method):
+        core.apply_model(reversed_image, estimator, tmp_path / "map.tif")
+        assert np.array_equal(read(tmp_path / "map.tif"), oracles.expected_map(scene))
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [(None, "type NoneType"), (core.Fisher, "cannot be of type"), (core.Fisher(), "not been fitted")],
+)
+def test_a_wrong_type_of_model(wrong, message, scene, tmp_path):
+    with pytest.raises(core.InputError, match=message):
+        core.apply_model(scene.image, wrong, tmp_path / "map.tif")
+    with pytest.raises(core.InputError, match=message):
+        core.save_model(wrong, tmp_path / "model.npz")
+    with pytest.raises(core.InputError):
+        core.load_model(wrong)
+
+
+def test_results_show_themselves_in_a_notebook(scene, tmp_path):
+    result = core.classify(*scene.arguments, tmp_path / "map.tif")
+    counts = np.bincount(oracles.training_pixels(scene)[1])[1:]
+    assert list(result.table()) == [
+        {"code": code, "class": name, "training_pixels": count} for code, name, count in zip((1, 2, 3), NAMES, counts)
+    ]
+    assert all(name in shown._repr_html_() for name in NAMES for shown in (result, result.model))
+    components = core.apply_model(scene.image, core.FisherTransform().fit_samples(result.samples), tmp_path / "cd.tif")
+    assert "CD2" in components._repr_html_() and "Band 4" in components.model._repr_html_()
+
+
+@pytest.mark.parametrize("classifier", ["maximumlikelihood", "autoclassify"])
+def test_the_report_leads_with_the_held_out_accuracy(classifier, scene, tmp_path, log, monkeypatch):
+    monkeypatch.setattr(automatic, "CANDIDATES", automatic.CANDIDATES[:1])
+    core.classify(*scene.arguments, tmp_path / "map.tif", classifier, report=tmp_path / "report.html", feedback=log)
+    page = (tmp_path / "report.html").read_text().lower().partition("<h2")[2]
+    assert page.index("cross-validat") < page.index("mapped pixels") < page.index("accuracy on the training pixels")

@@ -1,0 +1,95 @@
+"""What a trained method receives and returns when it makes rasters, one block of an image at a time.
+
+A method describes its rasters and fills arrays. core/workflows/runner.py reads the blocks and writes the files.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..data.bands import BandInfo
+from ..data.legend import Legend, MapCoding
+
+# The names of the rasters, which are also the arguments for their paths.
+OUTPUT, CONFIDENCE, SCORES = "output", "confidence", "scores"
+
+
+class PixelBlock(Protocol):
+    """A window of an image. Its arrays include the halo: the extra pixels around it that the method asked for."""
+
+    @property
+    def raw(self) -> np.ndarray:
+        """The (bands, height, width) values as they are stored."""
+
+    def physical(self, raw: np.ndarray | None = None) -> np.ndarray:
+        """The values after scale and offset, of the block or of any (bands, ...) selection from `raw`."""
+
+    def valid(self) -> np.ndarray:
+        """(height, width), true where no band is nodata."""
+
+    def without_halo(self, array: np.ndarray) -> np.ndarray:
+        """The part of a (..., height, width) array that lies in the window."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one run needs from a method. Anything else is not computed."""
+
+    rasters: tuple[str, ...] = (OUTPUT,)
+    smoothing: int = 0  # the radius for smoothing probabilities
+    count: bool = False  # whether to count the pixels of each class
+
+
+@dataclass(frozen=True)
+class RasterSpec:
+    """A raster that a method can make."""
+
+    band_names: Sequence[str]
+    dtype: str = "float32"
+    band_info: Sequence[BandInfo] = ()
+    coding: MapCoding | None = None  # of a map
+    scored_classes: Legend | None = None  # of a raster with one band of scores per class
+    has_probabilities: bool = True  # otherwise those scores are distances
+
+    @property
+    def nodata(self) -> float:
+        return self.coding.nodata if self.coding else np.nan
+
+    def blank(self, pixels: int) -> np.ndarray:
+        """A (bands, pixels) array of nodata."""
+        return np.full((len(self.band_names), pixels), self.nodata, self.dtype)
+
+
+class BlockResult(NamedTuple):
+    arrays: list[np.ndarray]  # for each requested raster, its (bands, pixels) values row by row, without the halo
+    counts: np.ndarray | int = 0  # if requested: the pixels of each class, and then the unclassified pixels
+
+
+def map_rasters(coding: MapCoding, has_probabilities: bool) -> dict[str, RasterSpec]:
+    """A map, its confidence and its scores."""
+    legend, info = coding.legend, BandInfo(transform="classification")
+    return {
+        OUTPUT: RasterSpec(["Class"], coding.dtype, coding=coding),
+        CONFIDENCE: RasterSpec(["Confidence"], band_info=[info]),
+        SCORES: RasterSpec(
+            legend.names, band_info=[info] * len(legend), scored_classes=legend, has_probabilities=has_probabilities
+        ),
+    }
+
+
+def gather(array: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """`array[..., chosen]` for a boolean mask, with no copy if every pixel is chosen."""
+    return array if chosen.all() else array.compress(chosen, axis=-1)
+
+
+def scatter(array: np.ndarray, chosen: np.ndarray, values: np.ndarray) -> None:
+    """`array[..., chosen] = values` for a boolean mask."""
+    if values.shape[-1] == array.shape[-1]:
+        array[...] = values
+    else:  # numpy is much faster with one row at a time
+        for row, row_values in zip(np.atleast_2d(array), np.atleast_2d(values)):
+            row[chosen] = row_values
