@@ -15,7 +15,7 @@ from ..numerics.products import Scratch, argmin_rows, product
 from ..runtime.errors import InputError, LimitError, counted, listed
 from ..runtime.feedback import Feedback, running
 from ..runtime.settings import Real, setting
-from .base import Classifier
+from .base import Classifier, TrainingSummary
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -70,7 +70,8 @@ class SpectralMatcher(Classifier):
                 raise LimitError(
                     f"There are {len(samples):,} spectra, and the limit is {MAX_SPECTRA:,}. Average some of them."
                 )
-            self.legend_, self.band_count_ = samples.legend, samples.values.shape[1]
+            self._start_fitting(TrainingSummary.without_ranges(samples.values.shape[1]))
+            self.legend_ = samples.legend
             order = np.argsort(samples.indices(), kind="stable")
             self._set_references(samples.values[order], samples.indices()[order], feedback)
             self._prepare()

@@ -76,7 +76,7 @@ def test_a_prior_of_zero_removes_a_class():
     [
         ({1: 1, 2: 1}, "none for '3'"),
         ({1: 1, 2: 1, 3: 1, "swamp": 1}, "no class 'swamp'"),
-        ({1: 1, 2: -1, 3: 1}, "class '2' has -1"),
+        ({1: 1, 2: -1, 3: 1}, "Class '2' has -1"),
         ({1: 1, "1": 1, 2: 1, 3: 1}, "listed twice"),
         ({1: 0, 2: 0, 3: 0}, "every class has 0"),
         ("uniform", "'equal', 'proportional'"),
@@ -162,7 +162,7 @@ def test_wrong_use_is_explained():
     training, labels, values = gaussian_classes(np.random.default_rng(4))
     with pytest.raises(core.InputError, match="Call fit"):
         core.MaximumLikelihood().predict(values)
-    with pytest.raises(core.InputError, match="learnt 4 bands, but the values have 3"):
+    with pytest.raises(core.InputError, match="has 3 features, but MaximumLikelihood is expecting 4"):
         core.MaximumLikelihood().fit(training, labels).predict(values[:, :3])
     with pytest.raises(core.InputError, match="at least two classes"):
         core.MaximumLikelihood().fit(training, np.ones(len(training)))
