@@ -12,7 +12,7 @@ import numpy as np
 from ..data.legend import Legend
 from ..data.samples import Samples
 from ..numerics.distributions import chi_square_beyond
-from ..numerics.products import ROUNDOFF, argmin_rows, clear_winners, product, softmin
+from ..numerics.products import ROUNDOFF, argmin_rows, product, softmin, unique_winners
 from ..numerics.quadratic import QuadraticKernel
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback
@@ -227,7 +227,7 @@ class GaussianRule:
         risks = product(self._float32_regrets, np.exp(likelihoods, out=likelihoods))
         error = self.kernel.error_bound(lowest + NEGLIGIBLE) + 4 * (len(costs) + NEGLIGIBLE) * ROUNDOFF
         ceiling = risks.min(axis=0) * np.exp(error) + np.float32(2 * len(costs) * np.exp(-NEGLIGIBLE / 2))
-        return clear_winners(risks, ceiling)
+        return unique_winners(risks, ceiling)
 
     def _reject_in_float32(self, costs: np.ndarray, winners: np.ndarray) -> np.ndarray:
         """Mark the pixels that are not certainly within the limit of their class, and return the uncertain ones."""

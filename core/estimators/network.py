@@ -19,11 +19,11 @@ from ..numerics.products import (
     Scratch,
     argmin_rows,
     augmented,
-    clear_winners,
+    clip_below,
     padded,
-    raise_to,
     softmin,
     tall_product,
+    unique_winners,
 )
 from ..runtime.errors import InputError, counted
 from ..runtime.feedback import Feedback
@@ -157,7 +157,7 @@ class NeuralNetwork(StandardisedClassifier):
         costs = self._costs(self._approximate, inputs)
         largest = np.abs(inputs, out=inputs).max(axis=0)
         largest[largest > FARTHEST / 2] = np.nan
-        winners, unclear = clear_winners(costs, costs.min(axis=0) + 2 * self._error * largest)
+        winners, unclear = unique_winners(costs, costs.min(axis=0) + 2 * self._error * largest)
         if len(unclear):
             winners[unclear] = self.evaluate(pixels[:, unclear])[0]
         return winners
@@ -179,7 +179,7 @@ class NeuralNetwork(StandardisedClassifier):
                 )
                 tall_product(layer, activation, hidden[:-1])
                 hidden[-1] = 1
-                activation = raise_to(hidden, 0)
+                activation = clip_below(hidden, 0)
             tall_product(layers[-1], activation, costs[:, start : start + step])
         return costs
 
@@ -205,7 +205,7 @@ def _forward(layers: Sequence[np.ndarray], inputs: np.ndarray) -> list[np.ndarra
         hidden = np.empty((*layer.shape[:-2], layer.shape[-2] + 1, inputs.shape[-1]), inputs.dtype)
         tall_product(layer, activations[-1], hidden[..., :-1, :])
         hidden[..., -1, :] = 1
-        activations.append(raise_to(hidden, 0))
+        activations.append(clip_below(hidden, 0))
     return [*activations, tall_product(layers[-1], activations[-1])]
 
 

@@ -21,11 +21,11 @@ from ..numerics.products import (
     Scratch,
     argmin_rows,
     block_rows,
-    clear_winners,
+    clip_below,
     padded,
     product,
-    raise_to,
     tall_product,
+    unique_winners,
 )
 from ..runtime.errors import LimitError, counted
 from ..runtime.feedback import Feedback
@@ -209,7 +209,7 @@ class SupportVectorMachine(StandardisedClassifier):
         logs, errors = self._logs_against(sums), bounds + bounds[:, None]
         errors *= self.slopes_.astype(np.float32)[:, :, None]
         ceiling = _summed_odds(logs + errors).min(axis=0) * np.float32(1 + 4 * (MAX_LOG_ODDS + len(logs)) * ROUNDOFF)
-        return clear_winners(_summed_odds(logs - errors), ceiling)
+        return unique_winners(_summed_odds(logs - errors), ceiling)
 
     def _logs_against(self, sums: np.ndarray) -> np.ndarray:
         """The log-odds of each column's class against each row's."""
@@ -365,7 +365,7 @@ class _SmoState:
         gaps -= self._cannot_fall
         curvatures = self._halves - self._kernel[firsts]
         curvatures += self._halves[firsts, None]
-        raise_to(curvatures, MIN_CURVATURE)
+        clip_below(curvatures, MIN_CURVATURE)
         seconds = (gaps * np.abs(gaps) / curvatures).argmax(axis=1)
         for row, (first, second) in enumerate(zip(firsts.tolist(), seconds.tolist())):
             self._move(row, first, second, gaps.item(row, second) / curvatures.item(row, second) / 2)
@@ -396,7 +396,7 @@ def _lifted_vectors(vectors: np.ndarray, gamma: float) -> np.ndarray:
 
 
 def _clipped_exp(exponents: np.ndarray) -> np.ndarray:
-    return np.exp(raise_to(exponents, MIN_EXPONENT), out=exponents)
+    return np.exp(clip_below(exponents, MIN_EXPONENT), out=exponents)
 
 
 class _LinearSums:

@@ -65,7 +65,7 @@ class ClassGaussians(NamedTuple):
 
     bands: np.ndarray  # positions of the independent bands
     statistics: ClassStatistics  # on those bands, before any shrinkage
-    covariances: np.ndarray  # (classes, bands, bands), or (1, bands, bands) if pooled. None is singular.
+    covariances: np.ndarray  # (classes, bands, bands), or (1, bands, bands) if pooled. Never singular.
 
 
 def fit_gaussians(samples: Samples, feedback: Feedback, pooled: bool = False) -> ClassGaussians:
@@ -145,12 +145,12 @@ def storage_noise(values: np.ndarray, rows: np.ndarray | None = None) -> np.ndar
 
     It is estimated from up to 2,000 evenly spaced rows of the (n, bands) values, or of the given `rows` of them.
     """
-    some = probe_of(values) if rows is None else values[probe_of(rows)]
+    some = _evenly_spaced(values) if rows is None else values[_evenly_spaced(rows)]
     was_float32 = (some.astype(np.float32) == some).all(axis=0) & (np.rint(some) != some).any(axis=0)
     return was_float32 * (np.finfo(np.float32).eps / 2 * np.abs(some).max(axis=0)) ** 2
 
 
-def probe_of(rows: np.ndarray) -> np.ndarray:
+def _evenly_spaced(rows: np.ndarray) -> np.ndarray:
     return rows[:: max(1, len(rows) // 1000)]
 
 
@@ -164,7 +164,7 @@ def band_selection(used: np.ndarray, band_count: int) -> np.ndarray | slice:
 def regular_pooled(statistics: ClassStatistics) -> np.ndarray:
     """The pooled covariance of independent bands. It is shrunk only if it is singular."""
     pooled, total = statistics.pooled(), statistics.total()
-    return shrunk_pooled(pooled, total, statistics.counts.sum()) if is_singular(pooled, total) else pooled
+    return _shrunk_pooled(pooled, total, statistics.counts.sum()) if is_singular(pooled, total) else pooled
 
 
 def regular_covariances(statistics: ClassStatistics, names: Sequence[str], feedback: Feedback) -> np.ndarray:
@@ -195,16 +195,17 @@ def shrinkage_target(
     pooled: np.ndarray, total: np.ndarray, counts: np.ndarray, singular: np.ndarray | bool
 ) -> np.ndarray:
     """The pooled covariance, which is itself shrunk if it is `singular` or the classes have too few pixels."""
-    return np.where(too_few_to_pool(counts, len(pooled)) | singular, shrunk_pooled(pooled, total, counts.sum()), pooled)
+    too_few = counts.sum() - len(counts) < POOLED_PIXELS_PER_BAND * len(pooled)
+    return np.where(too_few | singular, _shrunk_pooled(pooled, total, counts.sum()), pooled)
 
 
 def shrunk_towards(covariances: np.ndarray, target: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
     """The weighted mean of the target and covariances that were estimated from `counts` pixels."""
-    weights = pooled_weight(counts, len(covariances))
+    weights = _target_weight(counts, len(covariances))
     return (1 - weights) * covariances + weights * target
 
 
-def shrunk_pooled(pooled: np.ndarray, total: np.ndarray, count: int) -> np.ndarray:
+def _shrunk_pooled(pooled: np.ndarray, total: np.ndarray, count: int) -> np.ndarray:
     """A non-singular form of the pooled covariance of `count` pixels.
 
     Adding some of the total covariance gives a variance to a band that is constant in every class. It does not help
@@ -215,15 +216,11 @@ def shrunk_pooled(pooled: np.ndarray, total: np.ndarray, count: int) -> np.ndarr
 
 def _towards_diagonal(covariances: np.ndarray, count: int) -> np.ndarray:
     """Keep the variances and reduce the correlations, so that no eigenvalue of theirs is below the weight."""
-    shrunk, diagonal = (1 - pooled_weight(count, len(covariances))) * covariances, np.arange(len(covariances))
+    shrunk, diagonal = (1 - _target_weight(count, len(covariances))) * covariances, np.arange(len(covariances))
     shrunk[diagonal, diagonal] = covariances[diagonal, diagonal]
     return shrunk
 
 
-def too_few_to_pool(counts: np.ndarray, bands: int) -> bool:
-    return bool(counts.sum() - len(counts) < POOLED_PIXELS_PER_BAND * bands)
-
-
-def pooled_weight(counts: np.ndarray | int, bands: int) -> np.ndarray:
+def _target_weight(counts: np.ndarray | int, bands: int) -> np.ndarray:
     """The target has the weight of bands + 1 pixels, which is the minimum needed to estimate a covariance."""
     return (bands + 1) / (bands + np.asarray(counts))

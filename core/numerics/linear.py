@@ -14,11 +14,11 @@ from .products import (
     Scratch,
     argmin_rows,
     augmented,
-    clear_winners,
     float32_centre,
     padded,
     product,
     tall_product,
+    unique_winners,
 )
 
 FLOAT32_LARGEST = 1e30
@@ -56,7 +56,7 @@ class Float32Prefilter:
         if excluded is not None:
             costs += excluded * np.float32(1000 * FLOAT32_LARGEST)
         lowest = costs.min(axis=0)
-        rows, unclear = clear_winners(costs, lowest + np.float32(2 * error))
+        rows, unclear = unique_winners(costs, lowest + np.float32(2 * error))
         if allowed is None:
             return rows, unclear
         rows[unclear] = 0

@@ -91,7 +91,7 @@ def float32_centre(centre: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
     return np.where(np.abs(rounded - centre) <= tolerance, rounded, centre)
 
 
-def clear_winners(costs: np.ndarray, ceiling: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unique_winners(costs: np.ndarray, ceiling: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per pixel, the only row of (classes, n) costs at or below the ceiling; and the pixels without exactly one.
 
     This is several times faster than argmin over a short axis. No row is below a NaN ceiling.
@@ -104,7 +104,7 @@ def clear_winners(costs: np.ndarray, ceiling: np.ndarray) -> tuple[np.ndarray, n
 
 def argmin_rows(costs: np.ndarray) -> np.ndarray:
     """argmin over the rows of (classes, n) costs. The first row wins a tie."""
-    winners, tied = clear_winners(costs, costs.min(axis=0))
+    winners, tied = unique_winners(costs, costs.min(axis=0))
     winners[tied] = costs[:, tied].argmin(axis=0)
     return winners
 
@@ -118,7 +118,7 @@ def softmin(costs: np.ndarray) -> np.ndarray:
     return weights
 
 
-def raise_to(values: np.ndarray, floor: float) -> np.ndarray:
+def clip_below(values: np.ndarray, floor: float) -> np.ndarray:
     """max(values, floor) in place. numpy compares with a row three times as fast as with a scalar."""
     return np.maximum(values, np.full(values.shape[-1], floor, values.dtype), out=values)
 

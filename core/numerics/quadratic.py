@@ -16,11 +16,11 @@ from .products import (
     Scratch,
     augmented,
     batch_width,
-    clear_winners,
     float32_centre,
     padded,
     product,
     tall_product,
+    unique_winners,
 )
 
 CACHE_BYTES = 3 * 2**20  # smaller chunks fit the cache better, but the threads then wait for the GIL more often
@@ -77,7 +77,7 @@ class QuadraticKernel:
 
     def clear_nearest(self, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The class with the lowest approximate cost, and the pixels at which rounding may have changed the result."""
-        return clear_winners(costs, self._ceiling(costs))
+        return unique_winners(costs, self._ceiling(costs))
 
     def candidate_distances(self, pixels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """As `distances`, but possibly infinite for a class that the approximate costs exclude."""

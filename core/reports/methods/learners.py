@@ -167,7 +167,8 @@ def _automatic(classifier: AutoClassifier, bands: BandAxis, diagnostics: None) -
         Heading("Chosen classifier"),
         Text(
             f"Chosen: {classifier.option_titles_[chosen]}. {reason} Brier score, which is the mean squared error of "
-            "the probabilities on training areas that were held out. A blend averages the probabilities of its classifiers."
+            "the probabilities on training areas that were held out. A blend averages the probabilities of its "
+            "classifiers."
         ),
     ]
     if classifier.leaked_:
