@@ -86,6 +86,11 @@ def band_label(name: str) -> str:
     return f"b{found[1].lower()}" if found else ""
 
 
+def is_spectral(name: str, info: BandInfo) -> bool:
+    """Whether the name or the description shows that a sensor measured the band."""
+    return bool(info.wavelength or info.role or band_label(name))
+
+
 def role_in_name(name: str) -> str:
     found = _ROLE.search(name.strip())
     word = re.sub(r"[ _-]", "", found[1].lower()) if found else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal, gdal_array
 
-from ...data.bands import BAND_IN_FILE_NAME, band_label
+from ...data.bands import BAND_IN_FILE_NAME, band_label, is_spectral
 from ...data.grid import Grid
 from ...runtime.errors import InputError
 from ..crs import transform_points
@@ -150,7 +151,10 @@ def _with_fill_groups(bands: Sequence[VirtualBand]) -> list[VirtualBand]:
     """Mark the bands that share zero fill. A VRT cannot mask it, and other bands or a nodata value would hide it."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
     single_files = {}
+    has_scene = any(is_spectral(each.band.description, each.band.info) for each in bands)
     for position, each in enumerate(bands):
+        if has_scene and _is_ancillary(each):
+            continue
         shared = next((group for group in each.image.fill_groups if each.band.number in group.numbers), None)
         if shared:
             groups[each.image.path, shared.numbers].append(position)
@@ -170,6 +174,13 @@ def _with_fill_groups(bands: Sequence[VirtualBand]) -> list[VirtualBand]:
         info = replace(each.band.info, fill_group=number, black_is_real=is_real)
         marked.append(replace(each, band=replace(each.band, info=info)))
     return marked
+
+
+def _is_ancillary(each: VirtualBand) -> bool:
+    """Whether the source names its bands as other quantities, such as elevation and slope, which can all be 0."""
+    own = each.image.file_bands
+    is_named = all(band.description and not re.search(r"\d", band.description) for band in own)
+    return is_named and len(own) > 1 and not any(is_spectral(band.description, band.info) for band in own)
 
 
 def _scenes_of(files: Sequence[VirtualBand]) -> list[Hashable]:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...data.bands import band_label
+from ...data.bands import is_spectral
 from ...data.footprints import RUN, runs_of_masks
 from ...data.grid import Grid, Window
 from ...data.grouping import expanded
@@ -49,7 +49,7 @@ def bands_by_source(bands: Sequence[Band]) -> list[list[Band]]:
         if band.info.fill_group:
             marked[band.info.fill_group].append(band)
     for band in undeclared:
-        if not band.info.fill_group and (band.info.wavelength or band.info.role or band_label(band.description)):
+        if not band.info.fill_group and is_spectral(band.description, band.info):
             spectral[band.info.date].append(band)
     groups = [*marked.values(), *(group for group in spectral.values() if len(group) >= MIN_FILL_BANDS)]
     return groups or ([undeclared] if len(undeclared) >= MIN_FILL_BANDS else [])

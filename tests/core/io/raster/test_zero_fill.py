@@ -110,6 +110,14 @@ def test_the_band_files_of_two_undated_scenes_each_keep_their_fill(scene, tmp_pa
     assert np.array_equal(nodata_in_map(tmp_path / "stack.tif", scene, tmp_path), BORDER)
 
 
+@pytest.mark.parametrize("names", ["elevation slope aspect", "tree shrub grass"])
+def test_other_quantities_that_are_all_zero_are_not_fill_of_a_scene(scene, tmp_path, names):
+    image = with_zeros(tmp_path / "a.tif", PATCHES, names=["B2", "B3", "B4", "B8"])
+    others = write_raster(tmp_path / "b.tif", np.where(BORDER, 0, small_pixels(1)[:3]), names=names.split())
+    core.stack_bands([image, others], tmp_path / "stack.tif")
+    assert np.array_equal(nodata_in_map(tmp_path / "stack.tif", scene, tmp_path), PATCHES)
+
+
 def test_derived_rasters_keep_the_fill(scene, tmp_path):
     image, output = with_zeros(tmp_path / "a.tif", BORDER), tmp_path / "derived.tif"
     steps = [
