@@ -7,9 +7,11 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import PurePath
 from urllib.parse import quote, unquote
 
+import numpy as np
 from osgeo import gdal
 
 from ...data.bands import COLOURS, BandInfo, band_label, completed, nanometres
@@ -22,6 +24,8 @@ DIGEST_KEY = "THEMATICA_TRAINING_DIGEST"  # of a map
 DATE_KEYS = ("acquisitiondatetime", "acquisition_time", "acquisition_date", "date_acquired", "product_start_time")
 ENVI_SENSORS = {"landsat tm": "landsat-tm", "landsat etm": "landsat-etm", "landsat oli": "landsat-oli"}
 MODIS_DIVISOR = 10_000
+MAX_REFLECTANCE = 2  # clouds and snow can be above 1
+SAMPLE_SIDE = 64
 
 Items = Mapping[str, str]
 
@@ -68,12 +72,22 @@ class BandMetadata:
             return 1 / scale, 0.0  # MODIS vegetation products store the divisor as their scale
         if (scale, offset) != (1, 0):
             return scale, offset
-        divisor = _number(self._shared, "reflectance_scale_factor")
+        divisor = self._envi_divisor
         if is_16_bit and band_label(own.get("bandname", "")):  # Sentinel-2, through GDAL's driver
             divisor = _number(self._shared, "quantification_value", "boa_quantification_value")
             offset = _number(own, "radio_add_offset", "boa_add_offset")
             offset = offset or (-1000.0 if self._scene.product == "sentinel-2" else 0.0)  # older GDAL omits it
         return (1 / divisor, offset / divisor) if divisor > 0 else (1.0, 0.0)
+
+    @cached_property
+    def _envi_divisor(self) -> float:
+        """0 if there is none. A header often keeps its factor after the values were converted to reflectance."""
+        divisor, band = _number(self._shared, "reflectance_scale_factor"), self._bands[len(self._bands) // 2]
+        if divisor <= MAX_REFLECTANCE or band.DataType not in (gdal.GDT_Float32, gdal.GDT_Float64):
+            return divisor
+        sample = band.ReadAsArray(buf_xsize=min(band.XSize, SAMPLE_SIDE), buf_ysize=min(band.YSize, SAMPLE_SIDE))
+        positive = sample[(sample > 0) & (sample != band.GetNoDataValue())]
+        return 0.0 if len(positive) and np.percentile(positive, 99) <= MAX_REFLECTANCE else divisor
 
     def _stated(self, position: int, name: str) -> BandInfo:
         band, own = self._bands[position], self._own[position]

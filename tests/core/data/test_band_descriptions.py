@@ -25,11 +25,11 @@ def landsat(scene, bands):
     return [shared("data", "products", "landsat", scene, f"{scene}_{band}.TIF") for band in bands.split()]
 
 
-def envi(path, pixels, *header):
-    pixels.astype("<i2").tofile(path)
+def envi(path, pixels, *header, real=False):
+    pixels.astype("<f4" if real else "<i2").tofile(path)
     lines = [f"{key} = {size}" for key, size in zip(("bands", "lines", "samples"), pixels.shape)]
     place = "map info = {UTM,1,1,500000,5000000,10,10,33,North,WGS-84}"
-    fixed = ["header offset = 0", "data type = 2", "interleave = bsq", "byte order = 0", place]
+    fixed = ["header offset = 0", f"data type = {4 if real else 2}", "interleave = bsq", "byte order = 0", place]
     path.with_suffix(".hdr").write_text("\n".join(["ENVI", *lines, *fixed, *header, ""]))
     return str(path)
 
@@ -268,3 +268,11 @@ def test_a_stack_shows_a_photograph_in_its_own_colours(tmp_path, suffix, dtype):
     photograph = flat(tmp_path / "a.tif", [1, 2, 3], dtype, options=["PHOTOMETRIC=RGB"])
     core.stack_bands([flat(tmp_path / "dsm.tif", [9], "float32"), photograph], tmp_path / f"stack.{suffix}")
     assert describe_image(tmp_path / f"stack.{suffix}").roles().true_colour(is_8_bit=False) == [2, 3, 4]
+
+
+@pytest.mark.parametrize("factor", [1, 10_000])
+def test_an_envi_scale_is_ignored_if_the_values_are_already_reflectance(tmp_path, factor):
+    pixels = np.tile([[[0.05]], [[0.45]]], (3, 5)) * factor
+    image = envi(tmp_path / "a.dat", pixels, "reflectance scale factor = 10000", real=True)
+    core.spectral_indices(image, tmp_path / "i.tif", "savi", roles={"red": 1, "nir": 2})
+    assert read(tmp_path / "i.tif") == pytest.approx(0.6)
