@@ -140,7 +140,9 @@ def _are_positions(labels: Sequence[str], sensor: str) -> bool:
 def _sensor_of_names(names: Sequence[str]) -> tuple[str, str]:
     """The sensor that only these band names fit, and the sensor whose wavelengths apply. TM and ETM+ share names."""
     labels, text = set(map(band_label, names)), " ".join(names).upper()
-    if labels <= set(SENSORS["sentinel-2"].bands) and (labels & {"b8a", "b12"} or "B08" in text):
+    # Sentinel-2 writes B08, but so do some tools for Landsat 8, whose stacks have bands 5 to 7.
+    has_b08 = "B08" in text and len(labels) > 1 and not labels >= {"b5", "b6", "b7"}
+    if labels <= set(SENSORS["sentinel-2"].bands) and (labels & {"b8a", "b12"} or has_b08):
         return "sentinel-2", "sentinel-2"
     if "SR_B6" in text or "ST_B10" in text:
         return "landsat-oli", "landsat-oli"

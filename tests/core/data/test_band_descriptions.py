@@ -276,3 +276,13 @@ def test_an_envi_scale_is_ignored_if_the_values_are_already_reflectance(tmp_path
     image = envi(tmp_path / "a.dat", pixels, "reflectance scale factor = 10000", real=True)
     core.spectral_indices(image, tmp_path / "i.tif", "savi", roles={"red": 1, "nir": 2})
     assert read(tmp_path / "i.tif") == pytest.approx(0.6)
+
+
+def test_the_names_b02_to_b08_do_not_decide_the_sensor(tmp_path):
+    files = [flat(tmp_path / f"site_B0{band}.tif", [value]) for band, value in enumerate([3, 4, 5, 45, 20, 10, 15], 2)]
+    core.stack_bands(files, tmp_path / "stack.tif")
+    with pytest.raises(core.InputError, match="Choose the sensor"):
+        core.spectral_indices(tmp_path / "stack.tif", tmp_path / "i.tif")
+    for sensor, ndvi in (("landsat-oli", 0.8), ("sentinel-2", 0.5)):
+        core.spectral_indices(tmp_path / "stack.tif", tmp_path / "i.tif", sensor=sensor)
+        assert read(tmp_path / "i.tif") == pytest.approx(ndvi)
