@@ -23,6 +23,7 @@ _ROLE_WORDS = r"(blue|green|red|nir(?:08)?|near[ _-]?infra[ _-]?red|swir[ _-]?(?
 _SYNONYMS = {"nearinfrared": "nir", "nir08": "nir", "swir16": "swir1", "swir22": "swir2"}
 _WAVELENGTH = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)[ _]?(nm|nanomet\w+|[uµμ]m|micro\w+)\)?$", re.IGNORECASE)
 THERMAL_NANOMETRES = 8000
+MAX_PHOTOGRAPH_BANDS = 4
 
 SAME_BAND = 0.1  # two sensors' wavelengths for one band name may differ by this share
 COLOURS = ("red", "green", "blue")
@@ -205,7 +206,7 @@ class BandRoles:
         if set(COLOURS) <= set(tagged):
             return [tagged[colour] for colour in COLOURS]
         first = list(self._names)[:3]
-        is_photograph = is_8_bit and len(self._names) <= 4
+        is_photograph = is_8_bit and len(self._names) <= MAX_PHOTOGRAPH_BANDS
         return first if is_photograph or any(self._infos[number].transform for number in first) else first[::-1]
 
     def _check_sensor(self) -> None:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...data.bands import is_spectral
+from ...data.bands import MAX_PHOTOGRAPH_BANDS, is_spectral
 from ...data.footprints import RUN, runs_of_masks
 from ...data.grid import Grid, Window
 from ...data.grouping import expanded
@@ -23,7 +23,7 @@ from .image import Band, FillGroup, Image
 from .reader import MIN_FILL_BANDS, Block, Reader
 
 NEAR_DEVIATIONS = 2
-MIN_EDGE_SHARE = 0.5  # a border runs along the image's edges for at least this share of its shorter side
+MIN_EDGE_SHARE = 0.5  # a photograph's border runs along its edges for at least this share of its shorter side
 
 
 def with_zero_fill(image: Image, feedback: Feedback) -> Image:
@@ -83,8 +83,9 @@ def _border(image: Image, feedback: Feedback) -> np.ndarray:
     runs = runs[np.lexsort((runs["start"], runs["row"]))]
     regions = _connected_regions(runs)
     at_corner, on_edge = _edge_contact(runs, image.grid)
-    shorter_side = min(image.grid.width, image.grid.height)
-    is_border = (np.bincount(regions, at_corner) > 0) & (np.bincount(regions, on_edge) >= MIN_EDGE_SHARE * shorter_side)
+    is_photograph = len(image.bands) <= MAX_PHOTOGRAPH_BANDS
+    min_length = MIN_EDGE_SHARE * min(image.grid.width, image.grid.height) if is_photograph else 0
+    is_border = (np.bincount(regions, at_corner) > 0) & (np.bincount(regions, on_edge) >= min_length)
     return runs[is_border[regions]]
 
 

@@ -59,6 +59,12 @@ def test_in_a_photograph_only_a_border_is_fill(scene, tmp_path, tiny_windows):
     assert np.array_equal(nodata_in_map(image, scene, tmp_path), LOWER_BORDER)
 
 
+def test_in_an_8_bit_satellite_image_any_zero_corner_is_fill(scene, tmp_path):
+    pixels = np.concatenate([small_pixels(), small_pixels(1)[:2]]) // 16
+    image = write_raster(tmp_path / "a.tif", np.where(BORDER | PATCHES, 0, pixels).astype(np.uint8))
+    assert np.array_equal(nodata_in_map(image, scene, tmp_path), BORDER)
+
+
 def test_black_in_a_real_photograph_is_classified(tmp_path):
     folder = shared("data", "quality", "dubai_city")
     core.classify(folder / "image.tif", folder / "training.gpkg", "code", tmp_path / "map.tif", "minimumdistance")
