@@ -32,7 +32,7 @@ from .bayes import (
 )
 
 MAX_SUBCLASSES = 30
-# _Mixture are fitted to at most MAX_PIXELS pixels, or to PIXELS_PER_CLASS * classes if that is more.
+# Subclasses are fitted to at most MAX_PIXELS pixels, or to PIXELS_PER_CLASS * classes if that is more.
 MAX_PIXELS, PIXELS_PER_CLASS = 20_000, 1_000
 MAX_EM_ITERATIONS, K_MEANS_ITERATIONS = 60, 8
 TOLERANCE = 2e-3  # EM stops when the log-likelihood per pixel rises by less

@@ -20,7 +20,7 @@ from .trees import BINS, LEAF, MAX_DEPTH, Trees, choose_cuts
 
 MAX_NODES = 10_000_000
 TABLE_VALUES = 12  # per pixel and candidate band. Above that, sorting is faster than a table of every class.
-BATCH_VALUES = 2**19  # pixels x tried bands, over the trees that grow batch_size
+BATCH_VALUES = 2**19  # pixels x tried bands, over the trees that grow together
 SEARCH_VALUES = 2**22  # in the largest table of one search for splits
 
 

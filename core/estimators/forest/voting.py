@@ -49,7 +49,7 @@ class Voter:
 
     @property
     def max_pixels(self) -> int:
-        """The maximum per call. The more pixels are sorted trees_per_walk, the more similar those in a word are."""
+        """The maximum per call. The more pixels are sorted together, the more similar those in a word are."""
         return self._stride * WORD
 
     def ranked(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
@@ -188,7 +188,7 @@ def _numbered_tests(trees: Trees, band_count: int) -> tuple[list[int], list[np.n
 
 
 def _linked(trees: Trees, classes: int, tests: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The roots' states, and what continuing left or right adds to the state of each inner node.
+    """The roots' states, and what going left or right adds to the state of each inner node.
 
     A state is a word at a node, in one integer. At an inner node, the high half is the node's number and the low half
     the word's place in the table of tests, whose rows have `starts`. At a leaf they are ~(tree x classes + class)
