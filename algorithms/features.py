@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from .. import core
 from ..core import InputError
 from ..core.data.bands import ROLES
-from ..core.estimators.projection import MATRICES, PrincipalComponents
+from ..core.estimators.projection import COMPONENT_COUNT, MATRIX, PrincipalComponents
 from ..core.features.indices import INDEX_NAMES, INDICES, OFFSET, SCALE, SENSOR
 from ..core.features.texture import RADIUS, STATISTICS
 from ..core.runtime.feedback import Feedback
@@ -20,6 +20,8 @@ from .base import FEATURES, Algorithm
 from .inputs import Inputs
 from .parameters import Parameter
 from .results import Results
+
+COUNT = replace(COMPONENT_COUNT, minimum=0)  # in Processing, 0 also means all components
 
 
 class StackBandsAlgorithm(Algorithm):
@@ -109,8 +111,8 @@ class SpectralIndicesAlgorithm(Algorithm):
             roles=_roles(inputs),
             ratios=_pairs(inputs, "RATIOS"),
             differences=_pairs(inputs, "DIFFERENCES"),
-            scale=inputs.optional_real("SCALE"),
-            offset=inputs.optional_real("OFFSET"),
+            scale=inputs.setting("SCALE", SCALE),
+            offset=inputs.setting("OFFSET", OFFSET),
             feedback=feedback,
         )
 
@@ -146,7 +148,7 @@ class LocalStatisticsAlgorithm(Algorithm):
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         core.local_statistics(
             **_derived_arguments(inputs, results),
-            radius=inputs.integer("RADIUS"),
+            radius=inputs.setting("RADIUS", RADIUS),
             statistics=inputs.choices("STATISTICS", STATISTICS),
             bands=inputs.bands(),
             feedback=feedback,
@@ -170,12 +172,11 @@ class PrincipalComponentsAlgorithm(Algorithm):
             "Keeps the fewest components that explain this percentage of the variance. "
             "Use it instead of the number of components."
         )
-        matrix = tr("Correlation gives every band the same weight. Choose it if the bands are in different units.")
         return [
             declare.image(),
-            _count(tr("How many components to keep. By default, all of them.")),
+            declare.setting("COUNT", COUNT),
             declare.real("VARIANCE", tr("Variance to keep, %"), variance, None, 1, 100),
-            declare.choice("MATRIX", tr("Matrix"), matrix, [tr("Covariance"), tr("Correlation")]),
+            declare.setting("MATRIX", MATRIX),
             *declare.advanced(declare.bands()),
             *_mask_parameters(tr("The statistics are also computed only from these pixels.")),
             *_transform_outputs(tr("The eigenvalues, a scree plot and the loadings.")),
@@ -184,10 +185,10 @@ class PrincipalComponentsAlgorithm(Algorithm):
     def check(self, inputs: Inputs) -> None:
         inputs.raster()
         inputs.bands()
-        PrincipalComponents(**_settings(inputs))
+        PrincipalComponents(**_component_settings(inputs))
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
-        arguments = {**_settings(inputs), **_transform_arguments(inputs, results)}
+        arguments = {**_component_settings(inputs), **_transform_arguments(inputs, results)}
         core.principal_components(inputs.raster(), bands=inputs.bands(), **arguments, feedback=feedback)
 
 
@@ -198,7 +199,7 @@ class FisherTransformAlgorithm(Algorithm):
     keywords = ("canonical", "discriminant analysis", "lda", "cda", "feature extraction", "dimensionality reduction")
     help = tr(
         "Finds the combinations of bands that best separate the training classes, and writes them as an image. "
-        "There are at most as many components as classes, minus one. The report plots the classes on them.\n\n"
+        "The maximum number of components is the number of classes minus one. The report plots the classes.\n\n"
         "Principal components keep the most variance, whatever its cause. These components keep the differences "
         "between your classes. Save the Model to compute the same components for another image with 'Apply model'."
     )
@@ -206,7 +207,7 @@ class FisherTransformAlgorithm(Algorithm):
     def parameters(self) -> list[Parameter]:
         return [
             *declare.samples(),
-            _count(tr("How many components to keep. By default, all: one fewer than the classes, at most.")),
+            declare.setting("COUNT", COUNT),
             *_mask_parameters(tr("Training areas outside the mask are still used.")),
             *_transform_outputs(tr("A plot of the classes, a scree plot and the loadings.")),
         ]
@@ -215,7 +216,7 @@ class FisherTransformAlgorithm(Algorithm):
         inputs.check_samples()
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
-        count = inputs.optional_integer("COUNT") or None
+        count = inputs.setting("COUNT", COUNT) or None
         core.fisher_transform(
             **inputs.samples(), count=count, **_transform_arguments(inputs, results), feedback=feedback
         )
@@ -290,16 +291,12 @@ def _pairs(inputs: Inputs, name: str) -> list[tuple[int, int]]:
     return [(int(first), int(second)) for first, second in rows]
 
 
-def _count(help: str) -> Parameter:
-    return declare.integer("COUNT", tr("Number of components"), help, None)
-
-
-def _settings(inputs: Inputs) -> dict[str, Any]:
+def _component_settings(inputs: Inputs) -> dict[str, Any]:
     percentage = inputs.optional_real("VARIANCE")
     return {
-        "count": inputs.optional_integer("COUNT") or None,
+        "count": inputs.setting("COUNT", COUNT) or None,
         "variance": None if percentage is None else percentage / 100,
-        "matrix": inputs.choice("MATRIX", MATRICES),
+        "matrix": inputs.setting("MATRIX", MATRIX),
     }
 
 

@@ -40,8 +40,8 @@ class MajorityFilterAlgorithm(Algorithm):
         core.majority_filter(
             inputs.raster(),
             results.path("OUTPUT", map_style),
-            radius=inputs.integer("RADIUS"),
-            minimum_size=inputs.integer("MINIMUM_SIZE"),
+            radius=inputs.setting("RADIUS", MAJORITY_RADIUS),
+            minimum_size=inputs.setting("MINIMUM_SIZE", MINIMUM_SIZE),
             feedback=feedback,
         )
 
@@ -80,7 +80,7 @@ class SmoothProbabilitiesAlgorithm(Algorithm):
         core.smooth_probabilities(
             inputs.raster(),
             results.path("OUTPUT", map_style),
-            radius=inputs.integer("RADIUS"),
+            radius=inputs.setting("RADIUS", SMOOTHING_STEP_RADIUS),
             confidence=results.optional_path("CONFIDENCE", confidence_style),
             scores=results.optional_path("PROBABILITIES", confidence_style),
             feedback=feedback,

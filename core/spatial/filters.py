@@ -129,10 +129,6 @@ def majority(values: np.ndarray, voting: np.ndarray, codes: Sequence[int], radiu
     return key_type.type(last) - (best & key_type.type((1 << shift) - 1))
 
 
-def check_radius(radius: int) -> int:
-    return SMOOTHING.check(radius)
-
-
 def smoothing_halo(radius: int) -> int:
     """The number of pixels that `smoothed` needs on each side of a block."""
     return 2 * radius

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ..data.legend import Legend, MapCoding
+from ..estimators.blocks import CONFIDENCE, SCORES, map_rasters
 from ..io.output.drafts import scratch_file
 from ..io.output.rasters import RasterOutput, sieve, write_rasters
-from ..io.output.staging import staged
 from ..io.paths import PathLike
 from ..io.raster.class_counts import complete_legend
 from ..io.raster.image import Image, RasterLike, describe_image
@@ -25,7 +25,7 @@ from ..runtime.feedback import Feedback, running
 from ..spatial.filters import MAJORITY_RADIUS, MINIMUM_SIZE, SMOOTHING_STEP_RADIUS, majority, smoothed, smoothing_halo
 from ..spatial.merging import Merges, Merging, merge_rows
 from .outputs import saving
-from .runner import MapRequest
+from .runner import raster_outputs, raster_paths
 
 
 def smooth_probabilities(
@@ -50,23 +50,8 @@ def smooth_probabilities(
     SMOOTHING_STEP_RADIUS.check(radius)
     with running(feedback) as feedback:
         image = open_image(probabilities, None, feedback)
-        legend, codes = read_score_classes(image)
-        image = replace(image, bands=tuple(image.bands[position] for position in np.argsort(codes)))
-        coding, total = MapCoding.of(legend), _probability_total(image, feedback)
-
-        def work(block: Block) -> list[np.ndarray]:
-            valid = block.valid() & block.physical().any(axis=0)
-            shares = smoothed(np.where(valid, block.physical(), 0).astype(np.float32) / total, radius)
-            decisions = argmin_rows(-shares.reshape(len(shares), -1)).reshape(shares.shape[1:])
-            missing = ~block.without_halo(valid)
-            arrays = [np.where(missing, coding.nodata, coding.encode(decisions))]
-            arrays += [np.where(missing, np.nan, shares.max(axis=0))] if confidence else []
-            return arrays + ([np.where(missing, np.nan, shares)] if scores else [])
-
-        with staged(image.files) as staging:
-            request = MapRequest.staged(staging, output, confidence, scores)
-            outputs = request.outputs(coding, has_probabilities=True, training_digest=read_training_digest(image))
-            write_rasters([image], work, outputs, feedback, smoothing_halo(radius))
+        with saving(image.files, feedback) as outputs:
+            _smooth_raster(image, raster_paths(outputs, output, confidence, scores), radius, feedback)
 
 
 def majority_filter(
@@ -114,6 +99,27 @@ def merge_classes(
         source = open_map(classified, feedback)
         with saving(source.image.files, feedback) as outputs:
             return outputs.save(_merge_map(source, outputs.raster(output), rows, feedback))
+
+
+def _smooth_raster(image: Image, paths: Mapping[str, Path], radius: int, feedback: Feedback) -> None:
+    legend, codes = read_score_classes(image)
+    image = replace(image, bands=tuple(image.bands[position] for position in np.argsort(codes)))
+    coding, total = MapCoding.of(legend), _probability_total(image, feedback)
+
+    def work(block: Block) -> list[np.ndarray]:
+        valid = block.valid() & block.physical().any(axis=0)
+        probabilities = smoothed(np.where(valid, block.physical(), 0).astype(np.float32) / total, radius)
+        decisions = argmin_rows(-probabilities.reshape(len(probabilities), -1)).reshape(probabilities.shape[1:])
+        missing = ~block.without_halo(valid)
+        arrays = [np.where(missing, coding.nodata, coding.encode(decisions))]
+        if CONFIDENCE in paths:
+            arrays.append(np.where(missing, np.nan, probabilities.max(axis=0)))
+        if SCORES in paths:
+            arrays.append(np.where(missing, np.nan, probabilities))
+        return arrays
+
+    rasters = raster_outputs(map_rasters(coding, has_probabilities=True), paths, read_training_digest(image))
+    write_rasters([image], work, rasters, feedback, smoothing_halo(radius))
 
 
 def _probability_total(image: Image, feedback: Feedback) -> np.float32:

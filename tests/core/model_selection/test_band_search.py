@@ -307,3 +307,10 @@ def test_the_summary_says_when_the_score_comes_from_fewer_folds(classifier, fold
     summary = selection_summary(core.ExhaustiveSearch(2, classifier).select(*planted(3, [0, 1], classes=3)))
     assert f"each of {folds} folds" in summary
     assert ("can be much too high" in summary) == (folds == 2)
+
+
+def test_a_scikit_learn_estimator_can_be_tried():
+    analysis = pytest.importorskip("sklearn.discriminant_analysis")
+    found = core.SequentialSearch(2, analysis.LinearDiscriminantAnalysis()).select(*planted(4, [0, 2], classes=3))
+    assert found.positions == [0, 2] and found.score < 0.1
+    assert "<table>" in found._repr_html_()
