@@ -1,21 +1,4 @@
-"""What the algorithms that give training pixels as points share.
-
-The optional reference layer of the algorithms that judge training data.
-
-The signatures algorithm.
-
-The purifysamples algorithm.
-
-The refinetraining algorithm.
-
-The samplesensitivity algorithm.
-
-The suggestsamples algorithm.
-
-The splitsamples algorithm.
-
-Algorithms that judge and improve training data.
-"""
+"""The algorithms that check, clean, size, extend and split training data."""
 
 from __future__ import annotations
 
@@ -29,14 +12,14 @@ from ..core import Features, InputError
 from ..core.data.labels import clean_label
 from ..core.data.legend import Legend
 from ..core.data.tables import number_in
-from ..core.model_selection.holdout import VALIDATION_SHARE, check_share
+from ..core.model_selection.holdout import VALIDATION_SHARE
 from ..core.reports.cleaning import REASON_COLOURS
 from ..core.reports.suggestion import SUGGESTION_COLOURS
 from ..core.runtime.feedback import Feedback
-from ..core.training.purification import MAX_DISTANCE, MAX_EDGE, MAX_NEIGHBOURS, REASONS, PurifySettings
-from ..core.training.refinement import ACTIONS, FOLD_RANGE, MAX_ROUNDS, RefineSettings
-from ..core.training.sensitivity import MAX_MINIMUM, MAX_REPEATS, SensitivitySettings
-from ..core.training.suggestion import MAX_POINTS, MAX_SPACING, STRATEGIES, SuggestSettings
+from ..core.training.purification import REASONS, PurifySettings
+from ..core.training.refinement import RefineSettings
+from ..core.training.sensitivity import SensitivitySettings
+from ..core.training.suggestion import SuggestSettings
 from ..core.workflows.training.cleaning import purify_samples, refine_training
 from ..core.workflows.training.points import Origin
 from ..core.workflows.training.sensitivity import check_source, sample_sensitivity
@@ -55,43 +38,6 @@ from .parameters import Parameter
 from .results import Results
 
 
-def kept_output() -> Parameter:
-    help = tr(
-        "A point for each kept pixel, to train on with the same class field. Its other fields record the polygon "
-        "and the group that it came from, so that the points train as the polygons did."
-    )
-    return declare.vector_output("OUTPUT", tr("Kept samples"), help, declare.POINTS, optional=False)
-
-
-def class_style(origin: Origin) -> Style:
-    """A map trained on the points takes its names and colours from this."""
-    return categorised(origin.class_field, origin.categories())
-
-
-def reference_parameters(help: str) -> list[Parameter]:
-    field = tr("The true class: a code or a name. By default, the field named like the class field.")
-    return [
-        declare.vector("REFERENCE", tr("Reference"), help, optional=True),
-        declare.field("REFERENCE_FIELD", tr("Reference field"), field, "REFERENCE", optional=True),
-    ]
-
-
-def _field_parameter(inputs: Inputs) -> str:
-    return "REFERENCE_FIELD" if inputs.text("REFERENCE_FIELD") else "CLASS_FIELD"
-
-
-def check_reference(inputs: Inputs) -> None:
-    if inputs.given("REFERENCE"):
-        if not inputs.text(_field_parameter(inputs)):
-            raise InputError(tr("REFERENCE has no REFERENCE_FIELD. Choose the field that holds the true class."))
-        inputs.check_field("REFERENCE", _field_parameter(inputs))
-
-
-def reference_arguments(inputs: Inputs) -> dict[str, Any]:
-    field = _field_parameter(inputs)
-    return {"reference": inputs.optional_features("REFERENCE", [field]), "reference_field": inputs.text(field) or None}
-
-
 class SignaturesAlgorithm(Algorithm):
     key = "signatures"
     title = tr("Signatures")
@@ -106,29 +52,34 @@ class SignaturesAlgorithm(Algorithm):
         "health",
     )
     help = tr(
-        "A health report on the training data, which opens with what to do about it. Run it before you classify.\n\n"
-        "It shows each class's spectrum, histograms and scatter plots, whether it has enough pixels and polygons, "
-        "whether it is one Gaussian, what it is confused with, and which polygons look like another class."
+        "Checks the quality of the training data, and writes a report that starts with advice on how to improve it. "
+        "Run it before you classify.\n\n"
+        "The report shows each class's spectrum, histograms and scatter plots. It also shows whether a class has "
+        "enough pixels and polygons, whether it has a normal distribution, which classes it is confused with, and "
+        "which polygons resemble another class."
     )
 
     def parameters(self) -> list[Parameter]:
-        reference = tr("Independent features of known class, whose statistics are set beside the training data's.")
-        table = tr("A row for each class and band: pixels, polygons, mean, deviation, range and covariances.")
+        reference = tr("Independent features of known class. Their statistics are compared with the training data.")
+        table = tr(
+            "One row per class and band, with the numbers of pixels and polygons, the mean, standard deviation, range "
+            "and covariances."
+        )
         return [
             *declare.samples(),
-            *declare.advanced(*reference_parameters(reference), declare.seed()),
+            *declare.advanced(*_reference_parameters(reference), declare.seed()),
             declare.vector_output("TABLE", tr("Class statistics"), table),
             declare.report_output(tr("The advice, tables and charts, as one HTML page."), by_default=True),
         ]
 
     def check(self, inputs: Inputs) -> None:
         inputs.check_samples()
-        check_reference(inputs)
+        _check_reference(inputs)
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         signatures = class_signatures(
             **inputs.samples(),
-            **reference_arguments(inputs),
+            **_reference_arguments(inputs),
             seed=inputs.integer("SEED"),
             report=results.optional_path("REPORT"),
             feedback=feedback,
@@ -143,39 +94,22 @@ class PurifySamplesAlgorithm(Algorithm):
     section = TRAINING
     keywords = ("clean", "roi", "training samples", "label noise", "outliers", "mixed pixels", "edit", "n-d visualizer")
     help = tr(
-        "Removes training pixels that are mislabelled, mixed or outlying, and gives the rest as points to train on. "
-        "A pixel goes if the pixels most like it are of other classes, or if it lies alone far from its class.\n\n"
-        "Rare classes have an equal vote, a real second look of a class is spared, and the tests never take more than "
-        "half of a class. Never purify reference data: that would flatter the map."
+        "Removes training pixels that are mislabelled, mixed or outliers, and writes the other pixels as points that "
+        "you can train on. A pixel is removed if the most similar pixels belong to other classes, or if it is isolated "
+        "and far from its class.\n\n"
+        "Rare classes have the same weight as common ones, spectral subclasses are kept, and the tests never remove "
+        "more than half of a class. Never purify reference data, because the map's accuracy would be overestimated."
     )
 
     def parameters(self) -> list[Parameter]:
-        usual = PurifySettings()
-        edge = tr(
-            "Also remove this many pixels from the edge of each polygon. A narrow one keeps its innermost pixels."
-        )
-        neighbours = tr("How many of the spectrally nearest training pixels vote on each pixel's class.")
-        agreement = tr("Remove a pixel if a smaller share of its neighbours has its class. 0 turns the vote off.")
-        distance = tr(
-            "Remove a lone pixel beyond this many times its class's robust 97.5% ellipsoid. 0 turns this off."
-        )
-        polygons = tr("Remove a polygon that is typical of another class and foreign to the other polygons of its own.")
-        removed = tr("A point for each removed pixel, with the reason and the class that it looks like.")
+        removed = tr("One point per removed pixel, with the reason and the class that the pixel resembles.")
         return [
             *declare.samples(),
-            declare.integer("EDGE", tr("Edge to trim, in pixels"), edge, usual.edge, 0, MAX_EDGE),
-            *declare.advanced(
-                declare.integer("NEIGHBOURS", tr("Neighbours"), neighbours, usual.neighbours, 1, MAX_NEIGHBOURS),
-                declare.real("AGREEMENT", tr("Least agreement"), agreement, usual.agreement, 0, 1),
-                declare.real(
-                    "OUTLIER_DISTANCE", tr("Outlier distance"), distance, usual.outlier_distance, 0, MAX_DISTANCE
-                ),
-                declare.flag("WHOLE_POLYGONS", tr("Remove mislabelled polygons"), polygons, usual.whole_polygons),
-                declare.seed(),
-            ),
-            kept_output(),
+            *declare.settings(PurifySettings, "edge"),
+            *declare.settings(PurifySettings, "neighbours", "agreement", "outlier_distance", "whole_polygons", "seed"),
+            _kept_output(),
             declare.vector_output("REMOVED", tr("Removed samples"), removed, declare.POINTS),
-            declare.report_output(tr("What was removed from each class and polygon, and what to do about it.")),
+            declare.report_output(tr("The pixels removed from each class and polygon, with advice.")),
         ]
 
     def values(self) -> list[QgsProcessingOutputNumber]:
@@ -188,18 +122,11 @@ class PurifySamplesAlgorithm(Algorithm):
         inputs.check_samples()
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
-        settings = PurifySettings(
-            neighbours=inputs.integer("NEIGHBOURS"),
-            agreement=inputs.real("AGREEMENT"),
-            outlier_distance=inputs.real("OUTLIER_DISTANCE"),
-            edge=inputs.integer("EDGE"),
-            whole_polygons=inputs.flag("WHOLE_POLYGONS"),
-            seed=inputs.integer("SEED"),
-        )
+        settings = inputs.build(PurifySettings)
         layer = purify_samples(
             **inputs.samples(), settings=settings, report=results.optional_path("REPORT"), feedback=feedback
         )
-        results.points("OUTPUT", layer.kept_points(), class_style(layer.origin))
+        results.points("OUTPUT", layer.kept_points(), _class_style(layer.origin))
         if results.wanted("REMOVED"):
             entries = list(zip(REASONS, REASONS, REASON_COLOURS))[1:]
             results.points("REMOVED", layer.removed_points(), categorised("reason", entries))
@@ -213,33 +140,23 @@ class RefineTrainingAlgorithm(Algorithm):
     section = TRAINING
     keywords = ("adaptive", "iterative", "relabel", "clean", "roi", "training samples", "label noise", "self-training")
     help = tr(
-        "Trains a classifier, checks every training pixel against it, drops or relabels those that fail, and repeats "
-        "until the target is met or nothing changes. It keeps the round that does best on held-out polygons, which "
-        "may be the data as given.\n\n"
-        "The accuracy that it reports comes from polygons that had no part in training or in choosing the round."
+        "Trains a classifier, drops or relabels the training pixels that it misclassifies, and repeats this until the "
+        "target accuracy is reached or no more pixels change. It keeps the iteration with the highest accuracy on "
+        "held-out polygons. That can be the original data.\n\n"
+        "The reported accuracy comes from nested cross-validation: it is measured on polygons that were used neither "
+        "for training nor for selecting the iteration."
     )
 
     def parameters(self) -> list[Parameter]:
-        usual = RefineSettings()
-        action = tr("Leave a failing pixel out, or give it the class that the classifier chose.")
-        target = tr("Stop once accuracy on held-out polygons reaches this, from 0 to 1.")
-        rounds = tr("Stop after this many rounds in any case.")
-        folds = tr("The polygons are dealt into this many folds. The time grows with its square.")
-        removed = tr("A point for each dropped pixel, with the class that it looks like.")
+        removed = tr("One point per dropped pixel, with the class that the pixel resembles.")
         return [
             *declare.samples(),
-            classifier_parameter(tr("The rule to train and to check against, with its default settings.")),
-            *declare.advanced(
-                declare.choice("ACTION", tr("Pixels that fail"), action, [tr("Drop"), tr("Relabel")]),
-                declare.real("TARGET", tr("Target accuracy"), target, usual.target, 0, 1),
-                declare.integer("ROUNDS", tr("Maximum rounds"), rounds, usual.rounds, 1, MAX_ROUNDS),
-                declare.integer("FOLDS", tr("Folds"), folds, usual.folds, *FOLD_RANGE),
-                declare.seed(),
-            ),
-            kept_output(),
+            classifier_parameter(tr("The classifier that checks the training pixels. It uses its default settings.")),
+            *declare.settings(RefineSettings),
+            _kept_output(),
             declare.vector_output("REMOVED", tr("Removed samples"), removed, declare.POINTS),
             declare.model_output(),
-            declare.report_output(tr("Each round, and whether refining helped."), by_default=True),
+            declare.report_output(tr("The result of each iteration, and whether refining helped."), by_default=True),
         ]
 
     def values(self) -> list[QgsProcessingOutputNumber]:
@@ -248,31 +165,24 @@ class RefineTrainingAlgorithm(Algorithm):
             QgsProcessingOutputNumber("MEAN_CLASS_ACCURACY", tr("Held-out mean class accuracy after refining")),
             QgsProcessingOutputNumber("INITIAL_ACCURACY", tr("Held-out accuracy before refining, from 0 to 1")),
             QgsProcessingOutputNumber("KAPPA", tr("Held-out kappa after refining")),
-            QgsProcessingOutputNumber("BEST_ROUND", tr("Best round")),
+            QgsProcessingOutputNumber("BEST_ROUND", tr("Selected iteration")),
         ]
 
     def check(self, inputs: Inputs) -> None:
         inputs.check_samples()
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
-        settings = RefineSettings(
-            action=inputs.choice("ACTION", ACTIONS),
-            target=inputs.real("TARGET"),
-            rounds=inputs.integer("ROUNDS"),
-            folds=inputs.integer("FOLDS"),
-            seed=inputs.integer("SEED"),
-        )
         layer = refine_training(
             **inputs.samples(),
             classifier=read_classifier(inputs),
-            settings=settings,
+            settings=inputs.build(RefineSettings),
             model=results.optional_path("MODEL"),
             report=results.optional_path("REPORT"),
             feedback=feedback,
         )
-        results.points("OUTPUT", layer.kept_points(), class_style(layer.origin))
+        results.points("OUTPUT", layer.kept_points(), _class_style(layer.origin))
         if results.wanted("REMOVED"):
-            results.points("REMOVED", layer.removed_points(), class_style(layer.origin))
+            results.points("REMOVED", layer.removed_points(), _class_style(layer.origin))
         before, after = layer.refinement.before, layer.refinement.after
         results.set(
             OVERALL_ACCURACY=after.overall_accuracy if after else math.nan,
@@ -298,65 +208,67 @@ class SampleSensitivityAlgorithm(Algorithm):
     )
     help = tr(
         "Shows how accuracy depends on the amount of training data. It draws stratified random samples of several "
-        "sizes, from training areas or from an existing land-cover raster, trains on each, and scores it.\n\n"
-        "It names the peak and the smallest size that is as good, and can write that sample as a training layer, so "
-        "that an old map trains a new one. Reference pixels never enter training."
+        "sizes, either from training areas or from an existing land-cover raster. It trains a classifier on each "
+        "sample and measures its accuracy. Reference pixels are never used for training.\n\n"
+        "The recommended size is the smallest one whose accuracy is within one standard deviation of the highest "
+        "accuracy. A sample of that size can be saved as a training layer, so that an old map can train a new one."
     )
 
     def parameters(self) -> list[Parameter]:
-        strata = tr("An existing map to draw samples from, instead of training areas. It may have any grid.")
-        reference = tr("Independent features to score on. Without them, some of the source is held out.")
-        sizes = tr(
-            "Percentages of each class, such as 0.5,1,2. By default, 0.1 to 15 of a raster and 5 to 100 of a layer."
+        strata = tr("An existing map to draw samples from, instead of training areas. It can have any grid.")
+        reference = tr(
+            "Independent features on which accuracy is measured. Without them, part of the training areas or of the "
+            "land-cover raster is held out."
         )
-        repeats = tr("How many random samples to draw at each size.")
-        minimum = tr("The fewest pixels to draw of a class. By default two for each band, and at least ten.")
-        statistics = tr("Training and validation means and deviations, for each size, class and band.")
-        sample = tr("A sample of the smallest size that is as good as the peak. From a raster, its field is class.")
+        sizes = tr(
+            "Percentages of each class, such as 0.5,1,2. By default they range from 0.1 to 15 for a land-cover raster, "
+            "and from 5 to 100 for training areas."
+        )
+        table = tr("The overall accuracy and kappa at each size, with their standard deviations.")
+        statistics = tr("The training and validation means and standard deviations, per size, class and band.")
+        sample = tr("A sample of the recommended size. If it is drawn from a raster, its class field is named 'class'.")
         return [
             *declare.samples(optional=True),
             declare.raster("STRATA", tr("Land-cover raster"), strata, optional=True),
             *declare.advanced(
-                *reference_parameters(reference),
-                classifier_parameter(tr("The classifier to train, with its default settings.")),
-                declare.text("PERCENTAGES", tr("Sizes, in percent"), sizes),
-                declare.integer("REPEATS", tr("Repeats"), repeats, SensitivitySettings.repeats, 1, MAX_REPEATS),
-                declare.integer("MINIMUM", tr("Minimum pixels per class"), minimum, None, 1, MAX_MINIMUM),
-                declare.seed(),
+                *_reference_parameters(reference),
+                classifier_parameter(tr("The classifier to train. It uses its default settings.")),
+                declare.text("PERCENTAGES", tr("Sample sizes, in percent"), sizes),
             ),
-            declare.vector_output(
-                "TABLE", tr("Accuracy by size"), tr("Overall accuracy and kappa, with their spread.")
-            ),
+            *declare.settings(SensitivitySettings),
+            declare.vector_output("TABLE", tr("Accuracy by size"), table),
             declare.vector_output("STATISTICS", tr("Statistics by size"), statistics),
             declare.vector_output("OUTPUT", tr("Training sample"), sample, declare.POINTS),
-            declare.report_output(tr("The curves, and how much to train on."), by_default=True),
+            declare.report_output(tr("The learning curves, and the recommended sample size."), by_default=True),
         ]
 
     def values(self) -> list[QgsProcessingOutputNumber]:
         return [
-            QgsProcessingOutputNumber("BEST_FRACTION", tr("Smallest size that is as good as the peak, from 0 to 1")),
-            QgsProcessingOutputNumber("PEAK_FRACTION", tr("Size with the highest accuracy, from 0 to 1")),
-            QgsProcessingOutputNumber("OVERALL_ACCURACY", tr("Mean accuracy at the best size, from 0 to 1")),
-            QgsProcessingOutputNumber("MEAN_CLASS_ACCURACY", tr("Mean class accuracy at the best size, from 0 to 1")),
+            QgsProcessingOutputNumber("BEST_FRACTION", tr("Recommended sample size, from 0 to 1")),
+            QgsProcessingOutputNumber("PEAK_FRACTION", tr("Sample size with the highest accuracy, from 0 to 1")),
+            QgsProcessingOutputNumber("OVERALL_ACCURACY", tr("Overall accuracy at the recommended size, from 0 to 1")),
+            QgsProcessingOutputNumber("MEAN_CLASS_ACCURACY", tr("Mean class accuracy at the recommended size")),
         ]
 
     def check(self, inputs: Inputs) -> None:
         inputs.raster()
         inputs.bands()
-        check_source(inputs.given("TRAINING"), inputs.given("CLASS_FIELD"), inputs.given("STRATA"))
+        check_source(inputs.given("TRAINING"), inputs.given("STRATA"))
         if inputs.given("TRAINING"):
+            if not inputs.given("CLASS_FIELD"):
+                raise InputError(tr("The training areas have no class field. Choose the field that holds the class."))
             inputs.check_samples()
-        check_reference(inputs)
-        _settings(inputs)
+        _check_reference(inputs)
+        _sensitivity_settings(inputs)
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         strata = inputs.optional_raster("STRATA")
         source = {"image": inputs.raster(), "bands": inputs.bands(), "strata": strata} if strata else inputs.samples()
         result = sample_sensitivity(
             **source,
-            **reference_arguments(inputs),
+            **_reference_arguments(inputs),
             classifier=read_classifier(inputs),
-            settings=_settings(inputs),
+            settings=_sensitivity_settings(inputs),
             report=results.optional_path("REPORT"),
             feedback=feedback,
         )
@@ -365,22 +277,13 @@ class SampleSensitivityAlgorithm(Algorithm):
         if results.wanted("STATISTICS"):
             results.table("STATISTICS", curve.statistics_table())
         if results.wanted("OUTPUT"):
-            results.points("OUTPUT", result.points(feedback), class_style(result.origin))
-        results.set(BEST_FRACTION=result.best_fraction, PEAK_FRACTION=curve.fractions[curve.peak])
-        results.set(OVERALL_ACCURACY=curve.accuracies[curve.best].mean())
-        results.set(MEAN_CLASS_ACCURACY=curve.mean_class_accuracies[curve.best].mean())
-
-
-def _settings(inputs: Inputs) -> SensitivitySettings:
-    """With semicolons between the sizes, a comma is a decimal comma."""
-    text = inputs.text("PERCENTAGES").replace("%", "")
-    words = text.replace(";" if ";" in text else ",", " ").split()
-    return SensitivitySettings(
-        fractions=[round(number_in(word, "A size in PERCENTAGES") / 100, 12) for word in words] or None,
-        repeats=inputs.integer("REPEATS"),
-        minimum=inputs.optional_integer("MINIMUM"),
-        seed=inputs.integer("SEED"),
-    )
+            results.points("OUTPUT", result.points(feedback), _class_style(result.origin))
+        results.set(
+            BEST_FRACTION=result.best_fraction,
+            PEAK_FRACTION=curve.fractions[curve.peak],
+            OVERALL_ACCURACY=curve.accuracies[curve.best].mean(),
+            MEAN_CLASS_ACCURACY=curve.mean_class_accuracies[curve.best].mean(),
+        )
 
 
 class SuggestSamplesAlgorithm(Algorithm):
@@ -397,26 +300,24 @@ class SuggestSamplesAlgorithm(Algorithm):
         "novelty",
     )
     help = tr(
-        "Shows where to draw next: spread-out points where a model is least sure, and where pixels resemble none of "
-        "its classes. Label them or draw polygons there, add those to the training data, and train again.\n\n"
-        "The points are chosen for being hard, so never use them to assess accuracy."
+        "Suggests where to add training data. It places well-spaced points where a model is most uncertain, and where "
+        "pixels resemble none of its classes. Label the points or draw polygons there, add them to the training data, "
+        "and train again.\n\n"
+        "The points are selected because they are difficult to classify, so never use them to assess accuracy."
     )
 
     def parameters(self) -> list[Parameter]:
-        strategy = tr("Uncertain pixels are nearly tied between two classes. Unfamiliar ones are far from all.")
-        strategies = [tr("Uncertain and unfamiliar pixels"), tr("Uncertain pixels"), tr("Unfamiliar pixels")]
-        spacing = tr("The least distance between points. By default it follows from the area and their number.")
         existing = tr("No pixel under these features is suggested.")
         bands = tr("The image's bands in the model's order. Needed only if they cannot be matched automatically.")
-        units = tr("Refuse an image whose values differ so much from the training image's that the result is wrong.")
-        points = tr("Each has an empty class field to fill in, the reason, and the two likeliest classes.")
+        units = tr(
+            "Stop if the image's values are so different from the training image that the result would be wrong."
+        )
+        points = tr("Each point has an empty class field to fill in, the reason, and the two most likely classes.")
         return [
             declare.image(),
             declare.model(tr("The Model output of a classifier.")),
-            declare.integer("COUNT", tr("Points"), tr("How many to suggest."), SuggestSettings.count, 1, MAX_POINTS),
+            *declare.settings(SuggestSettings, "count", "strategy", "spacing"),
             *declare.advanced(
-                declare.choice("STRATEGY", tr("Look for"), strategy, strategies),
-                declare.real("SPACING", tr("Spacing, in pixels"), spacing, None, 0, MAX_SPACING),
                 declare.vector("TRAINING", tr("Existing training areas"), existing, optional=True),
                 declare.band("BANDS", tr("Bands"), bands, multiple=True),
                 declare.flag("CHECK_UNITS", tr("Check the units"), units, default=True),
@@ -424,7 +325,7 @@ class SuggestSamplesAlgorithm(Algorithm):
             ),
             *mask_parameters(),
             declare.vector_output("OUTPUT", tr("Suggested samples"), points, declare.POINTS, optional=False),
-            declare.report_output(tr("Which classes the model hesitates between, and how much is unfamiliar.")),
+            declare.report_output(tr("The classes that are uncertain, and the share of the image that is unfamiliar.")),
         ]
 
     def check(self, inputs: Inputs) -> None:
@@ -432,16 +333,10 @@ class SuggestSamplesAlgorithm(Algorithm):
         inputs.bands()
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
-        settings = SuggestSettings(
-            count=inputs.integer("COUNT"),
-            strategy=inputs.choice("STRATEGY", STRATEGIES),
-            spacing=inputs.optional_real("SPACING"),
-            seed=inputs.integer("SEED"),
-        )
         layer = suggest_samples(
             inputs.raster(),
             inputs.file("MODEL"),
-            settings=settings,
+            settings=inputs.build(SuggestSettings),
             bands=inputs.bands(),
             existing=inputs.optional_features("TRAINING"),
             mask=inputs.optional_features("MASK"),
@@ -461,19 +356,19 @@ class SplitSamplesAlgorithm(Algorithm):
     page = "validation.md"
     keywords = ("subset features", "train test split", "hold out", "validation", "stratified")
     help = tr(
-        "Divides a layer at random into training and validation, class by class, and keeps all its fields.\n\n"
-        "Neighbouring pixels are alike, so a polygon or a group is never divided, and points move by spatial block. "
-        "The parts of a multipart feature may go to different sides. A class of one polygon stays in training."
+        "Divides each class of a layer at random into training and validation features, and keeps all fields.\n\n"
+        "Neighbouring pixels are similar, so a polygon or a group is never divided, and points in the same spatial "
+        "block stay together. The parts of a multipart feature can go to different outputs. A class with only one "
+        "polygon stays in the training layer."
     )
 
     def parameters(self) -> list[Parameter]:
         _, areas, classes, _, groups = declare.samples()
-        share = tr("The share of each class's polygons or points to hold back. Each side gets at least one.")
-        kept, held = tr("The features to train on."), tr("The features held back, for 'Accuracy assessment'.")
+        kept, held = tr("The features to train on."), tr("The features to use in 'Accuracy assessment'.")
         return [
             areas,
             classes,
-            declare.real("SHARE", tr("Share for validation"), share, VALIDATION_SHARE, 0, 1),
+            declare.setting("SHARE", VALIDATION_SHARE),
             groups,
             *declare.advanced(declare.seed()),
             declare.vector_output("OUTPUT", tr("Training"), kept, declare.ANY_GEOMETRY, optional=False),
@@ -482,7 +377,7 @@ class SplitSamplesAlgorithm(Algorithm):
 
     def check(self, inputs: Inputs) -> None:
         inputs.check_field("TRAINING", "CLASS_FIELD")
-        check_share(inputs.real("SHARE"))
+        VALIDATION_SHARE.check(inputs.real("SHARE"))
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         source, field = inputs.source("TRAINING"), inputs.text("CLASS_FIELD")
@@ -502,6 +397,52 @@ class SplitSamplesAlgorithm(Algorithm):
             )
 
 
+def _kept_output() -> Parameter:
+    help = tr(
+        "One point per kept pixel. Use this layer as training data, with the same class field. Its other fields record "
+        "each point's polygon and group, so that the points are treated like the original polygons."
+    )
+    return declare.vector_output("OUTPUT", tr("Kept samples"), help, declare.POINTS, optional=False)
+
+
+def _class_style(origin: Origin) -> Style:
+    """A map that is trained on the points takes its class names and colours from this style."""
+    return categorised(origin.class_field, origin.categories())
+
+
+def _reference_parameters(help: str) -> list[Parameter]:
+    field = tr("The field with the true class, as a code or a name. By default it has the name of the class field.")
+    return [
+        declare.vector("REFERENCE", tr("Reference"), help, optional=True),
+        declare.field("REFERENCE_FIELD", tr("Reference field"), field, "REFERENCE", optional=True),
+    ]
+
+
+def _reference_field(inputs: Inputs) -> str:
+    """The parameter that names the class field of the reference layer."""
+    return "REFERENCE_FIELD" if inputs.text("REFERENCE_FIELD") else "CLASS_FIELD"
+
+
+def _check_reference(inputs: Inputs) -> None:
+    if inputs.given("REFERENCE"):
+        if not inputs.text(_reference_field(inputs)):
+            raise InputError(tr("REFERENCE has no REFERENCE_FIELD. Choose the field that holds the true class."))
+        inputs.check_field("REFERENCE", _reference_field(inputs))
+
+
+def _reference_arguments(inputs: Inputs) -> dict[str, Any]:
+    field = _reference_field(inputs)
+    return {"reference": inputs.optional_features("REFERENCE", [field]), "reference_field": inputs.text(field) or None}
+
+
+def _sensitivity_settings(inputs: Inputs) -> SensitivitySettings:
+    """If the sizes are separated by semicolons, a comma is read as a decimal comma."""
+    text = inputs.text("PERCENTAGES").replace("%", "")
+    words = text.replace(";" if ";" in text else ",", " ").split()
+    fractions = [round(number_in(word, "A size in PERCENTAGES") / 100, 12) for word in words]
+    return inputs.build(SensitivitySettings, fractions=fractions or None)
+
+
 def _categories(features: Features, field: str, legend: Legend) -> list[tuple[object, str, str]]:
     """The layer's own names and colours, so that a map trained on the output has them too."""
     positions = {value: legend.find(clean_label(value)) for value in set(features.column(field))}
@@ -510,6 +451,7 @@ def _categories(features: Features, field: str, legend: Legend) -> list[tuple[ob
 
 
 def _with_all_fields(side: Features, source: QgsProcessingFeatureSource) -> Iterator[QgsFeature]:
+    """The layer's original features, with only the parts that belong to this side of the split."""
     geometries = dict(zip(side.ids, side.geometries))
     for feature in own_features(source):
         if feature.id() in geometries:

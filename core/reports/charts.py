@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-ACCENT = "#2b6ca3"
+ACCENT, RED, AMBER, GREY = "#2b6ca3", "#d1392e", "#e0a526", "#8793a1"
 MAX_DRAWN = 100  # classes in a matrix or a chart
 MAX_MARKED_BANDS = 30  # with more bands, a spectrum is a line without markers
 LOG_AXIS_RATIO = 10  # of the longest wavelength to the shortest. Thermal bands would crowd the others together.

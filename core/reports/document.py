@@ -1,4 +1,4 @@
-"""A report is a title and a list of parts, which one template renders with every text escaped."""
+"""The parts of a report, and their rendering as one HTML page. The template escapes all text."""
 
 from __future__ import annotations
 
@@ -36,14 +36,14 @@ class Bullets:
 
 @dataclass(frozen=True)
 class Figures:
-    """Headline values, each after its label."""
+    """The main results, as pairs of a label and a value."""
 
     items: Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class TableView:
-    """`formats` has a format specification for each column, and `colours` a swatch for the first rows."""
+    """A table. `formats` has a format specification per column. `colours` has a colour swatch per row, from the top."""
 
     table: Table
     caption: str = ""
@@ -63,7 +63,7 @@ class TableView:
 class Matrix:
     """A table with labelled axes, whose first column names the rows.
 
-    `shades` runs from -1 (bad, red) to 1 (good, blue), and covers the cells after that column from the top left.
+    `shades` runs from -1 (bad, red) to 1 (good, blue), and colours the cells after that column, from the top left.
     """
 
     table: Table
@@ -90,13 +90,15 @@ class Report:
     title: str
     subtitle: str
     parts: Sequence[Part]
-    feedback: Feedback  # of the run, whose warnings head the page
+    feedback: Feedback  # its warnings are shown at the top of the page
 
     def html(self) -> str:
         try:
             import jinja2
         except ImportError as cause:
-            raise OutputError("Reports need Jinja2. Install it in QGIS's Python, or skip the report.") from cause
+            raise OutputError(
+                "Reports need Jinja2. Install it in QGIS's Python, or do not request a report."
+            ) from cause
         loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
         environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
         return environment.get_template("report.html").render(report=self, parts=self._named_parts())
@@ -108,7 +110,7 @@ class Report:
 
 
 def shown(cell: object, spec: str = "") -> str:
-    """A cell as text. An undefined ratio says so, and is never 0."""
+    """A cell as text. An undefined ratio is shown as "undefined", and never as 0."""
     if isinstance(cell, str):
         return cell
     if is_undefined(cell):

@@ -1,72 +1,71 @@
-"""The report on where to draw next."""
+"""The report on suggested training samples."""
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.legend import Legend
 from ..data.tables import Table
 from ..runtime.feedback import Feedback
-from ..training.suggestion import Suggestions
-from .charts import ACCENT, Chart
+from ..training.suggestion import SMALL_MARGIN, Suggestions
+from .charts import ACCENT, RED, Chart
 from .document import Bullets, Figures, Heading, Part, Report, TableView
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SUGGESTION_COLOURS = {"uncertain": ACCENT, "unfamiliar": "#d1392e"}
-CLOSE_CALL = 0.2
-NOTABLE_UNFAMILIAR = 0.03
-SHOWN_PAIRS = 10
+SUGGESTION_COLOURS = {"uncertain": ACCENT, "unfamiliar": RED}
+NOTABLE_UNFAMILIAR_SHARE = 0.03
+MAX_PAIRS = 10
 
 
-def suggestion_report(result: Suggestions, legend: Legend, image_name: str, feedback: Feedback) -> Report:
-    close, unfamiliar = result.margins < CLOSE_CALL, float(np.mean(result.strangeness > 1))
-    pairs = np.sort(result.contenders, axis=1)
-    points = Counter(map(tuple, pairs[result.chosen[result.unfamiliar_count :]].tolist()))
-    rows = [
-        [legend.names[first], legend.names[second], count / len(close), points[first, second]]
-        for (first, second), count in Counter(map(tuple, pairs[close].tolist())).most_common(SHOWN_PAIRS)
+def suggestion_report(result: Suggestions, image_name: str, feedback: Feedback) -> Report:
+    pairs = result.uncertain_pairs(MAX_PAIRS)
+    figures = [
+        ("Suggested points", f"{len(result.chosen):,}"),
+        ("Uncertain pixels", f"{result.uncertain_share:.1%}"),
+        ("Unfamiliar pixels", f"{result.unfamiliar_share:.1%}"),
     ]
-    figures = [("Close calls", f"{close.mean():.1%}"), ("Like no class", f"{unfamiliar:.1%}")]
     parts: list[Part] = [
-        Figures([("Points", f"{len(result.chosen):,}"), *figures]),
+        Figures(figures),
         Heading("What to do"),
-        Bullets(_advice(rows, unfamiliar), numbered=True),
-        Heading("Where the points are"),
-        Chart(lambda figure: _draw_places(figure, result), "The suggested points on the image's grid.", (6.5, 5)),
+        Bullets(_advice(pairs, result.unfamiliar_share), numbered=True),
+        Heading("Locations of the points"),
+        Chart(lambda figure: _draw_locations(figure, result), "The suggested points in the image.", (6.5, 5)),
     ]
-    if rows:
-        table = Table(["Class", "Against", "Share of the image", "Points"], rows)
-        caption = f"A close call is a pixel whose best class leads the next by a margin under {CLOSE_CALL}."
-        parts += [Heading("Close calls"), TableView(table, caption, ["", "", ".2%"])]
-    return Report("Where to draw next", f"Image: {image_name}", parts, feedback)
-
-
-def _advice(pairs: list[list], unfamiliar: float) -> list[str]:
-    advice = []
-    if unfamiliar > NOTABLE_UNFAMILIAR:
-        advice.append(
-            f"Start with the unfamiliar points: {unfamiliar:.0%} of the image resembles no class. They may show a "
-            "missing class, another look of a class that you have, or cloud and shadow to mask. "
-            "To see more of them, look for unfamiliar pixels only."
+    if pairs.rows:
+        caption = (
+            f"A pixel is uncertain if the margin between its two most likely classes is less than {SMALL_MARGIN}, on a "
+            "scale from 0 to 1."
         )
-    if pairs:
+        parts += [Heading("Uncertain pixels by pair of classes"), TableView(pairs, caption, ["", "", ".2%"])]
+    return Report("Suggested training samples", f"Image: {image_name}", parts, feedback)
+
+
+def _advice(pairs: Table, unfamiliar_share: float) -> list[str]:
+    advice = []
+    if unfamiliar_share > NOTABLE_UNFAMILIAR_SHARE:
         advice.append(
-            f"The model hesitates most between '{pairs[0][0]}' and '{pairs[0][1]}'. Draw both where they meet."
+            f"Start with the unfamiliar points: {unfamiliar_share:.0%} of the image resembles no class. They can show "
+            "a missing class, a new spectral subclass of an existing class, or clouds and shadows that you should "
+            "mask. To get more of them, set 'Pixels to suggest' to 'Unfamiliar pixels'."
+        )
+    if pairs.rows:
+        first, second = pairs.rows[0][:2]
+        advice.append(
+            f"The model is most often uncertain between '{first}' and '{second}'. Draw training areas of both classes "
+            "near the boundaries between them."
         )
     return [
         *advice,
-        "Fill in each point's class, or draw a small polygon there. Skip any that you cannot label with confidence.",
-        "Add them to the training data, train again and ask for more.",
-        "Never use these points to assess accuracy: they were chosen for being hard.",
+        "Fill in the class of each point, or draw a small polygon there. Skip any point whose class you are unsure of.",
+        "Add them to the training data, train the classifier again, and then run 'Suggest samples' again.",
+        "Never use these points to assess accuracy. They were selected because they are difficult to classify.",
     ]
 
 
-def _draw_places(figure: Figure, result: Suggestions) -> None:
+def _draw_locations(figure: Figure, result: Suggestions) -> None:
     axes, candidates = figure.subplots(), result.candidates
     for reason, chosen in zip(("unfamiliar", "uncertain"), np.split(result.chosen, [result.unfamiliar_count])):
         axes.scatter(candidates.columns[chosen], candidates.rows[chosen], 16, SUGGESTION_COLOURS[reason], label=reason)

@@ -1,7 +1,4 @@
-"""The adaptive loop: train, check every sample against the rule, drop or relabel those that fail, and repeat.
-
-Refining training samples with the adaptive loop, and scoring that honestly.
-"""
+"""Iterative refinement of training samples: train, drop or relabel the misclassified samples, and repeat."""
 
 from __future__ import annotations
 
@@ -13,132 +10,79 @@ from typing import ClassVar
 import numpy as np
 
 from ..accuracy.matrix import ErrorMatrix
-from ..data.folds import Folds, make_folds
+from ..data.folds import FOLDS, Folds, make_folds
 from ..data.samples import Samples, rows_at
-from ..estimators import as_classifier
+from ..data.tables import Table, Tabular
+from ..estimators import ClassifierLike, as_classifier
 from ..estimators.base import Classifier
 from ..model_selection.cross_validation import trial_decisions
 from ..runtime.feedback import Feedback, running
 from ..runtime.parallel import run_tasks
-from ..runtime.settings import check_choice, check_real, check_whole
+from ..runtime.settings import SEED, Choice, Configurable, Integer, Real, setting
 
 DROPPED = -1
 
-ACTIONS = ("drop", "relabel")
-MAX_ROUNDS = 100
-FOLD_RANGE = (3, 10)
-
-
-def labelled(samples: Samples, labels: np.ndarray, feedback: Feedback | None = None) -> Samples:
-    keep = labels != DROPPED
-    return replace(samples.take(keep, feedback), codes=np.array(samples.legend.codes)[labels[keep]])
-
-
-class Loop:
-    """The loop on the samples outside some folds. Once it has settled, further rounds repeat its last."""
-
-    def __init__(
-        self, classifier: Classifier, samples: Samples, inside: np.ndarray, relabels: bool, shuffled: np.ndarray
-    ) -> None:
-        """`shuffled` is a random order of all the samples."""
-        self._classifier, self._samples, self._inside = classifier, samples, inside
-        self._relabels, self._shuffled = relabels, shuffled
-        self.given = np.where(inside, samples.indices(), DROPPED).astype(np.int16)
-        self._labels, self._memorises, self.settled = self.given, False, False
-        self.history: list[np.ndarray] = []  # each round's labels, kept only for the loop on all samples
-        self.fits: list[float] = []
-        self.held_out: list[np.ndarray] = []  # each round's decisions for the samples outside the loop
-
-    def advance(self, feedback: Feedback) -> None:
-        if self.settled:
-            self.history += self.history[-1:]
-            self.fits += self.fits[-1:]
-            self.held_out += self.held_out[-1:]
-            return
-        labels, samples = self._labels, self._samples
-        decisions = trial_decisions(self._classifier, labelled(samples, labels, feedback), samples.values, feedback)
-        self.held_out.append(decisions[~self._inside].astype(np.int16))
-        if not self.fits or self._memorises:
-            # A forest or a nearest neighbour passes whatever it has seen, so it must judge the half that it has not.
-            unseen = self._by_halves(feedback)
-            failures = [np.sum(self._inside & (each != labels)) for each in (decisions, unseen)]
-            self._memorises = self._memorises or bool(2 * failures[0] < failures[1])
-            decisions = unseen if self._memorises else decisions
-        self.history += [labels] if self._inside.all() else []
-        self.fits.append(np.sum(decisions == labels) / max(int(np.sum(labels != DROPPED)), 1))
-        self._labels = self._corrected(decisions)
-        self.settled = np.array_equal(self._labels, labels)
-
-    def _by_halves(self, feedback: Feedback) -> np.ndarray:
-        """Each class is dealt alternately, so that a small one is in both halves."""
-        order = self._shuffled[np.argsort(self.given[self._shuffled], kind="stable")]
-        decisions, first = np.empty(len(order), np.int16), np.zeros(len(order), bool)
-        first[order[::2]] = True
-        del order
-        for half in (first, ~first):
-            others = self._labels.copy()
-            others[half] = DROPPED
-            training = labelled(self._samples, others, feedback)
-            tested = rows_at(self._samples.values, np.flatnonzero(half), feedback)
-            decisions[half] = trial_decisions(self._classifier, training, tested, feedback)
-            del training, tested  # before the next are made
-        return decisions
-
-    def _corrected(self, decisions: np.ndarray) -> np.ndarray:
-        """A sample dropped earlier may return. A class that would lose over half of its pixels stays as it is."""
-        classes, passed = len(self._samples.legend), decisions == self.given
-        movable = self._inside & (decisions < classes) & self._relabels
-        labels = np.where(passed | movable, decisions, DROPPED).astype(np.int16)
-        passes, counts = (np.bincount(self.given[each], minlength=classes) for each in (passed, self._inside))
-        return np.where(self._inside & (2 * passes < counts)[self.given], self._labels, labels)
-
 
 @dataclass(frozen=True)
-class RefineSettings:
-    """`target` is the accuracy on held-out groups at which to stop."""
+class RefineSettings(Configurable):
+    """The settings of `refine` and `refine_training`. They can also be one of the `steps` of a cross-validation."""
 
-    action: str = "drop"
-    target: float = 0.99
-    rounds: int = 10
-    folds: int = 4
-    seed: int = 0
+    action: str = setting(
+        Choice(
+            "Action for misclassified pixels",
+            "Drop removes the pixel from the training data. Relabel gives it the class that the classifier assigned.",
+            "drop",
+            {"drop": "Drop", "relabel": "Relabel"},
+        ),
+        advanced=True,
+    )
+    target: float = setting(
+        Real("Target accuracy", "Stop when the accuracy on held-out polygons reaches this, from 0 to 1.", 0.99, 0, 1),
+        advanced=True,
+    )
+    rounds: int = setting(
+        Integer("Maximum iterations", "Stop after this many iterations, even if the target is not met.", 10, 1, 100),
+        advanced=True,
+    )
+    # Nested cross-validation needs three folds. It keeps one loop in memory for each pair of folds.
+    folds: int = setting(
+        replace(
+            FOLDS, default=4, minimum=3, maximum=10, help=f"{FOLDS.help} The time grows with the square of this number."
+        ),
+        advanced=True,
+    )
+    seed: int = setting(SEED, advanced=True)
 
     title: ClassVar[str] = "Refine training"
 
-    def __post_init__(self) -> None:
-        check_choice(self.action, ACTIONS, "action")
-        check_real(self.target, "target accuracy", 0, 1)
-        check_whole(self.rounds, "number of rounds", 1, MAX_ROUNDS)
-        check_whole(self.folds, "number of folds", *FOLD_RANGE)
-        check_whole(self.seed, "seed", 0)
-
     def in_fold(self, training: Samples, tested: np.ndarray, feedback: Feedback) -> tuple[Samples, np.ndarray]:
+        """Refine the training samples of one cross-validation fold."""
         return refine(training, settings=self, feedback=feedback).kept, tested
 
 
 @dataclass(frozen=True)
-class Round:
-    """Round 0 is the samples as given."""
+class Iteration:
+    """Iteration 0 uses the original samples."""
 
     dropped: int
     relabelled: int
-    fit: float  # the share of the round's training pixels that pass its rule
-    validation: float  # accuracy on held-out groups, with their labels as given
+    validation: float  # the accuracy on held-out groups, against their original labels
+    training: float  # the accuracy on this iteration's training pixels
 
 
 @dataclass(frozen=True)
-class Refinement:
-    """If the samples have `leakage`, `before` and `after` are None, and each round's `validation` is NaN."""
+class Refinement(Tabular):
+    """The result of `refine`. If the samples have `leakage`, `before` and `after` are None and `validation` is NaN."""
 
-    samples: Samples  # as given
-    labels: np.ndarray  # (n,) position in the legend after the best round, or DROPPED
-    classifier: Classifier  # trained on those
-    rounds: list[Round]
+    samples: Samples  # the original samples
+    labels: np.ndarray  # (n,) position in the legend after the best iteration, or DROPPED
+    classifier: Classifier  # trained on those labels
+    iterations: list[Iteration]
     best: int
     stopped_because: str
-    before: ErrorMatrix | None  # of round 0, on held-out groups
-    after: ErrorMatrix | None  # of the whole procedure, on groups with no part in training or in choosing the round
-    optimistic: tuple[int, ...]  # codes of the classes of one group, which was split
+    before: ErrorMatrix | None  # cross-validation without refining
+    after: ErrorMatrix | None  # nested cross-validation with refining
+    optimistic: tuple[int, ...]  # codes of the classes that have only one group, which had to be split
 
     @property
     def keep(self) -> np.ndarray:
@@ -146,96 +90,184 @@ class Refinement:
 
     @property
     def kept(self) -> Samples:
-        return self.samples.cleaned_to(labelled(self.samples, self.labels))
+        return self.samples.cleaned_to(_labelled(self.samples, self.labels))
+
+    def table(self) -> Table:
+        """One row per iteration."""
+        rows = [
+            (number, each.dropped, each.relabelled, each.validation, each.training)
+            for number, each in enumerate(self.iterations)
+        ]
+        return Table(["iteration", "dropped", "relabelled", "held_out_accuracy", "training_accuracy"], rows)
 
 
 def refine(
     samples: Samples,
-    classifier: Classifier | str = "maximumlikelihood",
+    classifier: ClassifierLike = "maximumlikelihood",
     settings: RefineSettings | None = None,
     feedback: Feedback | None = None,
 ) -> Refinement:
-    """Cross-validation by group chooses the round, and nested cross-validation scores that choice.
+    """Train `classifier` on `samples`, drop or relabel the samples that it misclassifies, and repeat.
 
-    The loop that leaves out folds a and b serves twice: b chooses a's round, and a chooses b's.
+    Cross-validation by group selects the best iteration, and nested cross-validation measures the accuracy.
+
+    Returns a `Refinement`: `kept` has the samples of iteration number `best`, and `classifier` is trained on them.
+    `before` and `after` are the error matrices without and with refining. `table()` has one row per iteration.
     """
     settings, untrained = settings or RefineSettings(), as_classifier(classifier)
     with running(feedback) as feedback:
-        untrained.clone().fit_samples(samples, feedback.quiet().part(0, 0.02))  # refuses what cannot be trained
+        on_check, on_loops, on_training = feedback.parts([2, 93, 5])
+        untrained.clone().fit_samples(samples, on_check.quiet())  # raises if these samples cannot train it
         folds = make_folds(samples, settings.folds, settings.seed)
+        loops = _NestedLoops(untrained, samples, folds, settings, feedback)
         if not samples.leakage:
             folds.warn_if_optimistic(samples.legend, feedback)
-        trials = _Trials(untrained, samples, folds, settings, feedback)
-        reason = trials.run(feedback.part(0.02, 0.95))
-        whole, best = trials.loops[()], trials.best_round(())
-        labels = whole.history[best].astype(np.int64)
-        trained = untrained.fit_samples(labelled(samples, labels, feedback), feedback.part(0.95, 1))
-        rounds = [
-            Round(int(np.sum(each == DROPPED)), int(np.sum((each != DROPPED) & (each != whole.given))), fit, accuracy)
-            for each, fit, accuracy in zip(whole.history, whole.fits, trials.accuracies(()))
-        ]
+        reason = loops.run(on_loops)
+        best, iterations = loops.best_iteration(), loops.iterations()
+        labels = loops.labels(best)
+        trained = untrained.fit_samples(_labelled(samples, labels, feedback), on_training)
         if samples.leakage:
-            rounds = [replace(each, validation=np.nan) for each in rounds]
-            return Refinement(samples, labels, trained, rounds, best, reason, None, None, folds.optimistic)
-        before = trials.matrix([0] * folds.count)
-        after = trials.matrix([trials.best_round((fold,)) for fold in range(folds.count)])
-        return Refinement(samples, labels, trained, rounds, best, reason, before, after, folds.optimistic)
+            iterations = [replace(each, validation=np.nan) for each in iterations]
+            return Refinement(samples, labels, trained, iterations, best, reason, None, None, folds.optimistic)
+        before = loops.matrix([0] * folds.count)
+        after = loops.matrix([loops.best_iteration((fold,)) for fold in range(folds.count)])
+        return Refinement(samples, labels, trained, iterations, best, reason, before, after, folds.optimistic)
 
 
-class _Trials:
-    """Loops on all samples, and without each fold and each pair of folds."""
+def _labelled(samples: Samples, labels: np.ndarray, feedback: Feedback | None = None) -> Samples:
+    keep = labels != DROPPED
+    return replace(samples.take(keep, feedback), codes=np.array(samples.legend.codes)[labels[keep]])
+
+
+class _NestedLoops:
+    """One loop on all samples, one without each fold, and one without each pair of folds.
+
+    A loop is identified by the folds that it excludes. The loop without folds a and b is used twice: its accuracy on
+    b helps to select the iteration that is tested on a, and the reverse.
+    """
 
     def __init__(
         self, classifier: Classifier, samples: Samples, folds: Folds, settings: RefineSettings, feedback: Feedback
     ) -> None:
-        self._truth, self._folds, self._settings = samples.indices(), folds, settings
-        self._names, self._threads = samples.legend.names, samples.copies_at_once()
-        rules = settings.action == "relabel", np.argsort(np.random.default_rng(settings.seed).random(len(samples)))
-        keys = [key for size in range(3) for key in itertools.combinations(range(folds.count), size)]
-        self.loops: dict[tuple[int, ...], Loop] = {}
-        for key in keys:
-            feedback.check()
-            self.loops[key] = Loop(classifier, samples, ~np.isin(range(folds.count), key)[folds.of_sample], *rules)
-        self._sizes = np.bincount(folds.of_sample)
-        self._hits: dict[tuple[int, ...], list[np.ndarray]] = {key: [] for key in keys}  # by round, in each fold
+        self._samples, self._folds, self._settings = samples, folds, settings
+        self._truth, self._fold_sizes = samples.indices(), np.bincount(folds.of_sample)
+        random_order = np.argsort(np.random.default_rng(settings.seed).random(len(samples)))
+        self._loops: dict[tuple[int, ...], _Loop] = {}
+        for size in range(3):
+            for excluded in itertools.combinations(range(folds.count), size):
+                feedback.check()
+                included = ~np.isin(range(folds.count), excluded)[folds.of_sample]
+                self._loops[excluded] = _Loop(classifier, samples, included, settings.action, random_order)
+        # For each loop and iteration, the number of correct decisions in each fold.
+        self._correct: dict[tuple[int, ...], list[np.ndarray]] = {excluded: [] for excluded in self._loops}
 
     def run(self, feedback: Feedback) -> str:
-        """Returns why it stopped."""
-        maximum, choosers = self._settings.rounds, [key for key in self.loops if len(key) < 2]
-        for number in range(maximum + 1):
-            step = feedback.part(number / (maximum + 1), (number + 1) / (maximum + 1))
-            tasks = [partial(self._advance, key, step) for key in self.loops]
-            list(run_tasks(tasks, len(tasks), step, self._threads))
-            if all(loop.settled for loop in self.loops.values()) or all(map(self._meets_target, choosers)):
+        """Advance all loops together, and return the reason for stopping."""
+        selecting = [excluded for excluded in self._loops if len(excluded) < 2]
+        for step in feedback.parts([1] * (self._settings.rounds + 1)):
+            tasks = [partial(self._advance, excluded, step) for excluded in self._loops]
+            list(run_tasks(tasks, len(tasks), step, self._samples.copies_at_once()))
+            if all(loop.converged for loop in self._loops.values()) or all(map(self._meets_target, selecting)):
                 break
         if self._meets_target(()):
             return "the target was met"
-        return "nothing changed" if self.loops[()].settled else "it reached the maximum number of rounds"
+        return "no more pixels changed" if self._loops[()].converged else "it reached the maximum number of iterations"
 
-    def _advance(self, key: tuple[int, ...], feedback: Feedback) -> None:
-        loop = self.loops[key]
+    def best_iteration(self, excluded: tuple[int, ...] = ()) -> int:
+        return int(np.argmax(self._accuracies(excluded)))
+
+    def labels(self, iteration: int) -> np.ndarray:
+        return self._loops[()].history[iteration].astype(np.int64)
+
+    def iterations(self) -> list[Iteration]:
+        loop, iterations = self._loops[()], []
+        for labels, validation, training in zip(loop.history, self._accuracies(()), loop.training_accuracies):
+            dropped, changed = int(np.sum(labels == DROPPED)), int(np.sum(labels != loop.original))
+            iterations.append(Iteration(dropped, changed - dropped, validation, training))
+        return iterations
+
+    def matrix(self, iterations: list[int]) -> ErrorMatrix:
+        """The cross-validated error matrix, with one iteration number given for each fold."""
+        decisions = np.empty_like(self._truth)
+        for fold, iteration in enumerate(iterations):
+            decisions[self._folds.of_sample == fold] = self._loops[(fold,)].held_out[iteration]
+        return ErrorMatrix.of(decisions, self._truth, self._samples.legend.names)
+
+    def _advance(self, excluded: tuple[int, ...], feedback: Feedback) -> None:
+        loop = self._loops[excluded]
         loop.advance(feedback)
-        outside = loop.given == DROPPED
-        right = loop.held_out[-1] == self._truth[outside]
-        self._hits[key].append(np.bincount(self._folds.of_sample[outside], right, len(self._sizes)))
+        outside = loop.original == DROPPED
+        correct = loop.held_out[-1] == self._truth[outside]
+        self._correct[excluded].append(np.bincount(self._folds.of_sample[outside], correct, len(self._fold_sizes)))
 
     def _meets_target(self, excluded: tuple[int, ...]) -> bool:
-        return self.accuracies(excluded)[-1] >= self._settings.target
+        return self._accuracies(excluded)[-1] >= self._settings.target
 
-    def accuracies(self, excluded: tuple[int, ...]) -> list[float]:
-        """By round, up to the first that meets the target: cross-validation among the folds not excluded."""
-        folds = [fold for fold in range(len(self._sizes)) if fold not in excluded]
-        hits = [np.array(self._hits[tuple(sorted((fold, *excluded)))])[:, fold] for fold in folds]
-        accuracies = np.sum(hits, axis=0) / self._sizes[folds].sum()
+    def _accuracies(self, excluded: tuple[int, ...]) -> list[float]:
+        """Cross-validation on the other folds, for each iteration up to the first that meets the target."""
+        folds = [fold for fold in range(len(self._fold_sizes)) if fold not in excluded]
+        correct = [np.array(self._correct[tuple(sorted((fold, *excluded)))])[:, fold] for fold in folds]
+        accuracies = np.sum(correct, axis=0) / self._fold_sizes[folds].sum()
         met = np.flatnonzero(accuracies >= self._settings.target)
         return accuracies[: met[0] + 1 if len(met) else None].tolist()
 
-    def best_round(self, excluded: tuple[int, ...]) -> int:
-        return int(np.argmax(self.accuracies(excluded)))
 
-    def matrix(self, rounds: list[int]) -> ErrorMatrix:
-        """Each fold as classified in its own round."""
-        decisions = np.empty_like(self._truth)
-        for fold, number in enumerate(rounds):
-            decisions[self._folds.of_sample == fold] = self.loops[(fold,)].held_out[number]
-        return ErrorMatrix.of(decisions, self._truth, self._names)
+class _Loop:
+    """Refinement of the `included` samples. After it has converged, further iterations repeat the last one."""
+
+    def __init__(
+        self, classifier: Classifier, samples: Samples, included: np.ndarray, action: str, random_order: np.ndarray
+    ) -> None:
+        self._classifier, self._samples, self._included = classifier, samples, included
+        self._relabels, self._random_order = action == "relabel", random_order
+        self.original = np.where(included, samples.indices(), DROPPED).astype(np.int16)
+        self._labels = self.original
+        self._overfits = self.converged = False
+        self.history: list[np.ndarray] = []  # each iteration's labels. Only the loop on all samples keeps them.
+        self.training_accuracies: list[float] = []
+        self.held_out: list[np.ndarray] = []  # each iteration's decisions for the samples that are not included
+
+    def advance(self, feedback: Feedback) -> None:
+        if self.converged:
+            self.history += self.history[-1:]
+            self.training_accuracies += self.training_accuracies[-1:]
+            self.held_out += self.held_out[-1:]
+            return
+        labels, samples = self._labels, self._samples
+        decisions = trial_decisions(self._classifier, _labelled(samples, labels, feedback), samples.values, feedback)
+        self.held_out.append(decisions[~self._included].astype(np.int16))
+        if not self.training_accuracies or self._overfits:
+            # A forest or nearest neighbours reproduces even wrong training labels, so it must be tested on unseen ones.
+            unseen = self._two_fold_decisions(feedback)
+            seen_errors, unseen_errors = (np.sum(self._included & (each != labels)) for each in (decisions, unseen))
+            self._overfits = self._overfits or bool(2 * seen_errors < unseen_errors)
+            decisions = unseen if self._overfits else decisions
+        if self._included.all():
+            self.history.append(labels)
+        self.training_accuracies.append(np.sum(decisions == labels) / max(int(np.sum(labels != DROPPED)), 1))
+        self._labels = self._corrected(decisions)
+        self.converged = np.array_equal(self._labels, labels)
+
+    def _two_fold_decisions(self, feedback: Feedback) -> np.ndarray:
+        """Classify each half of the samples after training on the other half. Each class is divided equally."""
+        order = self._random_order[np.argsort(self.original[self._random_order], kind="stable")]
+        decisions, first = np.empty(len(order), np.int16), np.zeros(len(order), bool)
+        first[order[::2]] = True
+        del order
+        for half in (first, ~first):
+            others = self._labels.copy()
+            others[half] = DROPPED
+            training = _labelled(self._samples, others, feedback)
+            tested = rows_at(self._samples.values, np.flatnonzero(half), feedback)
+            decisions[half] = trial_decisions(self._classifier, training, tested, feedback)
+            del training, tested  # frees the memory before the next copies are made
+        return decisions
+
+    def _corrected(self, decisions: np.ndarray) -> np.ndarray:
+        """The next labels. A dropped sample can return. A class that would lose more than half is not changed."""
+        classes, correct = len(self._samples.legend), decisions == self.original
+        relabelled = self._included & (decisions < classes) & self._relabels
+        labels = np.where(correct | relabelled, decisions, DROPPED).astype(np.int16)
+        kept = np.bincount(self.original[correct], minlength=classes)
+        totals = np.bincount(self.original[self._included], minlength=classes)
+        return np.where(self._included & (2 * kept < totals)[self.original], self._labels, labels)

@@ -1,72 +1,44 @@
-"""The pairs of bands whose scatter plots say most.
-
-Training and validation statistics side by side.
-
-Everything that the health report knows of training samples.
-"""
+"""Class signatures: the statistics of each class, and the checks of the training data's quality."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..accuracy.matrix import ErrorMatrix
 from ..data.folds import make_folds
 from ..data.samples import Samples, band_ranges, numbered_by_appearance, thinned_classes
-from ..data.tables import Table
+from ..data.tables import Table, Tabular
 from ..estimators.gaussian import MaximumLikelihood
 from ..features.separability import gaussian_measures, jeffries_matusita
 from ..model_selection.cross_validation import held_out_decisions
 from ..numerics.covariance import ClassStatistics, informative_statistics, means_and_deviations
 from ..runtime.feedback import Feedback, running
 from ..runtime.parallel import run_tasks
-from .class_shape import Normality, Split, find_split, storage_steps
-from .outliers import Lookalike, lookalike_polygons
+from ..runtime.settings import SEED
+from .class_shape import Normality, minor_subclass, storage_steps
+from .polygon_check import SuspectPolygon, suspect_polygons
 
-MAX_BANDS = 16  # of many bands, an evenly spaced few stand for their neighbours
-MAX_CLASSES = 16
-RIDGE = 1e-6
-
-MIN_REFERENCE = 10  # pixels of a class, for its validation statistics to mean much
-
-SIZES = ("too few", "few", "enough", "ample")
-PIXELS_PER_BAND = 10
-AMPLE_PER_BAND = 30
-VALIDATED_PIXELS = 200_000
+SIZES = ("too small", "small", "sufficient", "large")
+SUFFICIENT_PER_BAND = 10  # pixels of a class
+LARGE_PER_BAND = 30
+MIN_REFERENCE_PIXELS = 10  # of a class. With fewer, its reference statistics are too uncertain to compare.
+MAX_VALIDATED_PIXELS = 200_000
 MAX_COVARIANCE_COLUMNS = 200
 
-
-def informative_pairs(
-    statistics: ClassStatistics, bands: np.ndarray, count: int, feedback: Feedback
-) -> list[np.ndarray]:
-    """Among independent `bands`. Each pair is the one that best separates the classes that those before it do not."""
-    bands = bands[np.unique(np.linspace(0, len(bands) - 1, MAX_BANDS).round().astype(int))]
-    pairs = list(bands[np.transpose(np.triu_indices(len(bands), 1))])
-    distances = np.array([_bhattacharyya(statistics.with_bands(pair), feedback.part(0, 0)) for pair in pairs])
-    chosen: list[int] = []
-    for _ in range(min(count, len(pairs))):
-        reached = distances[chosen].max(axis=0, initial=0)
-        # The small second term decides once every class is apart.
-        scores = (jeffries_matusita(np.maximum(distances, reached)) + 1e-3 * np.log1p(distances)).sum(axis=1)
-        scores[chosen] = -1
-        chosen.append(int(scores.argmax()))
-    return [pairs[each] for each in chosen]
-
-
-def _bhattacharyya(statistics: ClassStatistics, feedback: Feedback) -> np.ndarray:
-    """Between each two classes. A little of the total covariance keeps a flat class measurable."""
-    covariances = statistics.covariances[:MAX_CLASSES] + RIDGE * np.diag(np.diag(statistics.total()))
-    if len(covariances) < 2:
-        return np.zeros(1)
-    return gaussian_measures(statistics.means[:MAX_CLASSES], covariances, feedback)[1].ravel()
+# The search for informative band pairs
+SCATTER_PAIRS = 3
+PAIR_BANDS = 16  # of more bands, this many are taken at even intervals
+PAIR_CLASSES = 16
+RIDGE = 1e-6  # of the total variance, so that a constant class has a finite distance
 
 
 @dataclass(frozen=True)
 class BandStatistics:
-    """What a class has too few pixels for is NaN."""
+    """Each class's mean and standard deviation per band. A value is NaN if the class has too few pixels for it."""
 
     counts: np.ndarray  # (classes,)
     means: np.ndarray  # (classes, bands)
@@ -74,7 +46,7 @@ class BandStatistics:
 
     @classmethod
     def of(cls, samples: Samples, names: Sequence[str]) -> BandStatistics:
-        """Of the named classes, in that order, whether or not `samples` has them."""
+        """For the named classes in that order, including any that `samples` does not have."""
         by_name = dict(zip(samples.legend.names, samples.members()))
         means, deviations = np.full((2, len(names), samples.values.shape[1]), np.nan)
         counts = np.array([len(by_name.get(name, ())) for name in names])
@@ -85,72 +57,72 @@ class BandStatistics:
         return cls(counts, means, deviations)
 
     def shifts(self, validation: BandStatistics) -> np.ndarray:
-        """(classes, bands) training mean less validation mean, in validation deviations."""
-        return (self.means - validation.means) / _nonzero(validation.deviations)
+        """(classes, bands) the training mean minus the validation mean, in validation standard deviations."""
+        return (self.means - validation.means) / _nan_for_zero(validation.deviations)
 
     def spread_ratios(self, validation: BandStatistics) -> np.ndarray:
-        """(classes, bands) training deviation over validation deviation."""
-        return self.deviations / _nonzero(validation.deviations)
-
-
-def _nonzero(deviations: np.ndarray) -> np.ndarray:
-    return np.where(deviations > 0, deviations, np.nan)
-
-
-def mean_of_defined(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
-    """As `numpy.nanmean`, without its warning where nothing is defined."""
-    counts = np.isfinite(values).sum(axis=axis)
-    return np.where(np.isfinite(values), values, 0).sum(axis=axis) / np.where(counts, counts, np.nan)
+        """(classes, bands) the training standard deviation divided by the validation standard deviation."""
+        return self.deviations / _nan_for_zero(validation.deviations)
 
 
 @dataclass(frozen=True)
 class Signature:
-    """One class."""
+    """The checks of one class."""
 
     name: str
     members: np.ndarray  # indices of its samples
-    polygons: int  # or features of another kind
+    polygons: int  # or lines or points
     groups: int
     size: str  # one of SIZES
-    largest_share: float  # of its pixels, in one group
+    largest_share: float  # the share of its pixels that are in its largest group
     normality: Normality | None
-    split: Split | None
+    minor_subclass: np.ndarray | None  # if it has two spectral subclasses, True for each pixel of the smaller
 
 
 @dataclass(frozen=True)
-class Signatures:
-    samples: Samples  # with a legend of just the classes that have pixels
-    absent: tuple[str, ...]  # the classes that have none
+class Signatures(Tabular):
+    """The statistics and quality checks of training samples. Create it with `Signatures.of` or `class_signatures`.
+
+    `table()` has the statistics of each class and band, and `training_advice` describes the problems that were found.
+    """
+
+    samples: Samples  # their legend has only the classes that have pixels
+    absent: tuple[str, ...]  # the classes that have no pixels
     classes: list[Signature]
     statistics: ClassStatistics
-    used_bands: np.ndarray  # positions of those that are not constant or a combination of others
-    lookalikes: list[Lookalike]
-    confusion: ErrorMatrix | None  # maximum likelihood on held-out groups, if there are two classes and no leakage
-    reference: BandStatistics | None  # in the same order of classes
-    untrained: tuple[str, ...]  # reference classes with no training pixel
+    used_bands: np.ndarray  # positions of the bands that are not constant or a combination of other bands
+    suspect_polygons: list[SuspectPolygon]
+    confusion: ErrorMatrix | None  # cross-validated maximum likelihood. None with one class or with leakage.
+    reference: BandStatistics | None  # with the classes in the same order
+    untrained: tuple[str, ...]  # the reference classes that have no training pixels
 
     @classmethod
     def of(
         cls, samples: Samples, reference: Samples | None = None, seed: int = 0, feedback: Feedback | None = None
     ) -> Signatures:
-        """Classes of `reference` are matched to those of `samples` by name, which for a bare code is its digits."""
+        """Check `samples`, and compare them with the independent samples `reference` if those are given.
+
+        Classes are matched by name. The name of a class that has only a code is that code as text.
+        """
+        SEED.check(seed)
         with running(feedback) as feedback:
+            _, on_classes, on_polygons, on_confusion = feedback.parts([10, 40, 25, 25])
             absent = tuple(name for name, count in zip(samples.legend.names, samples.counts()) if not count)
             samples = samples.present()
-            used = informative_statistics(samples, feedback)[0]
-            steps, classes = storage_steps(samples.values), zip(samples.legend.names, samples.members())
-            tasks = [
-                partial(_signature, samples, name, each, len(used), steps, seed, feedback) for name, each in classes
-            ]
-            signatures = list(run_tasks(tasks, len(tasks), feedback.part(0.1, 0.5)))
-            lookalikes = lookalike_polygons(samples, feedback.part(0.5, 0.75))
-            can_validate = len(signatures) > 1 and not samples.leakage
-            confusion = _confusion(samples, seed, feedback.part(0.75, 1)) if can_validate else None
-            names, known = samples.legend.names, reference.present().legend.names if reference is not None else ()
-            compared = None if reference is None else BandStatistics.of(reference, names)
-            untrained = tuple(name for name in known if name not in names)
-            statistics = ClassStatistics.of(samples, feedback)
-            return cls(samples, absent, signatures, statistics, used, lookalikes, confusion, compared, untrained)
+            names, used = samples.legend.names, informative_statistics(samples, feedback)[0]
+            reference_names = () if reference is None else reference.present().legend.names
+            can_validate = len(names) > 1 and not samples.leakage
+            return cls(
+                samples=samples,
+                absent=absent,
+                classes=_check_classes(samples, len(used), seed, on_classes),
+                statistics=ClassStatistics.of(samples, feedback),
+                used_bands=used,
+                suspect_polygons=suspect_polygons(samples, on_polygons),
+                confusion=_confusion(samples, seed, on_confusion) if can_validate else None,
+                reference=None if reference is None else BandStatistics.of(reference, names),
+                untrained=tuple(name for name in reference_names if name not in names),
+            )
 
     @property
     def training(self) -> BandStatistics:
@@ -158,35 +130,94 @@ class Signatures:
         deviations = np.sqrt(np.diagonal(self.statistics.covariances, axis1=1, axis2=2))
         return BandStatistics(counts, self.statistics.means, np.where(counts[:, None] > 1, deviations, np.nan))
 
+    @cached_property
+    def scatter_pairs(self) -> list[np.ndarray]:
+        return informative_pairs(self.statistics, self.used_bands, SCATTER_PAIRS, Feedback())
+
     def table(self) -> Table:
-        """A row for each class and band. `cov_2` is that band's covariance with the second band in use."""
-        names, training, reference, rows = self.samples.band_names, self.training, self.reference, []
-        paired = len(names) if len(names) <= MAX_COVARIANCE_COLUMNS else 0
+        """One row per class and band. `cov_2` is the covariance of that band with the second band in use."""
+        names, training, reference = self.samples.band_names, self.training, self.reference
+        covariance_columns = len(names) if len(names) <= MAX_COVARIANCE_COLUMNS else 0
+        rows = []
         for position, (each, code) in enumerate(zip(self.classes, self.samples.legend.codes)):
             values = self.samples.values[each.members]
             figures = [training.means[position], training.deviations[position], *band_ranges(values)]
-            figures += [reference.means[position], reference.deviations[position]] if reference else []
-            covariance = self.statistics.covariances[position, :paired] * (1 if len(values) > 1 else np.nan)
-            start = [each.name, code, len(values), each.polygons]
-            rows += [[*start, name, *cells] for name, cells in zip(names, np.vstack([*figures, covariance]).T.tolist())]
+            if reference:
+                figures += [reference.means[position], reference.deviations[position]]
+            covariance = self.statistics.covariances[position, :covariance_columns]
+            figures += list(covariance if len(values) > 1 else np.full_like(covariance, np.nan))
+            for band, cells in zip(names, np.transpose(figures).tolist()):
+                rows.append([each.name, code, len(values), each.polygons, band, *cells])
         columns = ["class", "code", "pixels", "polygons", "band", "mean", "deviation", "minimum", "maximum"]
-        columns += ["reference_mean", "reference_deviation"] if reference else []
-        return Table([*columns, *(f"cov_{number + 1}" for number in range(paired))], rows)
+        if reference:
+            columns += ["reference_mean", "reference_deviation"]
+        return Table([*columns, *(f"cov_{number + 1}" for number in range(covariance_columns))], rows)
 
 
-def _signature(
-    samples: Samples, name: str, members: np.ndarray, bands: int, steps: np.ndarray, seed: int, feedback: Feedback
-) -> Signature:
-    own = samples.take(members, feedback)
-    size = SIZES[int(np.searchsorted([bands + 1, PIXELS_PER_BAND * bands, AMPLE_PER_BAND * bands], len(own), "right"))]
-    sizes = np.bincount(numbered_by_appearance(own.groups))
-    normality, split = Normality.of(own.values, seed, feedback), find_split(own.values, steps, seed, feedback)
-    polygons = len(own.polygons()[1])
-    return Signature(name, members, polygons, len(sizes), size, sizes.max() / len(own), normality, split)
+def informative_pairs(
+    statistics: ClassStatistics, bands: np.ndarray, count: int, feedback: Feedback
+) -> list[np.ndarray]:
+    """Pairs of the independent `bands`, for scatter plots. Each pair adds the most separability to those before it."""
+    bands = bands[evenly_spaced(len(bands), PAIR_BANDS)]
+    pairs = list(bands[np.transpose(np.triu_indices(len(bands), 1))])
+    distances = np.array([_bhattacharyya(statistics.with_bands(pair), feedback) for pair in pairs])
+    chosen: list[int] = []
+    for _ in range(min(count, len(pairs))):
+        reached = distances[chosen].max(axis=0, initial=0)
+        # The small second term breaks ties when all classes are already separated.
+        scores = (jeffries_matusita(np.maximum(distances, reached)) + 1e-3 * np.log1p(distances)).sum(axis=1)
+        scores[chosen] = -1
+        chosen.append(int(scores.argmax()))
+    return [pairs[each] for each in chosen]
+
+
+def evenly_spaced(count: int, maximum: int) -> np.ndarray:
+    """At most `maximum` of the positions from 0 to `count` - 1."""
+    return np.unique(np.linspace(0, count - 1, maximum).round().astype(int))
+
+
+def mean_of_defined(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
+    """Like `numpy.nanmean`, but with no warning where all values are undefined."""
+    counts = np.isfinite(values).sum(axis=axis)
+    return np.where(np.isfinite(values), values, 0).sum(axis=axis) / _nan_for_zero(counts)
+
+
+def _nan_for_zero(divisors: np.ndarray) -> np.ndarray:
+    return np.where(divisors > 0, divisors, np.nan)
+
+
+def _check_classes(samples: Samples, bands: int, seed: int, feedback: Feedback) -> list[Signature]:
+    steps = storage_steps(samples.values)
+    size_limits = [bands + 1, SUFFICIENT_PER_BAND * bands, LARGE_PER_BAND * bands]
+
+    def check(name: str, members: np.ndarray) -> Signature:
+        own = samples.take(members, feedback)
+        group_sizes = np.bincount(numbered_by_appearance(own.groups))
+        return Signature(
+            name=name,
+            members=members,
+            polygons=len(own.polygons()[1]),
+            groups=len(group_sizes),
+            size=SIZES[int(np.searchsorted(size_limits, len(own), "right"))],
+            largest_share=group_sizes.max() / len(own),
+            normality=Normality.of(own.values, seed, feedback),
+            minor_subclass=minor_subclass(own.values, steps, seed, feedback),
+        )
+
+    tasks = [partial(check, name, members) for name, members in zip(samples.legend.names, samples.members())]
+    return list(run_tasks(tasks, len(tasks), feedback))
 
 
 def _confusion(samples: Samples, seed: int, feedback: Feedback) -> ErrorMatrix:
-    generator, maximum = np.random.default_rng(seed), VALIDATED_PIXELS // len(samples.legend)
-    samples = samples.take(thinned_classes(samples, maximum, generator))
+    per_class = MAX_VALIDATED_PIXELS // len(samples.legend)
+    samples = samples.take(thinned_classes(samples, per_class, np.random.default_rng(seed)))
     decisions = held_out_decisions(MaximumLikelihood(), samples, make_folds(samples, seed=seed), feedback)
     return ErrorMatrix.of(decisions, samples.indices(), samples.legend.names)
+
+
+def _bhattacharyya(statistics: ClassStatistics, feedback: Feedback) -> np.ndarray:
+    """The distance for each pair of classes."""
+    covariances = statistics.covariances[:PAIR_CLASSES] + RIDGE * np.diag(np.diag(statistics.total()))
+    if len(covariances) < 2:
+        return np.zeros(1)
+    return gaussian_measures(statistics.means[:PAIR_CLASSES], covariances, feedback)[1].ravel()

@@ -1,124 +1,186 @@
-"""Where to draw next: spread-out pixels of which a classifier is least sure, or that resemble no class."""
+"""Active learning: selecting pixels that a classifier is uncertain about, or that resemble none of its classes."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..accuracy.sampling import Spacing, random_keys
+from ..data.legend import Legend
+from ..data.tables import Table, Tabular
 from ..estimators.base import Classifier
 from ..estimators.gaussian import BayesClassifier
 from ..estimators.model import Model
 from ..numerics.distributions import chi_square_beyond
 from ..numerics.products import argmin_rows
-from ..numerics.quadratic import QuadraticKernel
-from ..runtime.errors import InputError
+from ..runtime.errors import InputError, counted
 from ..runtime.feedback import Feedback, running
-from ..runtime.settings import check_choice, check_real, check_whole
+from ..runtime.settings import SEED, Choice, Configurable, Integer, Real, setting
 
-STRATEGIES = ("both", "uncertain", "unfamiliar")
-MAX_POINTS = 10_000
-MAX_SPACING = 10**6
-SPREAD = 0.3  # of the distance between as many points on a regular grid
-UNFAMILIAR_TAIL = 0.001
-RANGE_MARGIN = 0.05
+DEFAULT_SPACING = 0.3  # of the distance between the same number of points on a regular grid
+SMALL_MARGIN = 0.2  # below this, a pixel is counted as uncertain in the summary
+UNFAMILIAR_TAIL = 0.001  # chi-square tail probability
+RANGE_MARGIN = 0.05  # of a band's range in training, added on both sides
 FAR = 4  # times the median distance to the nearest class
-# A few are enough to reveal a missing class. More would be outliers, and they inflate a Gaussian's covariance.
+# A few points are enough to reveal a missing class. More would add outliers, which inflate a class's covariance.
 UNFAMILIAR_SHARES = {"both": 0.04, "uncertain": 0, "unfamiliar": 1}
 
 
 @dataclass(frozen=True)
-class SuggestSettings:
-    """`spacing` is the least distance between points, in pixels. By default it follows from the area and `count`."""
+class SuggestSettings(Configurable):
+    """The settings of `suggest` and `suggest_samples`."""
 
-    count: int = 50
-    strategy: str = "both"
-    spacing: float | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_choice(self.strategy, STRATEGIES, "strategy")
-        check_whole(self.count, "number of points", 1, MAX_POINTS)
-        check_real(self.spacing or 0, "spacing", 0, MAX_SPACING)
-        check_whole(self.seed, "seed", 0)
+    count: int = setting(Integer("Number of points", "The number of points to suggest.", 50, 1, 10_000))
+    strategy: str = setting(
+        Choice(
+            "Pixels to suggest",
+            "For an uncertain pixel, two classes are almost equally likely. An unfamiliar pixel is far from all "
+            "classes.",
+            "both",
+            {
+                "both": "Uncertain and unfamiliar pixels",
+                "uncertain": "Uncertain pixels",
+                "unfamiliar": "Unfamiliar pixels",
+            },
+        ),
+        advanced=True,
+    )
+    spacing: float | None = setting(
+        Real(
+            "Minimum spacing, in pixels",
+            "The minimum distance between points. By default it is calculated from the area and the number of points.",
+            None,
+            minimum=0,
+            maximum=10**6,
+        ),
+        advanced=True,
+    )
+    seed: int = setting(SEED, advanced=True)
 
 
 @dataclass(frozen=True)
 class Candidates:
-    values: np.ndarray  # (n, bands)
+    """The pixels from which `suggest` selects.
+
+    `values` has the shape (n, bands), and `rows` and `columns` give each pixel's position in the image. If the pixels
+    were taken from a regular grid, `stride` is the spacing of that grid in pixels.
+    """
+
+    values: np.ndarray
     rows: np.ndarray
     columns: np.ndarray
-    stride: int = 1  # each stands for a square of this side
+    stride: int = 1
 
 
 @dataclass(frozen=True)
-class Suggestions:
-    """The arrays after `chosen` describe every candidate."""
+class Suggestions(Tabular):
+    """The result of `suggest`. The last three arrays describe all n candidates."""
 
     candidates: Candidates
-    chosen: np.ndarray  # indices of candidates: first those chosen as unfamiliar, then the uncertain
+    legend: Legend
+    chosen: np.ndarray  # indices of candidates: first the unfamiliar ones, then the uncertain ones
     unfamiliar_count: int
     spacing: float
-    contenders: np.ndarray  # (n, 2) positions of the best and the second best class
-    margins: np.ndarray  # (n,) from 0 for a tie between those to 1
-    strangeness: np.ndarray  # (n,) above 1, the pixel resembles no class
+    best_classes: np.ndarray  # (n, 2) positions of the best and the second-best class
+    margins: np.ndarray  # (n,) from 0, if those two are equally likely, to 1
+    novelty: np.ndarray  # (n,) above 1 if the pixel resembles no class
+
+    @property
+    def uncertain_share(self) -> float:
+        return float(np.mean(self.margins < SMALL_MARGIN))
+
+    @property
+    def unfamiliar_share(self) -> float:
+        return float(np.mean(self.novelty > 1))
+
+    def table(self) -> Table:
+        """One row per suggested pixel, with an empty column `class` for the user to fill in."""
+        rows = []
+        for number, index in enumerate(self.chosen.tolist(), 1):
+            reason = "unfamiliar" if number <= self.unfamiliar_count else "uncertain"
+            names = [self.legend.names[position] for position in self.best_classes[index]]
+            rows.append([number, None, reason, *names, self.margins[index], self.novelty[index]])
+        return Table(["number", "class", "reason", "likeliest", "runner_up", "margin", "novelty"], rows, {"class": str})
+
+    def uncertain_pairs(self, maximum: int) -> Table:
+        """The pairs of classes that have the most uncertain pixels between them."""
+        pairs, names = np.sort(self.best_classes, axis=1), self.legend.names
+        pixels = Counter(map(tuple, pairs[self.margins < SMALL_MARGIN].tolist()))
+        points = Counter(map(tuple, pairs[self.chosen[self.unfamiliar_count :]].tolist()))
+        rows = [
+            [names[first], names[second], count / len(pairs), points[first, second]]
+            for (first, second), count in pixels.most_common(maximum)
+        ]
+        return Table(["First class", "Second class", "Share of the image", "Suggested points"], rows)
 
 
 def suggest(
     model: Model, candidates: Candidates, settings: SuggestSettings | None = None, feedback: Feedback | None = None
 ) -> Suggestions:
+    """Select the `candidates` that are most useful to label next, for the classifier in `model`.
+
+    `settings` has the number of points, their minimum spacing and the kind of pixel to select.
+
+    Returns `Suggestions`: `chosen` has the indices of the selected candidates, and `table()` describes them.
+    """
     settings = settings or SuggestSettings()
     if not len(candidates.values):
         raise InputError("No pixel is left to suggest. Check the mask, the existing areas and the image's nodata.")
     with running(feedback) as feedback:
-        contenders, margins, strangeness = _assessed(model, candidates.values, feedback.part(0, 0.9))
+        on_scoring, on_selecting = feedback.parts([9, 1])
+        best_classes, margins, novelty = _score(model, candidates.values, on_scoring)
         keys = random_keys(candidates.rows, candidates.columns, settings.seed)
-        # At random but weighted, so that a widespread unknown cover is not crowded out by a few glints.
-        strange_first = np.argsort(
-            np.where(strangeness > 1, -(keys ** (1 / strangeness.clip(1, 10))) - 1, -strangeness)
-        )
-        quota = math.ceil(settings.count * UNFAMILIAR_SHARES[settings.strategy])
-        strange_first = strange_first if settings.strategy == "unfamiliar" else strange_first[: np.sum(strangeness > 1)]
-        unsure_first = np.lexsort((keys, margins))
-        places = np.column_stack([candidates.rows, candidates.columns, np.zeros(len(keys))])
-        even = candidates.stride * math.sqrt(len(keys) / settings.count)
-        distance = max(SPREAD * even if settings.spacing is None else settings.spacing, 1)
-        spacing = Spacing(distance)
-        strange = strange_first[spacing.take(places[strange_first], quota, feedback)]
-        unsure = unsure_first[spacing.take(places[unsure_first], settings.count - len(strange), feedback)]
-        chosen = np.concatenate([strange, unsure])
+        # A weighted random order, so that a few extreme pixels such as glints do not hide a widespread unknown cover.
+        by_novelty = np.argsort(np.where(novelty > 1, -(keys ** (1 / novelty.clip(1, 10))) - 1, -novelty))
+        if settings.strategy != "unfamiliar":
+            by_novelty = by_novelty[: np.sum(novelty > 1)]
+        by_margin = np.lexsort((keys, margins))
+
+        grid_spacing = candidates.stride * math.sqrt(len(keys) / settings.count)
+        distance = max(DEFAULT_SPACING * grid_spacing if settings.spacing is None else settings.spacing, 1)
+        spacing, positions = Spacing(distance), np.c_[candidates.rows, candidates.columns, np.zeros(len(keys))]
+        wanted = math.ceil(settings.count * UNFAMILIAR_SHARES[settings.strategy])
+        unfamiliar = by_novelty[spacing.take(positions[by_novelty], wanted, on_selecting)]
+        uncertain = by_margin[spacing.take(positions[by_margin], settings.count - len(unfamiliar), on_selecting)]
+        chosen = np.concatenate([unfamiliar, uncertain])
         if len(chosen) < settings.count:
-            feedback.warn(f"Only {len(chosen):,} points fit {distance:.4g} pixels apart. Lower the spacing for more.")
+            feedback.warn(
+                f"Only {counted(len(chosen), 'point')} could be placed with a minimum spacing of {distance:.4g} (in "
+                "pixels). Reduce the spacing to get more points."
+            )
         feedback.progress(1)
-        return Suggestions(candidates, chosen, len(strange), distance, contenders, margins, strangeness)
+        legend = classifier_of(model).legend_
+        return Suggestions(candidates, legend, chosen, len(unfamiliar), distance, best_classes, margins, novelty)
 
 
 def classifier_of(model: Model) -> Classifier:
     if not isinstance(model.method, Classifier):
-        raise InputError(f"The model holds {model.method.title}, which is not a classifier. Choose another.")
+        raise InputError(f"The model holds {model.method.title}, which is not a classifier. Choose another model.")
     return model.method
 
 
-def _assessed(model: Model, values: np.ndarray, feedback: Feedback) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    classifier, found = classifier_of(model), []
+def _score(model: Model, values: np.ndarray, feedback: Feedback) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pixel's two best classes, the margin between them, and its novelty."""
+    classifier, pieces = classifier_of(model), []
     for piece in classifier.pieces(len(values)):
         feedback.progress(piece.start / len(values))
         decisions, scores = classifier.evaluate(np.ascontiguousarray(values[piece].T))
-        contenders = _two_least(-scores if classifier.has_probabilities else scores)
-        found.append((decisions == len(classifier.legend_), contenders.T, np.take_along_axis(scores, contenders, 0).T))
-    rejected, contenders, scores = map(np.concatenate, zip(*found))
+        best = _two_lowest(-scores if classifier.has_probabilities else scores)
+        pieces.append((decisions == len(classifier.legend_), best.T, np.take_along_axis(scores, best, 0).T))
+    rejected, best_classes, scores = map(np.concatenate, zip(*pieces))
     first, second = scores.T
-    strangeness = _beyond_training(model, values)
+    novelty = _novelty(model, values)
     if not classifier.has_probabilities and np.nanmedian(first) > 0:
-        strangeness = np.fmax(strangeness, first / (FAR * np.nanmedian(first)))
+        novelty = np.fmax(novelty, first / (FAR * np.nanmedian(first)))
     margins = np.nan_to_num(first - second if classifier.has_probabilities else 1 - first / second)
-    return contenders, margins, np.maximum(strangeness, 2 * rejected)
+    return best_classes, margins, np.maximum(novelty, 2 * rejected)
 
 
-def _two_least(costs: np.ndarray) -> np.ndarray:
-    """The first two rows of a stable argsort of (classes, n) costs, without the time and memory of the rest."""
+def _two_lowest(costs: np.ndarray) -> np.ndarray:
+    """The first two rows of a stable argsort of (classes, n) costs, without sorting the other rows."""
     largest = np.finfo(costs.dtype).max
     costs = np.nan_to_num(costs, nan=largest, posinf=largest / 2)
     first = argmin_rows(costs)
@@ -126,15 +188,14 @@ def _two_least(costs: np.ndarray) -> np.ndarray:
     return np.array([first, argmin_rows(costs)], np.int64)
 
 
-def _beyond_training(model: Model, values: np.ndarray) -> np.ndarray:
-    """1 at the edge of what the model knows: its Gaussians' far tails, or else each band's range in training."""
+def _novelty(model: Model, values: np.ndarray) -> np.ndarray:
+    """1 at the limit of the training data: the outer ellipsoid of the nearest Gaussian, or else a band's range."""
     method = model.method
     if isinstance(method, BayesClassifier):
-        kernel, used = QuadraticKernel(method.means_, method.covariances_), method.used_bands_
-        nearest = [kernel.distances(values[piece][:, used].T).min(axis=0) for piece in method.pieces(len(values))]
-        return np.sqrt(np.concatenate(nearest) / chi_square_beyond(UNFAMILIAR_TAIL, len(used)))
-    strangeness = np.zeros(len(values))
+        nearest = [method.nearest_squared_distances(values[piece].T) for piece in method.pieces(len(values))]
+        return np.sqrt(np.concatenate(nearest) / chi_square_beyond(UNFAMILIAR_TAIL, len(method.used_bands_)))
+    novelty = np.zeros(len(values))
     for band, column in zip(model.bands, values.T):
-        reach = (0.5 + RANGE_MARGIN) * (band.maximum - band.minimum) or np.inf
-        strangeness = np.maximum(strangeness, np.abs(column - (band.minimum + band.maximum) / 2) / reach)
-    return strangeness
+        half_range = (0.5 + RANGE_MARGIN) * (band.maximum - band.minimum) or np.inf
+        novelty = np.maximum(novelty, np.abs(column - (band.minimum + band.maximum) / 2) / half_range)
+    return novelty

@@ -24,8 +24,7 @@ from thematica.core.io.raster import engine as layout
 from thematica.core.io.vector import rasterising as burning
 from thematica.core.numerics.covariance import ClassStatistics
 from thematica.core.reports.charts import class_bars
-from thematica.core.training import outliers as polygons
-from thematica.core.training import suggestion
+from thematica.core.training import polygon_check, suggestion
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -122,12 +121,12 @@ def test_cores_do_not_multiply_a_large_sets_memory(budget, threads, monkeypatch)
 
 
 @pytest.mark.parametrize("batch_values", [1, 2**19])
-def test_polygons_judged_together_are_judged_as_by_training_without_each(batch_values, monkeypatch):
-    monkeypatch.setattr(polygons, "BATCH_VALUES", batch_values)
+def test_polygons_checked_together_give_the_same_result_as_training_without_each(batch_values, monkeypatch):
+    monkeypatch.setattr(polygon_check, "BATCH_VALUES", batch_values)
     generator = np.random.default_rng(1)
     owners = generator.permutation(np.repeat(np.arange(45), [600, 600, 600, *generator.integers(4, 8, 42)]))
-    looks = np.where(owners % 4 == 0, owners + 1, owners) % 3
-    values = 5 * np.eye(3)[looks] + generator.normal(size=(len(owners), 3))
+    spectra = np.where(owners % 4 == 0, owners + 1, owners) % 3
+    values = 5 * np.eye(3)[spectra] + generator.normal(size=(len(owners), 3))
     samples = replace(core.Samples.from_arrays(values, owners % 3, owners), feature_ids=owners, from_areas=True)
     expected = {}
     for owner in range(45):
@@ -135,7 +134,7 @@ def test_polygons_judged_together_are_judged_as_by_training_without_each(batch_v
         shares = np.bincount(rule.predict(values[owners == owner])) / np.sum(owners == owner)
         if shares.argmax() != owner % 3 and shares.max() > 0.5:
             expected[owner] = shares.argmax()
-    found = polygons.lookalike_polygons(samples, core.Feedback())
+    found = polygon_check.suspect_polygons(samples, core.Feedback())
     assert len(expected) > 3
     assert {each.feature_id: each.other for each in found} == expected
     assert all(np.array_equal(each.members, np.flatnonzero(owners == each.feature_id)) for each in found)
@@ -144,10 +143,10 @@ def test_polygons_judged_together_are_judged_as_by_training_without_each(batch_v
 @given(seeds)
 def test_the_two_best_classes_are_those_of_a_sort(seed):
     costs = np.random.default_rng(seed).choice([-1, 0, 0, 2, np.inf, np.nan], (4, 30))
-    assert np.array_equal(suggestion._two_least(costs), np.argsort(costs, axis=0, kind="stable")[:2])
+    assert np.array_equal(suggestion._two_lowest(costs), np.argsort(costs, axis=0, kind="stable")[:2])
 
 
-def test_first_digits_are_those_of_the_lots():
+def test_first_digits_are_those_of_the_random_keys():
     window = Window(70_000, 5, 3000, 25)
     assert np.array_equal(
         drawing.first_digits(window, 3), np.floor(drawing.window_random_keys(window, 3) * drawing.DIGITS)
@@ -179,7 +178,7 @@ def test_a_chart_of_many_classes_has_the_first_and_says_so():
     chart, figure = class_bars(list(map(str, range(1000))), np.ones(1000), ["#000000"] * 1000, "", "Shares."), Figure()
     chart.draw(figure)
     assert len(figure.axes[0].patches) == 100
-    assert chart.caption == "Shares. These are the first 100 classes of 1,000."
+    assert chart.caption == "Shares. Only the first 100 of the 1,000 classes are shown."
 
 
 @pytest.mark.parametrize("name", ["points.gpkg", "points.csv"])

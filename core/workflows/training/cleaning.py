@@ -4,35 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from ...data.samples import band_ranges, rows_at
-from ...data.tables import Points
-from ...estimators import as_classifier
+from ...data.tables import Points, Table, Tabular
+from ...estimators import ClassifierLike, as_classifier
 from ...estimators.base import Classifier
 from ...estimators.model import Model
-from ...io.output.staging import staged
-from ...io.output.tables import write_points
+from ...io.layers import LayerLike
+from ...io.model_file import write_model
 from ...io.paths import PathLike
 from ...io.raster.image import RasterLike
-from ...io.vector.features import FeaturesLike
 from ...io.vector.provenance import PURIFIED, REFINED
 from ...reports.cleaning import purification_report, refinement_report, refinement_summary
+from ...runtime.errors import counted
 from ...runtime.feedback import Feedback, running
 from ...training.purification import REASONS, Purification, PurifySettings, purify
 from ...training.refinement import Refinement, RefineSettings, refine
-from ..models import model_of, with_spectra, write_model
-from ..outputs import write_report
+from ..models import model_of, with_spectra
+from ..outputs import saving
 from ..training_data import TrainingData
 from .points import Origin
 
 
 @dataclass(frozen=True)
-class PurifiedLayer:
+class PurifiedLayer(Tabular):
+    """The result of `purify_samples`."""
+
     purification: Purification
     origin: Origin
+
+    def table(self) -> Table:
+        return self.purification.table()
 
     def kept_points(self) -> Points:
         return self.origin.training_points(self.purification.kept)
@@ -48,13 +52,18 @@ class PurifiedLayer:
 
 
 @dataclass(frozen=True)
-class RefinedLayer:
+class RefinedLayer(Tabular):
+    """The result of `refine_training`."""
+
     refinement: Refinement
     model: Model
     origin: Origin
 
+    def table(self) -> Table:
+        return self.refinement.table()
+
     def kept_points(self) -> Points:
-        """`was` names the class that a relabelled pixel had."""
+        """The field `was` has the original class of a relabelled pixel."""
         result = self.refinement
         names, given = result.samples.legend.names, result.samples.indices()[result.keep]
         was = np.where(given == result.labels[result.keep], len(names), given)
@@ -69,8 +78,8 @@ class RefinedLayer:
 
 def purify_samples(
     image: RasterLike,
-    training: FeaturesLike,
-    class_field: str,
+    training: LayerLike,
+    class_field: str | None,
     output: PathLike | None = None,
     settings: PurifySettings | None = None,
     *,
@@ -80,31 +89,28 @@ def purify_samples(
     report: PathLike | None = None,
     feedback: Feedback | None = None,
 ) -> PurifiedLayer:
-    """Remove mislabelled, mixed and outlying pixels. `output` and `removed` are layers of points."""
+    """Remove mislabelled, mixed and outlying pixels from training data, as `purify` does with `settings`.
+
+    `image`, `training`, `class_field`, `bands` and `group_field` give the samples, as in `classify`. The optional
+    outputs are `output` (the kept pixels as points), `removed` (the other pixels as points) and `report` (HTML).
+
+    Returns an object with the `purification`, and the methods `kept_points()`, `removed_points()` and `table()`.
+    """
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
-        with staged(data.files) as staging:
-            kept_draft, removed_draft, report_draft = map(staging.optional, (output, removed, report))
-            samples, origin = Origin.read(data, feedback.part(0, 0.15))
-            result = purify(samples, settings, feedback.part(0.15, 0.95))
-            for name, counts in zip(samples.legend.names, result.counts().tolist()):
-                found = ", ".join(f"{count:,} {reason}" for reason, count in zip(REASONS, counts) if count)
-                if found:
-                    feedback.info(f"Class '{name}': {found}.")
-            feedback.info(f"Kept {result.keep.sum():,} of {len(samples):,} pixels.")
-            layer = PurifiedLayer(result, origin if result.keep.all() else replace(origin, cleaning=PURIFIED))
-            _write_layers(layer, kept_draft, removed_draft, feedback)
-            write_report(report_draft, lambda: purification_report(result, data.features.name, feedback), feedback)
-            feedback.progress(1)
-        return layer
+        with saving(data.files, feedback) as outputs:
+            outputs.points(output, PurifiedLayer.kept_points)
+            outputs.points(removed, PurifiedLayer.removed_points)
+            outputs.report(report, lambda layer: purification_report(layer.purification, data.features.name, feedback))
+            return outputs.save(_purified(data, settings, feedback))
 
 
 def refine_training(
     image: RasterLike,
-    training: FeaturesLike,
-    class_field: str,
+    training: LayerLike,
+    class_field: str | None,
     output: PathLike | None = None,
-    classifier: Classifier | str = "maximumlikelihood",
+    classifier: ClassifierLike = "maximumlikelihood",
     settings: RefineSettings | None = None,
     *,
     bands: Sequence[int] | None = None,
@@ -114,35 +120,49 @@ def refine_training(
     report: PathLike | None = None,
     feedback: Feedback | None = None,
 ) -> RefinedLayer:
-    """Run the adaptive loop and keep its best round. `output` and `removed` are layers of points."""
+    """Repeatedly drop or relabel the training pixels that `classifier` misclassifies, as `refine` does with `settings`.
+
+    `image`, `training`, `class_field`, `bands` and `group_field` give the samples, as in `classify`. The optional
+    outputs are `output` (the kept pixels as points), `removed` (the dropped pixels as points), `model` (the classifier
+    trained on the kept pixels) and `report` (HTML).
+
+    Returns an object with the `refinement`, the `model`, and the methods `kept_points()`, `removed_points()` and
+    `table()`.
+    """
     untrained = as_classifier(classifier)
+    if model:
+        untrained.check_savable()
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
-        with staged(data.files) as staging:
-            kept_draft, removed_draft, model_draft, report_draft = map(
-                staging.optional, (output, removed, model, report)
-            )
-            samples, origin = Origin.read(data, feedback.part(0, 0.05))
-            result = refine(samples, untrained, settings, feedback.part(0.05, 0.95))
-            feedback.info(refinement_summary(result))
-            if (result.labels != samples.indices()).any():
-                origin = replace(origin, cleaning=REFINED)
-            ranges = band_ranges(rows_at(samples.values, np.flatnonzero(result.keep), feedback))
-            learnt = model_of(result.classifier, data.image, *ranges, samples)
-            learnt = with_spectra(learnt, data.image, samples, feedback.part(0.95, 1))
-            layer = RefinedLayer(result, learnt, origin)
-            _write_layers(layer, kept_draft, removed_draft, feedback)
-            if model_draft:
-                write_model(learnt, model_draft)
-            write_report(report_draft, lambda: refinement_report(result, data.features.name, feedback), feedback)
-            feedback.progress(1)
-        return layer
+        with saving(data.files, feedback) as outputs:
+            outputs.points(output, RefinedLayer.kept_points)
+            outputs.points(removed, RefinedLayer.removed_points)
+            outputs.file(model, lambda path, layer: write_model(layer.model, path))
+            outputs.report(report, lambda layer: refinement_report(layer.refinement, data.features.name, feedback))
+            return outputs.save(_refined(data, untrained, settings, feedback))
 
 
-def _write_layers(
-    layer: PurifiedLayer | RefinedLayer, kept: Path | None, removed: Path | None, feedback: Feedback
-) -> None:
-    if kept:
-        write_points(kept, layer.kept_points(), feedback)
-    if removed:
-        write_points(removed, layer.removed_points(), feedback)
+def _purified(data: TrainingData, settings: PurifySettings | None, feedback: Feedback) -> PurifiedLayer:
+    on_reading, on_purifying, _ = feedback.parts([15, 80, 5])
+    samples, origin = Origin.read(data, on_reading)
+    result = purify(samples, settings, on_purifying)
+    for name, counts in zip(samples.legend.names, result.counts().tolist()):
+        by_reason = ", ".join(f"{reason} {count:,}" for reason, count in zip(REASONS, counts) if count)
+        if by_reason:
+            feedback.info(f"Pixels of class '{name}': {by_reason}.")
+    feedback.info(f"Kept {result.keep.sum():,} of {counted(len(samples), 'pixel')}.")
+    return PurifiedLayer(result, origin if result.keep.all() else replace(origin, cleaning=PURIFIED))
+
+
+def _refined(
+    data: TrainingData, classifier: Classifier, settings: RefineSettings | None, feedback: Feedback
+) -> RefinedLayer:
+    on_reading, on_refining, on_model = feedback.parts([5, 90, 5])
+    samples, origin = Origin.read(data, on_reading)
+    result = refine(samples, classifier, settings, on_refining)
+    feedback.info(refinement_summary(result))
+    if (result.labels != samples.indices()).any():
+        origin = replace(origin, cleaning=REFINED)
+    ranges = band_ranges(rows_at(samples.values, np.flatnonzero(result.keep), feedback))
+    model = model_of(result.classifier, data.image, *ranges, samples)
+    return RefinedLayer(result, with_spectra(model, data.image, samples, on_model), origin)

@@ -1,4 +1,4 @@
-"""Samples as a layer of points that trains and validates as the layer that they came from did."""
+"""Converting samples to points that record their source polygons, so that they train and validate like those."""
 
 from __future__ import annotations
 
@@ -31,20 +31,20 @@ from ...runtime.feedback import Feedback
 from ...runtime.parallel import slices
 from ..training_data import TrainingData
 
-Choices = tuple[Sequence[object], np.ndarray]  # a column: its different values, and each pixel's position in those
+Categorical = tuple[Sequence[object], np.ndarray]  # a column: its distinct values, and each pixel's index into them
 CARRIED_TYPES = {SOURCE_ID: int, SOURCE_KEY: int, SOURCE_SIZE: float, SOURCE_CLEANING: str, SOURCE_GAPS: str}
 
 
 @dataclass(frozen=True)
-class Sites:
-    """The polygon, line or point that gave each pixel of a layer."""
+class SourceParts:
+    """The polygon, line or point from which each pixel of a training layer came."""
 
-    places: np.ndarray  # (n,) rising
+    places: np.ndarray  # (n,) pixel positions, in increasing order
     parts: np.ndarray  # (n,)
     feature_ids: np.ndarray  # (parts,)
-    keys: np.ndarray  # (parts,) in digests, or -1
+    keys: np.ndarray  # (parts,) the hashes by which digests identify the parts, or -1
 
-    def columns(self, samples: Samples) -> list[Choices]:
+    def columns(self, samples: Samples) -> list[Categorical]:
         """The feature ids and keys of some of the pixels."""
         parts = self.parts[np.searchsorted(self.places, _places(samples))]
         return [(self.feature_ids.tolist(), parts), ([None if key < 0 else key for key in self.keys.tolist()], parts)]
@@ -52,7 +52,7 @@ class Sites:
 
 @dataclass(frozen=True)
 class Origin:
-    """What turns samples back into features."""
+    """The information about a training layer that is needed to write its samples as features."""
 
     grid: Grid
     class_field: str
@@ -61,7 +61,7 @@ class Origin:
     sources: np.ndarray  # by group, its value of `source_feature`
     polygon_size: float = 0.0  # the layer's median, in pixels. 0 if it has no polygons.
     cleaning: str = ""  # the step that has removed or relabelled pixels, if any
-    sites: Sites | None = None
+    source_parts: SourceParts | None = None
 
     @classmethod
     def read(cls, data: TrainingData, feedback: Feedback) -> tuple[Samples, Origin]:
@@ -71,33 +71,39 @@ class Origin:
         legend = samples.legend
         labels: list[Label] = [code if code in given else name for code, name in zip(legend.codes, legend.names)]
         sources = _sources(data, samples, sampler.footprints.features[parts])
-        sites = Sites(_places(samples), parts, sampler.provenance.feature_ids, sampler.site_keys())
+        source_parts = SourceParts(_places(samples), parts, sampler.provenance.feature_ids, sampler.site_keys())
         size, cleaning = samples.median_polygon_size(), sampler.provenance.cleaning
-        return samples, cls(data.image.grid, data.class_field, legend, labels, sources, size, cleaning, sites)
+        return samples, cls(data.image.grid, data.class_field, legend, labels, sources, size, cleaning, source_parts)
 
     def categories(self) -> list[tuple[Label, str, str]]:
         """Each class's value in the class field, name and colour."""
         return list(zip(self._cells(), self.legend.names, self.legend.colours))
 
-    def points(self, samples: Samples, **more: Choices) -> Points:
-        """A point at the centre of each pixel, with `more` columns of text. Like neighbours share one row object."""
-        cells, same = self._cells(), np.zeros(len(samples), np.int8)
-        ids, keys = self.sites.columns(samples) if self.sites else [([None], same)] * 2
-        carried = [ids, keys, ([float(self.polygon_size)], same), ([self.cleaning or None], same)]
-        carried.append(_gaps(samples, samples.uncleaned, self.grid) if samples.uncleaned else ([None], same))
-        columns = [(cells, samples.indices()), (self.sources.tolist(), samples.groups), *more.values(), *carried]
-        starts = run_starts(*(positions for _, positions in columns))
-        heads = zip(*([values[at] for at in positions[starts].tolist()] for values, positions in columns))
-        rows = list(chain.from_iterable(map(repeat, heads, np.diff(starts, append=len(samples)).tolist())))
+    def points(self, samples: Samples, **more: Categorical) -> Points:
+        """A point at the centre of each pixel, with `more` columns of text."""
+
+        def constant(value: object) -> Categorical:
+            return [value], np.zeros(len(samples), np.int8)
+
+        cells = self._cells()
+        columns = [
+            (cells, samples.indices()),
+            (self.sources.tolist(), samples.groups),
+            *more.values(),
+            *(self.source_parts.columns(samples) if self.source_parts else [constant(None)] * 2),
+            constant(float(self.polygon_size)),
+            constant(self.cleaning or None),
+            _gaps(samples, samples.uncleaned, self.grid) if samples.uncleaned else constant(None),
+        ]
         names = [self.class_field, SOURCE_FEATURE, *more, *CARRIED_TYPES]
         types = {**dict.fromkeys(more, str), **CARRIED_TYPES, SOURCE_FEATURE: int, self.class_field: type(cells[0])}
         xs, ys = self.grid.centres(samples.columns, samples.rows)
-        return Points(Table(names, rows, types), xs, ys, self.grid.crs)
+        return Points(Table(names, _rows(columns, len(samples)), types), xs, ys, self.grid.crs)
 
-    def training_points(self, samples: Samples, **more: Choices) -> Points:
-        """As `points`. Names are numbered in sorted order, so a class with no pixel would shift the codes after it.
+    def training_points(self, samples: Samples, **more: Categorical) -> Points:
+        """Like `points`, but a class with no pixels can get one feature with no geometry.
 
-        Such a class keeps its place through one feature with no geometry.
+        Class names are numbered in sorted order, so leaving such a class out would change the codes of later classes.
         """
         points = self.points(samples, **more)
         counts = samples.counts()
@@ -111,30 +117,38 @@ class Origin:
         return Points(table, [*points.xs, *nowhere], [*points.ys, *nowhere], points.crs)
 
     def _cells(self) -> Sequence[Label]:
-        """A field has one type, so codes among names become text."""
+        """Each class's value in the class field. A field has one type, so codes become text if there are also names."""
         has_names = any(isinstance(label, str) for label in self.labels)
         return [str(label) for label in self.labels] if has_names else self.labels
+
+
+def _rows(columns: Sequence[Categorical], count: int) -> list[tuple[object, ...]]:
+    """Consecutive rows that are equal share one object, which saves time and memory."""
+    starts = run_starts(*(indices for _, indices in columns))
+    first_rows = zip(*([values[index] for index in indices[starts].tolist()] for values, indices in columns))
+    lengths = np.diff(starts, append=count).tolist()
+    return list(chain.from_iterable(map(repeat, first_rows, lengths)))
 
 
 def _places(samples: Samples) -> np.ndarray:
     return samples.rows * ROW + samples.columns
 
 
-def _gaps(kept: Samples, before: Samples, grid: Grid) -> Choices:
-    """Each polygon's lost pixels, shared among its first kept points. Both sets are in raster order."""
+def _gaps(kept: Samples, before: Samples, grid: Grid) -> Categorical:
+    """Each polygon's removed or relabelled pixels, stored on its first kept points. Both sets are in raster order."""
     found = np.searchsorted(_places(kept), _places(before)).clip(max=len(kept) - 1)
     lost = before.take((_places(kept)[found] != _places(before)) | (kept.codes[found] != before.codes))
-    holders = _by_polygon(kept)
+    kept_by_polygon = _by_polygon(kept)
     texts: list[object] = [None]
     positions = np.zeros(len(kept), np.int64)
     for polygon, pixels in _by_polygon(lost).items() if len(lost) else ():
         starts = run_starts(_places(lost.take(pixels)) - np.arange(len(pixels)))
-        runs = np.column_stack(
-            [lost.rows[pixels[starts]], lost.columns[pixels[starts]], np.diff(starts, append=len(pixels))]
-        )
-        for holder, some in zip(holders.get(polygon, ()), slices(len(runs), GAPS_PER_POINT)):
-            positions[holder] = len(texts)
-            texts.append(gaps_text((runs[some] - [kept.rows[holder], kept.columns[holder], 0]).tolist(), grid))
+        lengths = np.diff(starts, append=len(pixels))
+        runs = np.column_stack([lost.rows[pixels[starts]], lost.columns[pixels[starts]], lengths])
+        for point, some in zip(kept_by_polygon.get(polygon, ()), slices(len(runs), GAPS_PER_POINT)):
+            positions[point] = len(texts)
+            relative = runs[some] - [kept.rows[point], kept.columns[point], 0]
+            texts.append(gaps_text(relative.tolist(), grid))
     return texts, positions
 
 
@@ -145,15 +159,16 @@ def _by_polygon(samples: Samples) -> dict[tuple[int, ...], np.ndarray]:
 
 
 def _sources(data: TrainingData, samples: Samples, owners: np.ndarray) -> np.ndarray:
-    """The first of these that tells all groups apart: the layer's own group values, feature ids, or numbers from 1.
+    """A distinct number for each group: the layer's own group values, or else feature ids, or else numbers from 1.
 
     `owners` has the position in the layer of each pixel's feature.
     """
     order, firsts = grouped(samples.groups)
     ids = samples.feature_ids[order[firsts]].tolist()
-    choices: list[Sequence[object]] = [ids, range(1, len(ids) + 1)]
     field = data.features.group_field(data.group_field)
     if field:
         values = carried_numbers(data.features, field)[owners[order[firsts]]].tolist()
-        choices.insert(0, [int(value) if value.is_integer() else None for value in values])
-    return np.array(next(each for each in choices if len({v for v in each if isinstance(v, int)}) == len(ids)))
+        numbers = [int(value) for value in values if value.is_integer()]
+        if len(set(numbers)) == len(ids):
+            return np.array(numbers)
+    return np.array(ids) if len(set(ids)) == len(ids) else np.arange(1, len(ids) + 1)

@@ -1,57 +1,66 @@
-"""The health of a training layer."""
+"""Checking the quality of a training layer."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...io.output.staging import staged
-from ...io.output.tables import write_table
+from ...io.layers import LayerLike
 from ...io.paths import PathLike
 from ...io.raster.image import RasterLike
-from ...io.vector.features import FeaturesLike, as_features
-from ...reports.signatures import SHORT_LIST, signatures_report
+from ...reports.signatures import MAIN_ADVICE, signatures_report
+from ...runtime.errors import counted
 from ...runtime.feedback import Feedback, running
 from ...training.advice import training_advice
 from ...training.signatures import Signatures
-from ..outputs import write_report
+from ..outputs import saving
 from ..training_data import TrainingData
-from .reference import Reference
+from .reference import ReferenceLayer, ReferenceSampler, open_reference
 
 
 def class_signatures(
     image: RasterLike,
-    training: FeaturesLike,
-    class_field: str,
+    training: LayerLike,
+    class_field: str | None,
     *,
     bands: Sequence[int] | None = None,
     group_field: str | None = None,
-    reference: FeaturesLike | None = None,
+    reference: LayerLike | None = None,
     reference_field: str | None = None,
     seed: int = 0,
     table: PathLike | None = None,
     report: PathLike | None = None,
     feedback: Feedback | None = None,
 ) -> Signatures:
-    """Each class's statistics and faults. `table` is a CSV file. `reference_field` is `class_field` by default."""
+    """Calculate the statistics of each class, and check the training data for problems.
+
+    `image`, `training`, `class_field`, `bands` and `group_field` give the samples, as in `classify`. `reference` is
+    independent data whose statistics are compared with them. Its classes are in `reference_field`, or by default in
+    `class_field`. `seed` controls the folds and the subsampling of large classes. `table` and `report` are the paths
+    of an optional table of statistics and an optional HTML report.
+
+    Returns `Signatures`. Pass it to `training_advice` for a list of the problems.
+    """
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
-        features = None if reference is None else as_features(reference, feedback)
-        with staged([*data.files, *(features.files if features else ())]) as staging:
-            table_draft, report_draft = staging.optional(table), staging.optional(report)
-            samples, validation = data.samples(feedback.part(0, 0.15)), None
-            if features:
-                field = reference_field or class_field
-                laid = Reference(data.image, features, field, samples.legend.codes, feedback.part(0.15, 0.2))
-                validation = laid.read(samples.legend, feedback.part(0.2, 0.25))
-                shared = laid.covers(samples.rows, samples.columns).sum()
-                if shared:
-                    feedback.warn(f"Pixels of '{features.name}' that are also training pixels: {shared:,}.")
-            result = Signatures.of(samples, validation, seed, feedback.part(0.25, 0.6 if report else 1))
-            for number, text in enumerate(training_advice(result)[:SHORT_LIST], 1):
-                feedback.info(f"{number}. {text}")
-            if table_draft:
-                write_table(table_draft, result.table())
+        layer = open_reference(reference, reference_field or class_field, data.image, feedback)
+        with saving([*data.files, *(layer.features.files if layer else ())], feedback) as outputs:
+            on_checks, on_report = feedback.parts([3, 2 if report else 0])
             names = data.features.name, data.image.name
-            write_report(report_draft, lambda: signatures_report(result, *names, feedback.part(0.6, 1)), feedback)
-            feedback.progress(1)
-        return result
+            outputs.table(table, Signatures.table)
+            outputs.report(report, lambda result: signatures_report(result, *names, on_report))
+            return outputs.save(_signatures(data, layer, seed, on_checks))
+
+
+def _signatures(data: TrainingData, layer: ReferenceLayer | None, seed: int, feedback: Feedback) -> Signatures:
+    on_training, on_placing, on_reference, on_checks = feedback.parts([3, 1, 1, 15])
+    samples, validation = data.samples(on_training), None
+    if layer:
+        reference = ReferenceSampler(data.image, layer, samples.legend.codes, on_placing)
+        validation = reference.read(samples.legend, on_reference)
+        shared = int(reference.covers(samples.rows, samples.columns).sum())
+        if shared:
+            feedback.warn(f"'{layer.features.name}' has {counted(shared, 'pixel')} in common with the training data.")
+    result = Signatures.of(samples, validation, seed, on_checks)
+    for number, text in enumerate(training_advice(result)[:MAIN_ADVICE], 1):
+        feedback.info(f"{number}. {text}")
+    return result

@@ -13,62 +13,76 @@ from ...data.labels import Label, check_encoding
 from ...data.legend import Legend
 from ...data.samples import spatial_blocks
 from ...data.tables import Table
-from ...io.output.staging import staged
+from ...io.layers import LayerLike, as_features
 from ...io.output.tables import write_layer
 from ...io.paths import PathLike
-from ...io.vector.features import Features, FeaturesLike, Parts, as_features, list_parts, with_parts
+from ...io.vector.features import Features, Parts, list_parts, with_parts
 from ...io.vector.provenance import SOURCE_ID, SOURCE_SIZE, carried_numbers
-from ...model_selection.holdout import VALIDATION_SHARE, check_share, hold_out
-from ...runtime.errors import InputError, listed
+from ...model_selection.holdout import VALIDATION_SHARE, hold_out
+from ...runtime.errors import InputError, counted, listed
 from ...runtime.feedback import Feedback, running
+from ..outputs import saving
 
-SPAN = 10_000  # points have no pixels here, so their extent is given this many
+EXTENT_PIXELS = 10_000  # there is no image, so the extent of the points is divided into this many pixels
 
 
 @dataclass(frozen=True)
 class Split:
-    """A multipart feature may be on both sides, with some of its parts on each."""
+    """The result of `split_samples`. The parts of a multipart feature can be divided between the two layers."""
 
     training: Features
     validation: Features
     legend: Legend
-    table: Table  # the parts of each class on each side
+    table: Table  # the number of parts of each class in each layer
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
 
 
 def split_samples(
-    training: FeaturesLike,
-    class_field: str,
+    training: LayerLike,
+    class_field: str | None,
     output: PathLike | None = None,
     validation: PathLike | None = None,
     *,
-    share: float = VALIDATION_SHARE,
+    share: float = VALIDATION_SHARE.default,
     group_field: str | None = None,
     seed: int = 0,
     feedback: Feedback | None = None,
 ) -> Split:
-    """Hold back about `share` of each class's polygons, lines or points, and never divide a group."""
-    check_share(share)
+    """Divide the layer `training` at random into a training layer and a validation layer.
+
+    About `share` of the polygons, lines or points of each class in `class_field` are used for validation. Features
+    with the same value of `group_field` stay together. `seed` controls the random choice. `output` and `validation`
+    are the optional paths of the two layers.
+
+    Returns an object with the features `training` and `validation`, and a `table` of their numbers per class.
+    """
+    VALIDATION_SHARE.check(share)
     with running(feedback) as feedback:
         features = as_features(training, feedback)
-        with staged(features.files) as staging:
-            drafts = staging.optional(output), staging.optional(validation)
-            labels, parts = _labelled_parts(features, class_field, feedback.part(0, 0.6))
-            classes = np.array(labels, object)[parts.features]
-            groups = _groups(parts, classes, features.groups(group_field)[parts.features], feedback)
-            firsts, units = _units(features, parts, classes, groups)
-            held = hold_out(classes[firsts], groups[firsts], share, seed, feedback=feedback)[units]
-            if not held.any():
-                raise InputError(
-                    f"No class of '{features.name}' has two polygons or groups, so nothing can be held back. "
-                    "Draw more areas, or check the group field."
-                )
-            legend = Legend.of(labels, features.styles)
-            split = Split(*_sides(features, parts, held), legend, _counted(classes, held, legend, feedback))
-            for draft, side in zip(drafts, (split.training, split.validation)):
-                if draft:
-                    _write(draft, side, feedback)
-            feedback.progress(1)
-            return split
+        field = features.class_field(class_field)
+        with saving(features.files, feedback) as outputs:
+            outputs.file(output, lambda path, split: _write(path, split.training, feedback))
+            outputs.file(validation, lambda path, split: _write(path, split.validation, feedback))
+            return outputs.save(_split(features, field, group_field, share, seed, feedback))
+
+
+def _split(
+    features: Features, class_field: str, group_field: str | None, share: float, seed: int, feedback: Feedback
+) -> Split:
+    labels, parts = _labelled_parts(features, class_field, feedback.part(0, 0.6))
+    classes = np.array(labels, object)[parts.features]
+    groups = _groups(parts, classes, features.groups(group_field)[parts.features], feedback)
+    firsts, units = _units(features, parts, classes, groups)
+    held = hold_out(classes[firsts], groups[firsts], share, seed, feedback=feedback)[units]
+    if not held.any():
+        raise InputError(
+            f"No class of '{features.name}' has two polygons or groups, so nothing can be held out for validation. "
+            "Draw more areas, or check the group field."
+        )
+    legend = Legend.of(labels, features.styles)
+    return Split(*_sides(features, parts, held), legend, _count_table(classes, held, legend, feedback))
 
 
 def _labelled_parts(features: Features, field: str, feedback: Feedback) -> tuple[list[Label | None], Parts]:
@@ -78,54 +92,59 @@ def _labelled_parts(features: Features, field: str, feedback: Feedback) -> tuple
     if unusable == len(labels):
         raise InputError(f"{origin} has no feature with a class and a geometry. Check the filter and selection.")
     if unusable:
-        subject = (
-            f"1 feature of '{features.name}' has"
-            if unusable == 1
-            else f"{unusable:,} features of '{features.name}' have"
+        feedback.warn(
+            f"'{features.name}' has {counted(unusable, 'feature')} with no class or no geometry. Such features stay "
+            "in the training layer."
         )
-        feedback.warn(f"{subject} no class or no geometry, and will stay in training.")
     return labels, parts
 
 
 def _groups(parts: Parts, classes: np.ndarray, given: np.ndarray, feedback: Feedback) -> np.ndarray:
-    """A part's value of the group field, or else itself, or for a point its spatial block."""
-    groups, loose = np.where(given > 0, -given, np.arange(len(given))), parts.is_point & (given == 0)
+    """Each part's group: its value of the group field, or else its spatial block (points) or the part itself."""
+    groups = np.where(given > 0, -given, np.arange(len(given)))
+    ungrouped = parts.is_point & (given == 0)
 
-    def block(chosen: np.ndarray) -> None:
+    def assign_blocks(chosen: np.ndarray) -> None:
         xs, ys = parts.xs[chosen], parts.ys[chosen]
-        scale = SPAN / (max(np.ptp(xs), np.ptp(ys)) or 1)
+        scale = EXTENT_PIXELS / (max(np.ptp(xs), np.ptp(ys)) or 1)
         groups[chosen] = max(groups.max(), 0) + 1 + spatial_blocks(-ys * scale, xs * scale)
 
-    if loose.any():
-        block(loose)
-    crowded = []
-    for label in sorted(set(classes[loose]), key=str):
+    if ungrouped.any():
+        assign_blocks(ungrouped)
+    in_one_block = []
+    for label in sorted(set(classes[ungrouped]), key=str):
         own = classes == label
-        if loose[own].all() and own.sum() > 1 and np.ptp(groups[own]) == 0:
-            block(own)
-            crowded.append(label)
-    if crowded:
+        if ungrouped[own].all() and own.sum() > 1 and np.ptp(groups[own]) == 0:
+            assign_blocks(own)
+            in_one_block.append(label)
+    if in_one_block:
         feedback.warn(
-            f"The points of {listed(crowded)} lie in one spatial block each, which had to be split, so their "
-            "accuracy on the validation layer will be optimistic. Add points further away."
+            f"The points of {listed(in_one_block)} are all in one spatial block per class. That block had to be "
+            "split, so their accuracy on the validation layer will be optimistic. Add points in other places."
         )
     return groups
 
 
 def _units(features: Features, parts: Parts, classes: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What the share counts: the first part of each unit, and each part's unit. The points of a polygon are one."""
+    """The share is a share of units. A unit is one part, or all the points that came from one polygon.
+
+    Returns the first part of each unit, and the unit of each part.
+    """
     ids, sizes = (carried_numbers(features, name)[parts.features] for name in (SOURCE_ID, SOURCE_SIZE))
-    polygons = zip(groups.tolist(), ids.tolist(), classes.tolist(), (parts.is_point & (sizes > 0)).tolist())
+    firsts = np.arange(len(groups))
+    from_polygons = np.flatnonzero(parts.is_point & (sizes > 0))
+    polygons = zip(*(each[from_polygons].tolist() for each in (groups, ids, classes)))
     first_of: dict[object, int] = {}
-    firsts = [first_of.setdefault(key, at) if key[-1] else at for at, key in enumerate(polygons)]
+    firsts[from_polygons] = [first_of.setdefault(key, part) for key, part in zip(polygons, from_polygons.tolist())]
     return np.unique(firsts, return_inverse=True)
 
 
 def _sides(features: Features, parts: Parts, held: np.ndarray) -> tuple[Features, Features]:
-    numbers: tuple[defaultdict[int, list[int]], ...] = (defaultdict(list), defaultdict(list))
-    for position, number, side in zip(parts.features.tolist(), parts.numbers.tolist(), held.tolist()):
-        numbers[side][position].append(number)
-    kept, moved = numbers
+    """The training features and the validation features."""
+    kept: defaultdict[int, list[int]] = defaultdict(list)  # part numbers, by the feature's position
+    moved: defaultdict[int, list[int]] = defaultdict(list)
+    for position, number, is_held in zip(parts.features.tolist(), parts.numbers.tolist(), held.tolist()):
+        (moved if is_held else kept)[position].append(number)
     divided = kept.keys() & moved.keys()
     staying = [position for position in range(len(features.ids)) if position in kept or position not in moved]
     return (
@@ -144,7 +163,7 @@ def _subset(features: Features, positions: Sequence[int], parts: Mapping[int, Se
     )
 
 
-def _counted(classes: np.ndarray, held: np.ndarray, legend: Legend, feedback: Feedback) -> Table:
+def _count_table(classes: np.ndarray, held: np.ndarray, legend: Legend, feedback: Feedback) -> Table:
     counts = np.zeros((len(legend), 2), np.int64)
     for (label, side), count in Counter(zip(classes.tolist(), held.tolist())).items():
         counts[legend.find(label), int(side)] += count
@@ -154,9 +173,9 @@ def _counted(classes: np.ndarray, held: np.ndarray, legend: Legend, feedback: Fe
     return Table(["class", "training", "validation"], rows)
 
 
-def _write(draft: Path, features: Features, feedback: Feedback) -> None:
+def _write(path: Path, features: Features, feedback: Feedback) -> None:
     for name, column in features.columns.items():
         for text in {cell for cell in column if isinstance(cell, str) and "\ufffd" not in cell}:
             check_encoding(text, features.describe_field(name))
     table = Table(list(features.columns), list(zip(*features.columns.values())))
-    write_layer(draft, table, features.geometries, features.crs, feedback)
+    write_layer(path, table, features.geometries, features.crs, feedback)

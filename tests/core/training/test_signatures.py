@@ -1,4 +1,4 @@
-"""The health report: its figures against textbook ones, and its advice on data with known faults."""
+"""Signatures: their figures compared with textbook formulas, and their advice on data with known problems."""
 
 import re
 
@@ -16,7 +16,7 @@ from thematica import core
 from thematica.core.numerics.covariance import ClassStatistics
 from thematica.core.reports.signatures import signatures_report
 from thematica.core.training.advice import training_advice
-from thematica.core.training.class_shape import Normality, find_split, storage_steps
+from thematica.core.training.class_shape import Normality, minor_subclass, storage_steps
 from thematica.core.training.signatures import Signatures, informative_pairs
 from thematica.core.workflows.training.signatures import class_signatures
 
@@ -34,13 +34,13 @@ def test_mardia_equals_the_double_sum(bands, count, seed):
     assert found.kurtosis_p == pytest.approx(2 * stats.norm.sf(abs(z)))
 
 
-def test_the_verdict_goes_by_size_and_not_by_significance():
+def test_the_rating_depends_on_effect_size_and_not_on_significance():
     random = np.random.default_rng(0)
     slight = Normality.of(random.gamma(100, size=(50_000, 4)))
-    assert slight.skewness_p < 1e-9 and slight.verdict == "close"
+    assert slight.skewness_p < 1e-9 and slight.rating == "good"
     assert slight.skew_size == pytest.approx(2 / np.sqrt(100), abs=0.03)
-    assert Normality.of(random.exponential(size=(2000, 4))).verdict == "far"
-    assert [Normality.of(random.normal(size=(40, 6))).verdict for _ in range(20)].count("close") >= 18
+    assert Normality.of(random.exponential(size=(2000, 4))).rating == "poor"
+    assert [Normality.of(random.normal(size=(40, 6))).rating for _ in range(20)].count("good") >= 18
 
 
 @pytest.mark.parametrize("count", [60, 400, 20_000])
@@ -49,17 +49,17 @@ def test_two_modes_are_found_and_one_is_not_split(count):
     normal, second = random.normal(size=(count, 4)), np.arange(count) % 3 == 0
     coarse = np.repeat(random.normal(size=count // 20), 20)
     for values in (normal, np.rint(normal), np.exp(normal), np.column_stack([normal, coarse])):
-        assert find_split(values, storage_steps(values)) is None
+        assert minor_subclass(values, storage_steps(values)) is None
     values = normal + 6 * second[:, None]
-    assert np.mean(find_split(values, storage_steps(values)).minor == second) > 0.98
+    assert np.mean(minor_subclass(values, storage_steps(values)) == second) > 0.98
 
 
 def test_many_bands_do_not_make_modes_by_chance():
     random = np.random.default_rng(0)
-    assert not any(find_split(random.normal(size=(150, 200)), np.zeros(200)) for _ in range(10))
+    assert all(minor_subclass(random.normal(size=(150, 200)), np.zeros(200)) is None for _ in range(10))
 
 
-def test_the_telling_pair_has_the_bands_that_differ():
+def test_the_most_informative_pair_has_the_bands_that_differ():
     values, labels = np.random.default_rng(0).normal(size=(300, 6)), np.repeat([0, 1, 2], 100)
     values[:, [1, 4]] += 4 * (labels[:, None] == [1, 2])
     statistics = ClassStatistics.of(core.Samples.from_arrays(values, labels))
@@ -89,16 +89,16 @@ def test_the_worst_faults_come_first(scene, log, tmp_path):
     training = write_vector(tmp_path / "t.gpkg", [box(*each) for each in boxes], kind=labels)
     first, second, third, *_ = training_advice(class_signatures(scene.image, training, "kind", feedback=log))
     assert first.startswith("Class 'snow' has no usable pixel")
-    assert second.startswith("Draw more of 'road' (3)")
-    assert third.startswith("Relabel or delete feature 10 ('crop' that looks like 'water')")
+    assert second.startswith("Draw more training areas for 'road' (3 pixels)")
+    assert third.startswith("Relabel or delete feature 10 (labelled 'crop', but resembles 'water')")
     assert f"1. {first}" in log.infos
 
 
-def test_a_polygon_is_judged_as_if_left_out(north_carolina, log):
+def test_a_polygon_is_classified_as_if_held_out(north_carolina, log):
     signatures = class_signatures(*north_carolina.arguments, feedback=log)
     samples = signatures.samples
-    assert signatures.lookalikes
-    for polygon in signatures.lookalikes:
+    assert signatures.suspect_polygons
+    for polygon in signatures.suspect_polygons:
         rest = np.delete(np.arange(len(samples)), polygon.members)
         labels = oracles.likelihood_labels(samples.values[rest], samples.codes[rest], samples.values[polygon.members])
         assert polygon.share == pytest.approx(np.mean(labels == samples.legend.codes[polygon.other]), abs=0.05)

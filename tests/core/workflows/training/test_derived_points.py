@@ -108,7 +108,7 @@ def test_no_step_gives_a_figure_on_cleaned_points(noisy, tmp_path, log):
     core.classify(*arguments, tmp_path / "map.tif", report=page)
     assert "No accuracy is given" in page.read_text() and "Cross-validated accuracy" not in page.read_text()
     refined = core.refine_training(*arguments, report=page, feedback=log).refinement
-    assert refined.after is None and math.isnan(refined.rounds[0].validation) and "%" not in log.text
+    assert refined.after is None and math.isnan(refined.iterations[0].validation) and "%" not in log.text
     assert "No accuracy is given" in page.read_text()
     found = core.select_bands(*arguments, report=page)
     assert math.isnan(found.score) and np.isnan(found.table().column("error")).all()

@@ -1,4 +1,4 @@
-"""Where to draw next."""
+"""Suggesting where to add training data."""
 
 import numpy as np
 import pytest
@@ -23,7 +23,7 @@ def places(layer):
     return np.column_stack([result.candidates.rows, result.candidates.columns])[result.chosen]
 
 
-def test_uncertain_points_are_the_closest_calls_that_have_room(scene, tmp_path):
+def test_uncertain_points_have_the_smallest_margins_that_the_spacing_allows(scene, tmp_path):
     layer = suggest_samples(scene.image, trained(scene, tmp_path), settings=SuggestSettings(12, "uncertain", 7))
     values = small_pixels().reshape(4, -1).T
     probabilities = np.sort(softmax(oracles.log_posteriors(*oracles.training_pixels(scene), values), axis=0), axis=0)
@@ -62,13 +62,13 @@ def test_nodata_masks_and_existing_areas_are_avoided(scene, log, tmp_path):
     free = oracles.burnt_labels(scene)[:12, :12] == 0
     free[:, :4] = False
     assert sorted(places(layer).tolist()) == np.argwhere(free).tolist()
-    assert f"Only {free.sum()} points fit" in log.text
+    assert f"Only {free.sum()} points could be placed" in log.text
     with pytest.raises(core.InputError, match="No pixel is left"):
         suggest_samples(image, tmp_path / "m.npz", mask=mask, existing=mask)
 
 
 def test_a_large_image_is_read_on_a_lattice_whatever_its_storage(scene, monkeypatch, tmp_path):
-    monkeypatch.setattr(suggesting, "CANDIDATES", 5000)
+    monkeypatch.setattr(suggesting, "MAX_CANDIDATES", 5000)
     model, pixels = trained(scene, tmp_path), np.tile(small_pixels(), (1, 12, 10))
     images = [write_raster(tmp_path / f"{n}.tif", pixels, options=each) for n, each in enumerate(([], ["TILED=YES"]))]
     first, second = (suggest_samples(image, model) for image in images)

@@ -80,7 +80,7 @@ def test_points_move_by_spatial_block(tmp_path, epsg, transform):
 def test_points_of_a_class_in_one_block_are_split_with_a_warning(tmp_path, log):
     layer = write_points(tmp_path / "p.gpkg", [*range(0, 1000, 100), *range(10)], 0, ["wide"] * 10 + ["near"] * 10)
     assert split_samples(layer, "class", feedback=log).table.rows == [("near", 7, 3), ("wide", 7, 3)]
-    assert "'near' lie in one spatial block" in log.text
+    assert "'near' are all in one spatial block" in log.text
 
 
 def test_nothing_is_lost(run, tmp_path):
@@ -90,12 +90,12 @@ def test_nothing_is_lost(run, tmp_path):
     )
     assert ([row["class"] for row in training], len(validation)) == (labels[1:], 1)
     assert "'lone' cannot be divided" in run.log.text
-    assert "2 features of 'a' have no class or no geometry" in run.log.text
+    assert "'a' has 2 features with no class or no geometry" in run.log.text
 
 
 def test_what_cannot_be_split_is_refused(tmp_path, log):
     layer = write_vector(tmp_path / "a.gpkg", SQUARES[:2], code=[1, 2])
-    with pytest.raises(core.InputError, match="nothing can be held back"):
+    with pytest.raises(core.InputError, match="nothing can be held out"):
         split_samples(layer, "code", feedback=log)
     with pytest.raises(core.InputError, match=r"such as 0\.3"):
         split_samples(layer, "code", share=30)

@@ -13,8 +13,7 @@ from support.scenes import NAMES, shared, small_pixels
 
 from thematica import core
 from thematica.core.accuracy.sampling import random_keys
-from thematica.core.training import population as buckets
-from thematica.core.training import population as reservoir
+from thematica.core.training import population
 from thematica.core.training.sensitivity import RASTER_FRACTIONS, SensitivitySettings, Trial, learning_curve
 from thematica.core.workflows.training.sensitivity import sample_sensitivity
 
@@ -59,14 +58,14 @@ def test_the_codes_of_a_scaled_raster_are_its_physical_values(scene, layers, tmp
 
 
 @given(st.integers(1, 5), st.integers(2, 3000), st.integers(0, 99))
-def test_stand_ins_have_the_moments_of_their_buckets(bands, count, seed):
+def test_sigma_points_have_the_moments_of_their_buckets(bands, count, seed):
     random = np.random.default_rng(seed)
     values = np.vstack([1e4 + random.normal(size=(bands, count)), np.full(count, 0.1)])
-    keys, origin, order = random.random(count), values[:, 0] + 3, random.permutation(buckets.BUCKETS)
-    sums = buckets.bucket_sums(values, np.asarray, np.arange(count), keys, origin, buckets.BUCKETS)
-    total = buckets.drawn_sums(sums, max(count // 2, 2), order)
+    keys, origin, order = random.random(count), values[:, 0] + 3, random.permutation(population.BUCKETS)
+    sums = population.bucket_sums(values, np.asarray, np.arange(count), keys, origin, population.BUCKETS)
+    total = population.drawn_sums(sums, max(count // 2, 2), order)
     chosen = values[:, np.argsort(np.argsort(order)[(keys * 1000).astype(int)])[: int(total[-1, -1])]]
-    found = buckets.stand_ins(total, origin)
+    found = population.sigma_points(total, origin)
     assert found.mean(axis=0) == pytest.approx(chosen.mean(axis=1))
     assert np.cov(found.T) == pytest.approx(np.cov(chosen), abs=1e-9)
     assert not np.ptp(found[:, -1])
@@ -74,7 +73,7 @@ def test_stand_ins_have_the_moments_of_their_buckets(bands, count, seed):
 
 @pytest.mark.parametrize("priors", ["equal", "proportional"])
 def test_classes_too_large_for_memory_give_the_same_rule(priors, scene, layers, monkeypatch, log, tmp_path):
-    monkeypatch.setattr(reservoir, "POOL_VALUES", 24 * 200)
+    monkeypatch.setattr(population, "POOL_VALUES", 24 * 200)
     layers["strata"] = write_raster(tmp_path / "s.tif", np.where(np.arange(90) % 30 > 3, CODES, 0).astype(np.int16))
     rule = core.MaximumLikelihood(priors)
     curve = sample_sensitivity(scene.image, None, None, rule, FEW, **layers).curve
@@ -90,7 +89,7 @@ def test_classes_too_large_for_memory_give_the_same_rule(priors, scene, layers, 
 
 
 def test_other_classifiers_leave_out_what_does_not_fit(scene, layers, monkeypatch, log):
-    monkeypatch.setattr(reservoir, "POOL_VALUES", 24 * 200)
+    monkeypatch.setattr(population, "POOL_VALUES", 24 * 200)
     curve = sample_sensitivity(scene.image, None, None, "minimumdistance", FEW, **layers, feedback=log).curve
     assert curve.fractions == [0.001, 0.1] and "Sizes from 100% up were left out" in log.text
     with pytest.raises(core.LimitError, match="50%"):
@@ -98,7 +97,7 @@ def test_other_classifiers_leave_out_what_does_not_fit(scene, layers, monkeypatc
 
 
 def test_held_out_pixels_are_in_no_draw_and_storage_changes_nothing(monkeypatch, tmp_path):
-    monkeypatch.setattr(reservoir, "POOL_VALUES", 24 * 20_000)
+    monkeypatch.setattr(population, "POOL_VALUES", 24 * 20_000)
     pixels, codes = np.tile(small_pixels(), (1, 12, 10)), np.tile(CODES, (12, 10))
     strata = write_raster(tmp_path / "s.tif", codes)
     images = [write_raster(tmp_path / f"{n}.tif", pixels, options=each) for n, each in enumerate(([], ["TILED=YES"]))]
@@ -118,19 +117,19 @@ def test_a_layer_holds_out_whole_groups_or_avoids_the_reference(scene, log, tmp_
     reference = write_vector(tmp_path / "r.gpkg", [box(0, 0, 30, 7), box(30, 0, 30, 7)], **{"class": ["crop", "ice"]})
     curve = sample_sensitivity(*scene.arguments, settings=FEW, reference=reference, feedback=log).curve
     assert curve.pixels[-1].tolist() == [120, 120, 144]
-    assert curve.accuracies.max() <= 0.5 and "nothing to train 'ice' on" in log.text
+    assert curve.accuracies.max() <= 0.5 and "no training pixels for 'ice'" in log.text
 
 
 def test_the_peak_and_the_smallest_size_as_good():
     samples = core.Samples.from_arrays(np.arange(40.0)[:, None], np.arange(40) // 20)
     curve = learning_curve(samples, samples, settings=SensitivitySettings([0.1, 0.2, 0.4, 1], 2))
 
-    def verdict(*accuracies):
+    def positions(*accuracies):
         changed = replace(curve, trials=[[Trial(each, 0, None) for each in pair] for pair in accuracies])
         return changed.peak, changed.best
 
-    assert verdict((0.5, 0.9), (0.79, 0.79), (0.79, 0.81), (0.7, 0.7)) == (2, 1)
-    assert verdict((0.5, 0.5), (0.7, 0.7), (0.78, 0.8), (0.8, 0.8)) == (3, 2)
+    assert positions((0.5, 0.9), (0.79, 0.79), (0.79, 0.81), (0.7, 0.7)) == (2, 1)
+    assert positions((0.5, 0.5), (0.7, 0.7), (0.78, 0.8), (0.8, 0.8)) == (3, 2)
 
 
 def test_an_old_map_trains_a_new_one(scene, layers, run, tmp_path):

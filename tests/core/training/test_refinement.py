@@ -1,4 +1,4 @@
-"""The adaptive loop, against a plain one, and the honesty of its accuracy."""
+"""Refining, compared with a simple implementation, and its nested cross-validation."""
 
 from dataclasses import dataclass, replace
 
@@ -27,7 +27,7 @@ def noisy(seed=0, wrong=0.2):
 
 
 def plain_loop(values, labels, targets, rounds, relabel):
-    """By round, the decisions for `targets`."""
+    """By iteration, the decisions for `targets`."""
     keep, current, decisions = np.ones(len(labels), bool), labels.copy(), []
     for _ in range(rounds + 1):
         decisions.append(likelihood_labels(values[keep], current[keep], targets))
@@ -51,7 +51,7 @@ def test_equals_plain_nested_cross_validation(action):
     result = refine(samples, settings=RefineSettings(action, target=1, rounds=3, folds=3))
     outer = [hits(fold, None) for fold in range(3)]
     chosen = [sum(hits(other, fold) for other in {0, 1, 2} - {fold}).argmax() for fold in range(3)]
-    assert [each.validation for each in result.rounds] == pytest.approx(sum(outer) / 600)
+    assert [each.validation for each in result.iterations] == pytest.approx(sum(outer) / 600)
     assert result.best == sum(outer).argmax() > 0
     assert result.after.overall_accuracy == sum(each[best] for each, best in zip(outer, chosen)) / 600
     assert result.after.total == result.before.total == 600
@@ -84,7 +84,7 @@ def test_a_rule_that_memorises_is_refined_too():
 
 def test_a_target_that_is_met_stops_the_loop():
     result = refine(noisy()[0], settings=RefineSettings(target=0.3))
-    assert (len(result.rounds), result.stopped_because, result.keep.all()) == (1, "the target was met", True)
+    assert (len(result.iterations), result.stopped_because, result.keep.all()) == (1, "the target was met", True)
 
 
 @settings(max_examples=12)
