@@ -1,1 +1,1 @@
-"""Error matrices and the figures drawn from them."""
+"""Error matrices, accuracy and area estimates, sampling designs, and tests between maps, all on arrays."""

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ..data.labels import clean_label, label_key
-from ..data.tables import Table
+from ..data.labels import Label, clean_label, label_key
+from ..data.tables import Table, Tabular
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback, running
 from .assessment import Assessment
@@ -28,12 +28,12 @@ AREA_COLUMNS = (
     *("users", "users_se", "users_ci", "producers", "prod_se", "prod_ci"),
     *("area_low_ha", "area_high_ha", "users_low", "users_high", "prod_low", "prod_high"),
 )
-MAX_UNSAMPLED = 0.1  # of a class's estimated area, the part that may be mapped in strata without a point
+MAX_UNSAMPLED = 0.1  # the share of a class's estimated area that may be mapped in strata without a point
 
 
 @dataclass(frozen=True)
-class AreaEstimate:
-    """Weighted figures, with a value for each class of `plain.names`. `plain` has the unweighted counts."""
+class AreaEstimate(Tabular):
+    """Weighted areas and accuracies. Each list has a value for each class of `plain.names`."""
 
     assessment: Assessment
     design: Design
@@ -43,6 +43,7 @@ class AreaEstimate:
 
     @property
     def plain(self) -> ErrorMatrix:
+        """The error matrix of unweighted counts."""
         return self.assessment.tally.matrix()
 
     @property
@@ -72,24 +73,24 @@ class AreaEstimate:
 
     @property
     def samples(self) -> np.ndarray:
-        """The points in each stratum."""
+        """The number of points in each stratum."""
         return self.design.samples
 
     @property
     def uncovered_hectares(self) -> float:
-        """Of the strata that have no point."""
+        """The area of the strata that have no point."""
         return self.design.uncovered_hectares
 
     def table(self) -> Table:
-        figures = zip(self.plain.names, self.hectares, self.mapped_hectares, self.shares, self.users, self.producers)
-        rows = [
-            (
-                *(name, area.value, area.margin, area.error, mapped, *share[:2]),
-                *(*used[:2], used.margin, *made[:2], made.margin),
-                *(*area[2:], *used[2:], *made[2:]),
-            )
-            for name, area, mapped, share, used, made in figures
-        ]
+        """A row per class, with its area and accuracies, their standard errors and their 95% intervals."""
+        rows = []
+        for position, name in enumerate(self.plain.names):
+            area, share = self.hectares[position], self.shares[position]
+            users, producers = self.users[position], self.producers[position]
+            row = [name, area.value, area.margin, area.error, self.mapped_hectares[position], share.value, share.error]
+            row += [users.value, users.error, users.margin, producers.value, producers.error, producers.margin]
+            row += [area.low, area.high, users.low, users.high, producers.low, producers.high]
+            rows.append(tuple(row))
         return Table(AREA_COLUMNS, rows)
 
 
@@ -102,38 +103,63 @@ def estimate_from_labels(
     pixel_hectares: float = 1.0,
     feedback: Feedback | None = None,
 ) -> AreaEstimate:
-    """`pixels` has the size of each stratum. The strata are the mapped classes, unless each sample's is given."""
+    """Estimate class areas and accuracy from the labels of a stratified random sample.
+
+    Args:
+        mapped: The mapped class of each sample, as a code or a name.
+        reference: The true class of each sample.
+        pixels: The number of pixels in each stratum, by its code or name.
+        strata: The stratum of each sample. By default, the strata are the mapped classes.
+        pixel_hectares: The area of one pixel, in hectares.
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        An `AreaEstimate`, with `hectares`, `shares`, `overall`, `users`, `producers` and `table()`.
+    """
     with running(feedback) as feedback:
         check_lengths(mapped, strata)
         tally = Tally.of_labels(mapped, reference, None, feedback)
-        keys = [clean_label(key, "The strata's sizes") for key in pixels]
+        labels = [clean_label(key, "The sizes of the strata") for key in pixels]
+        of_sample = _find_strata(mapped if strata is None else strata, labels, feedback)
         sizes = np.array(list(pixels.values()), float)
-        labels, inverse = distinct_labels(mapped if strata is None else strata, "The strata", feedback)
-        positions = {key if key is None else label_key(key): position for position, key in enumerate(keys)}
-        found = [positions.get(label if label is None else label_key(label)) for label in labels]
-        unknown = [label for label, position in zip(labels, found) if position is None]
-        if unknown:
-            raise InputError(f"There is no size for the strata {listed(unknown)}. Give each its number of pixels.")
-        if not (np.isfinite(sizes * pixel_hectares) & (sizes > 0) & (pixel_hectares > 0)).all():
-            raise InputError("A stratum's size or the pixel's area is not above 0. Leave empty strata out.")
-        known = Strata([str(key) for key in keys], sizes, sizes * pixel_hectares)
-        by_name = dict(zip(map(label_key, known.names), known.hectares)) if strata is None else {}
-        areas = np.array([by_name.get(label_key(name), 0.0 if by_name else math.nan) for name in tally.names])
-        design = Design(known, np.array(found)[inverse], tally.counts, strata is None)
+        hectares = sizes * pixel_hectares
+        if not (np.isfinite(hectares) & (sizes > 0) & (pixel_hectares > 0)).all():
+            raise InputError("The size of a stratum or the area of a pixel is not above 0. Remove any empty strata.")
+        names = [str(label) for label in labels]
+        design = Design(Strata(names, sizes, hectares), of_sample, tally.counts, are_classes=strata is None)
         design.warn_of_thin_strata(feedback)
-        return estimate(Assessment(tally, design=design), areas, feedback)
+        if design.are_classes:
+            by_name = dict(zip(map(label_key, names), hectares))
+            mapped_hectares = np.array([by_name.get(label_key(name), 0.0) for name in tally.names])
+        else:
+            mapped_hectares = np.full(len(tally.names), math.nan)
+        return estimate(Assessment(tally, design=design), mapped_hectares, feedback)
 
 
 def estimate(assessment: Assessment, mapped_hectares: np.ndarray, feedback: Feedback) -> AreaEstimate:
-    """From an assessment that has a design."""
+    """The area of each class, from an assessment that has a design."""
     names, design = assessment.tally.names, cast(Design, assessment.design)
     points = design.by_class(assessment.tally.reference, len(names))
     hectares, shares = design.hectares(points), design.shares(points, design.samples - points)
-    # A stratum that is a small part of the map can be most of a rare class.
+    # A stratum that is a small part of the map can still hold most of a rare class.
     seen = assessment.matrix.cells.sum(axis=1)[: len(names)] * design.covered_hectares
     unsampled = np.minimum(mapped_hectares - seen, design.uncovered_hectares)
     for position, area in enumerate(hectares):
         if unsampled[position] > max(area.error, MAX_UNSAMPLED * area.value, 0):
-            feedback.warn(f"The area of '{names[position]}' is undefined, because much of it has no point.")
+            feedback.warn(f"The area of '{names[position]}' is undefined, because much of it is in unsampled strata.")
             hectares[position] = shares[position] = Estimate(math.nan)
     return AreaEstimate(assessment, design, hectares, shares, mapped_hectares)
+
+
+def _find_strata(values: ArrayLike, strata: Sequence[Label | None], feedback: Feedback) -> np.ndarray:
+    """The position of each value among `strata`."""
+
+    def key(label: Label | None) -> Label | None:
+        return None if label is None else label_key(label)
+
+    positions = {key(label): position for position, label in enumerate(strata)}
+    labels, inverse = distinct_labels(values, "The strata", feedback)
+    unknown = [label for label in labels if key(label) not in positions]
+    if unknown:
+        raise InputError(f"There is no size for the strata {listed(unknown)}. Give the number of pixels of each.")
+    return np.array([positions[key(label)] for label in labels])[inverse]

@@ -1,4 +1,4 @@
-"""A stratified random sample's design: the weight of each point, and the variances and intervals that follow."""
+"""The design of a stratified random sample: the weight of each point, and the resulting variances and intervals."""
 
 from __future__ import annotations
 
@@ -36,47 +36,43 @@ class Strata:
 
 @dataclass(frozen=True)
 class Design:
-    """The strata of the entries of a tally. Methods take points counted by stratum, as (figures, strata) arrays.
+    """The stratum of each entry of a tally. Methods take numbers of points by stratum, as (figures, strata) arrays.
 
-    Points that fall off the map, as when it was cropped, stay in their stratum's sample size with the value 0.
-    The figures are then domain estimates.
+    Points outside the map, for example after it was cropped, have the value 0 and still count in the sample size of
+    their stratum. The figures are then domain estimates.
     """
 
     strata: Strata
     of_entry: np.ndarray  # the stratum of each entry
-    counts: np.ndarray  # the points of each entry
+    counts: np.ndarray  # the number of points in each entry
     are_classes: bool  # whether the strata are the classes of the assessed map
     source: str = ""  # where the strata came from, for reports
     off_map: np.ndarray | float = 0.0  # the points of each stratum that are not on the map
-    map_hectares: float | None = None  # of the sampled part of the map, if it is known and is not that of the strata
+    map_hectares: float | None = None  # the sampled part of the map, if it is known and differs from the strata's
 
     def total(self, values: np.ndarray | float = 1.0) -> np.ndarray:
         """The sum in each stratum of a value per entry."""
         return np.bincount(self.of_entry, self.counts * values, len(self.strata.names))
 
     def by_class(self, positions: np.ndarray, classes: int, where: Mask = True) -> np.ndarray:
-        """(classes, strata) points. One position past the end is unclassified, and is left out."""
+        """The (classes, strata) numbers of points. Unclassified points, at position `classes`, are left out."""
         points = np.zeros((classes + 1, len(self.strata.names)))
         np.add.at(points, (positions, self.of_entry), self.counts * where)
         return points[:classes]
 
     @cached_property
     def samples(self) -> np.ndarray:
-        """The usable points of each stratum."""
+        """The number of usable points in each stratum."""
         return self.total().astype(np.int64)
-
-    @cached_property
-    def _sizes(self) -> np.ndarray:
-        return self.samples + self.off_map
 
     @property
     def uncovered_hectares(self) -> float:
-        """Of the strata that have no point."""
+        """The area of the strata that have no point."""
         return float(self.strata.hectares[self._sizes == 0].sum())
 
     @property
     def is_complete(self) -> bool:
-        """Whether the strata with points stand for the map."""
+        """Whether the strata with points cover enough of the map to represent it."""
         return self.uncovered_hectares <= MAX_UNCOVERED * (self.uncovered_hectares + self.covered_hectares)
 
     @property
@@ -84,13 +80,9 @@ class Design:
         """The area that the estimates describe."""
         return float(self._point_hectares @ self.samples) if self.map_hectares is None else self.map_hectares
 
-    @cached_property
-    def _point_hectares(self) -> np.ndarray:
-        return np.nan_to_num(ratio(self.strata.hectares, self._sizes))
-
     @property
     def entry_shares(self) -> np.ndarray:
-        """The share of the area that each entry stands for."""
+        """The share of the area that each entry represents."""
         hectares = self.counts * self._point_hectares[self.of_entry]
         return hectares / (hectares.sum() if self.is_complete else math.nan)
 
@@ -100,18 +92,9 @@ class Design:
         np.add.at(proportions, (tally.mapped, tally.reference), self.entry_shares)
         return replace(plain, proportions=proportions, unsampled=self._unsampled(tally))
 
-    @property
-    def _uncovered_names(self) -> list[str]:
-        return [self.strata.names[each] for each in np.flatnonzero(self._sizes == 0).tolist()]
-
-    def _unsampled(self, tally: Tally) -> np.ndarray:
-        """The classes that are strata without a point. How much of them the map found is unknown."""
-        uncovered = set(self._uncovered_names)
-        return np.array([name in uncovered for name in tally.names]) & (tally.matrix().mapped_totals == 0)
-
     @cached_property
     def collapsed(self) -> dict[int, int]:
-        """For each stratum of one point, the stratum nearest in area, with which its variance is estimated."""
+        """For each stratum with only one point, the stratum most similar in area. They share a variance estimate."""
         sampled, hectares = np.flatnonzero(self._sizes), self.strata.hectares
         partners = {}
         for thin in np.flatnonzero((self._sizes == 1) & (self.strata.pixels > 1)).tolist():
@@ -120,25 +103,8 @@ class Design:
                 partners[thin] = int(others[np.abs(hectares[others] - hectares[thin]).argmin()])
         return partners
 
-    def _collapse(self, means: np.ndarray) -> np.ndarray:
-        """Means for the variance. For two strata of one point this gives the textbook collapsed-strata estimator."""
-        thin, partners = list(self.collapsed), list(self.collapsed.values())
-        mixed = means.copy()
-        mixed[..., thin] = (means[..., thin] + means[..., partners]) / 2
-        return mixed
-
-    def _variance_factors(self, sizes: np.ndarray) -> np.ndarray:
-        """What turns a stratum's mean squared deviation into the variance of its mean.
-
-        Only Stehman's variances have the finite-population correction.
-        """
-        pixels = self.strata.pixels
-        unseen = pixels > 1 if self.are_classes else np.maximum(1 - self._sizes / np.maximum(pixels, 1), 0)
-        of_one_point = 2.0 if self.collapsed else np.nan
-        return np.where(unseen * self._sizes > 0, unseen * np.where(sizes == 1, of_one_point, ratio(1, sizes - 1)), 0)
-
     def variance(self, values: np.ndarray) -> float:
-        """Of the weighted mean of a value per entry, such as its influence on kappa."""
+        """The variance of the weighted mean of a value per entry, such as its influence on kappa."""
         residuals = values - self.entry_shares @ values
         mean, square = (self._collapse(self.total(residuals**power) / np.maximum(self._sizes, 1)) for power in (1, 2))
         variances = np.maximum(square - mean**2, 0) * self._variance_factors(self._sizes)
@@ -147,18 +113,21 @@ class Design:
     def shares(
         self, hits: np.ndarray, misses: np.ndarray, can_hit: Mask = True, can_miss: Mask = True
     ) -> list[Estimate]:
-        """For each figure, the area of the hits over that of the hits and misses.
+        """For each figure, the area of the hits divided by the area of the hits and misses together.
 
-        `can_hit` and `can_miss` mark the strata where either can occur, whether or not a point found it.
+        A hit is a point that counts in the numerator, and a miss counts only in the denominator. `can_hit` and
+        `can_miss` mark the strata where each is possible, even if the sample has none there.
         """
-        tops, bottoms = hits @ self._point_hectares, (hits + misses) @ self._point_hectares
+        hit_areas, areas = hits @ self._point_hectares, (hits + misses) @ self._point_hectares
         needs_uncovered = np.broadcast_to(can_hit | can_miss, hits.shape)[:, self._sizes == 0].any(axis=1)
-        values = np.where(needs_uncovered & (not self.is_complete), np.nan, ratio(tops, bottoms))
-        errors = ratio(np.sqrt(self._residual(hits, misses, self._sizes, can_hit, can_miss).variance(values)), bottoms)
+        values = np.where(needs_uncovered & (not self.is_complete), np.nan, ratio(hit_areas, areas))
+        residual = self._residual(hits, misses, self._sizes, can_hit, can_miss)
+        errors = ratio(np.sqrt(residual.variance(values)), areas)
         lows = self._with_another_miss(hits, misses, values, can_hit, can_miss).lower_limit()
         highs = 1 - self._with_another_miss(misses, hits, 1 - values, can_miss, can_hit).lower_limit()
-        # One point shows no spread, so it gets the largest standard error that a share can have.
-        errors = np.maximum(errors, 0.5 * (((hits + misses).sum(axis=1) == 1) & (highs - lows > 0.5)))
+        # A single point has no variance, so it gets the largest standard error that a share can have.
+        has_one_point = ((hits + misses).sum(axis=1) == 1) & (highs - lows > 0.5)
+        errors = np.maximum(errors, 0.5 * has_one_point)
         limits = np.where(np.isnan(errors), np.nan, [np.minimum(lows, values), np.maximum(highs, values)])
         return [Estimate(*each) for each in np.column_stack([values, errors, *limits]).tolist()]
 
@@ -167,7 +136,7 @@ class Design:
         classes = len(tally.names)
         right, mapped = self.by_class(tally.mapped, classes, tally.right), self.by_class(tally.mapped, classes)
         all_right, is_mapped = right.sum(axis=0)[None], mapped > 0
-        # A class that is a stratum is mapped nowhere else, so gaps in other strata do not harm its user's accuracy.
+        # A class that is a stratum is mapped nowhere else, so gaps in other strata do not affect its user's accuracy.
         can_be_mapped = is_mapped if self.are_classes else is_mapped | (self._sizes == 0)
         producers = self.shares(right, self.by_class(tally.reference, classes) - right, can_be_mapped)
         return (
@@ -177,7 +146,7 @@ class Design:
         )
 
     def hectares(self, points: np.ndarray) -> list[Estimate]:
-        """The area that some points stand for. Strata without a point may all belong to it, or none of them."""
+        """The area that each row of `points` represents. The upper limit includes all strata without a point."""
         if self.map_hectares is None:
             sizes, total = self._sizes, float(self._point_hectares @ self._sizes)
         else:
@@ -196,12 +165,66 @@ class Design:
         low, high = np.clip(2 * np.r_[below.lowest(half), -above.lowest(half)] / area, -1, 1).tolist()
         return Estimate(value, error, low, high), float(max(-below.score(half)[0], -above.score(half)[0], 0))
 
+    def warn_of_thin_strata(self, feedback: Feedback) -> None:
+        names, area = self.strata.names, self.uncovered_hectares
+        if area:
+            outcome = "The estimates do not include this area."
+            if not self.is_complete:
+                outcome = "The areas, overall accuracy and producer's accuracies are therefore undefined."
+            feedback.warn(
+                f"{area:,.2f} ha ({area / (area + self.covered_hectares):.2%} of the area) are not covered, because "
+                f"no usable point lies in {listed(self._uncovered_names)}. "
+                f"{outcome} Label at least two points in every stratum."
+            )
+        if self.collapsed:
+            pairs = "; ".join(f"'{names[thin]}' with '{names[other]}'" for thin, other in self.collapsed.items())
+            feedback.warn(
+                f"A stratum with only one point was combined (collapsed) with another, for the variance only: {pairs}. "
+                "The estimates themselves are unchanged."
+            )
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        """The sample size of each stratum, including the points outside the map."""
+        return self.samples + self.off_map
+
+    @cached_property
+    def _point_hectares(self) -> np.ndarray:
+        return np.nan_to_num(ratio(self.strata.hectares, self._sizes))
+
+    @property
+    def _uncovered_names(self) -> list[str]:
+        return [self.strata.names[each] for each in np.flatnonzero(self._sizes == 0).tolist()]
+
+    def _unsampled(self, tally: Tally) -> np.ndarray:
+        """For each class, whether it is a stratum without a point. Its producer's accuracy is then unknown."""
+        uncovered = set(self._uncovered_names)
+        return np.array([name in uncovered for name in tally.names]) & (tally.matrix().mapped_totals == 0)
+
+    def _collapse(self, means: np.ndarray) -> np.ndarray:
+        """Means for the variance. For two strata of one point this gives the textbook collapsed-strata estimator."""
+        thin, partners = list(self.collapsed), list(self.collapsed.values())
+        mixed = means.copy()
+        mixed[..., thin] = (means[..., thin] + means[..., partners]) / 2
+        return mixed
+
+    def _variance_factors(self, sizes: np.ndarray) -> np.ndarray:
+        """The factor that converts each stratum's mean squared deviation to the variance of its mean.
+
+        Only Stehman's variances have the finite-population correction.
+        """
+        pixels = self.strata.pixels
+        correction = pixels > 1 if self.are_classes else np.maximum(1 - self._sizes / np.maximum(pixels, 1), 0)
+        of_one_point = 2.0 if self.collapsed else np.nan
+        factors = np.where(sizes == 1, of_one_point, ratio(1, sizes - 1))
+        return np.where(correction * self._sizes > 0, correction * factors, 0)
+
     def _with_another_miss(
         self, hits: np.ndarray, misses: np.ndarray, shares: np.ndarray, can_hit: Mask, can_miss: Mask
     ) -> _Residual:
-        """With one more miss in the stratum where it lowers the share most.
+        """The residual after adding one miss in the stratum where it lowers the share most.
 
-        That allows for what the sample did not meet, as Clopper and Pearson's limit does for one stratum.
+        This allows for what the sample did not find, as Clopper and Pearson's limit does for a single stratum.
         """
         shares, sizes = np.nan_to_num(shares)[:, None], self._sizes
         means = ((1 - shares) * hits - shares * misses) / np.maximum(sizes, 1)
@@ -213,6 +236,7 @@ class Design:
     def _residual(
         self, hits: np.ndarray, misses: np.ndarray, sizes: np.ndarray, can_hit: Mask, can_miss: Mask
     ) -> _Residual:
+        """`p` and `q` are the shares of hits and misses in each stratum."""
         hectares, factors = self.strata.hectares, self._variance_factors(sizes)
         hit_means, miss_means = hits / np.maximum(sizes, 1), misses / np.maximum(sizes, 1)
         p, q = self._collapse(hit_means) * can_hit, self._collapse(miss_means) * can_miss
@@ -223,24 +247,6 @@ class Design:
             [(each * factors) @ hectares**2 for each in second],
             [(2 * each * factors**2) @ hectares**3 for each in third],
         )
-
-    def warn_of_thin_strata(self, feedback: Feedback) -> None:
-        names, area = self.strata.names, self.uncovered_hectares
-        if area:
-            outcome = "The estimates leave this area out."
-            if not self.is_complete:
-                outcome = "The areas, overall accuracy and producer's accuracies are therefore undefined."
-            feedback.warn(
-                f"{area:,.2f} ha ({area / (area + self.covered_hectares):.2%} of the area) are not covered, because "
-                f"no usable point lies in {listed(self._uncovered_names)}. "
-                f"{outcome} Label at least two points in every stratum."
-            )
-        if self.collapsed:
-            pairs = "; ".join(f"'{names[thin]}' with '{names[other]}'" for thin, other in self.collapsed.items())
-            feedback.warn(
-                f"A stratum with only one point was collapsed with another, for the variance only: {pairs}. "
-                "The estimates themselves are unchanged."
-            )
 
 
 @dataclass(frozen=True)
@@ -264,12 +270,12 @@ class _Residual:
         return _polynomial(self.first, shares), deviation, skewness
 
     def score(self, shares: np.ndarray) -> np.ndarray:
-        """Where 0 lies in the distribution, as a normal deviate."""
+        """The position of 0 in the distribution, as a standard normal deviate."""
         mean, deviation, skewness = self._shape(shares)
         return normal_score(-mean / deviation, skewness)
 
     def lowest(self, shares: np.ndarray) -> np.ndarray:
-        """The 2.5% point."""
+        """The 2.5% quantile."""
         mean, deviation, skewness = self._shape(shares)
         return mean + deviation * skewed_quantile(-Z, skewness)
 

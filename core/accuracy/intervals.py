@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Estimate(NamedTuple):
-    """A value with its standard error and 95% interval. What is undefined is NaN."""
+    """A value with its standard error and 95% confidence interval. An undefined part is NaN."""
 
     value: float
     error: float = math.nan
@@ -23,17 +23,17 @@ class Estimate(NamedTuple):
 
     @property
     def margin(self) -> float:
-        """The figure after ±."""
+        """1.96 standard errors: the figure that is printed after ±."""
         return Z * self.error
 
 
-def ratio(top: ArrayLike, bottom: ArrayLike) -> np.ndarray:
-    """NaN where the bottom is 0."""
-    return np.divide(top, np.where(np.equal(bottom, 0), np.nan, bottom))
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> np.ndarray:
+    """The quotient, or NaN where the denominator is 0."""
+    return np.divide(numerator, np.where(np.equal(denominator, 0), np.nan, denominator))
 
 
 def proportion(hits: int, total: int) -> Estimate:
-    """Of independent samples, with Wilson's score interval."""
+    """A proportion of independent samples, with Wilson's score interval."""
     if not total:
         return Estimate(math.nan)
     share = hits / total
@@ -52,7 +52,7 @@ def clustered_proportion(hits: np.ndarray, totals: np.ndarray) -> Estimate:
 
 
 def jackknife_variance(influences: np.ndarray, sizes: np.ndarray) -> float:
-    """Leaving out one cluster at a time, given the sum of each cluster's influences and its number of samples."""
+    """The variance from leaving out one cluster at a time, given each cluster's summed influence and its size."""
     if len(sizes) < 2:
         return math.nan
     return float(np.square(influences / (sizes.sum() - sizes)).sum()) * (len(sizes) - 1) / len(sizes)
@@ -85,6 +85,9 @@ def _intracluster_correlation(hits: np.ndarray, totals: np.ndarray, share: float
 
 
 def _wilson(share: float, size: float, quantile: float) -> tuple[float, float]:
-    pull = quantile**2 / size
-    centre, reach = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return min(max((centre - reach) / (1 + pull), 0.0), share), max(min((centre + reach) / (1 + pull), 1.0), share)
+    """The limits of Wilson's score interval. Rounding cannot move them past the share, 0 or 1."""
+    shift = quantile**2 / size
+    centre = share + shift / 2
+    half_width = math.sqrt(shift * share * (1 - share) + shift**2 / 4)
+    low, high = (centre - half_width) / (1 + shift), (centre + half_width) / (1 + shift)
+    return min(max(low, 0.0), share), max(min(high, 1.0), share)

@@ -1,7 +1,4 @@
-"""How the accuracy figures were made, in words that can go into a methods section.
-
-The report on a map's accuracy, and the parts that other reports borrow from it.
-"""
+"""The report on the accuracy of a map, and the parts of it that other reports also use."""
 
 from __future__ import annotations
 
@@ -11,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..accuracy.assessment import Assessment, Reuse
+from ..accuracy.assessment import Assessment
 from ..accuracy.design import Design
 from ..accuracy.intervals import Estimate
 from ..accuracy.matrix import ErrorMatrix
 from ..data.tables import Table
+from ..runtime.errors import counted
 from ..runtime.feedback import Feedback
 from .charts import MAX_DRAWN, Chart, class_axis
 from .document import UNDEFINED, Bullets, Figures, Heading, Matrix, Part, Report, TableView, Text, shown
@@ -37,6 +35,7 @@ STEHMAN = (
     "different from the map classes. International Journal of Remote Sensing. doi:10.1080/01431161.2014.930207"
 )
 
+# Paragraphs for the method section.
 UNWEIGHTED = (
     "Each reference point, and each pixel under a reference polygon or line, was compared with the map and counted "
     "once. The figures are not weighted by area, so they describe the whole map only if the samples were drawn at "
@@ -47,21 +46,21 @@ WEIGHTED = (
     "stratum divided by the number of usable points in that stratum. The estimators and their variances are those of "
     "{}."
 )
-DOMAIN = "Some points lie off the map, so the figures are domain estimates for the area that the map covers."
+DOMAIN = "Some points lie outside the map, so the figures are domain estimates for the area that the map covers."
 COLLAPSED = (
-    "A stratum with only one point has no variance of its own. It was collapsed with the stratum nearest in area, for "
-    "the variance only."
+    "A stratum with only one point has no variance of its own. It was collapsed with the stratum nearest in area, "
+    "which means that the two were combined to estimate the variance. The estimates themselves are not affected."
 )
 WEIGHTED_INTERVALS = (
-    "The 95% intervals extend Clopper and Pearson's to a stratified sample: each limit allows for one more point in "
-    "the stratum where it would change the figure most. Unlike the estimate ± 1.96 standard errors, they also hold "
-    "for a rare class that no point found in a large stratum. They cover sampling error, and not mistakes in the "
-    "reference labels."
+    "The 95% intervals extend Clopper and Pearson's method to a stratified sample: each limit allows for one more "
+    "point in the stratum where it would change the figure most. Unlike the estimate ± 1.96 standard errors, they are "
+    "also valid for a rare class that the sample did not find in a large stratum. They describe sampling error only, "
+    "and not mistakes in the reference labels."
 )
-EVERY_PIXEL = (
+CENSUS = (
     "Every pixel with a class in both rasters was compared, on the map's grid. This is a census, so the figures have "
-    "no sampling error for these two rasters. The intervals and kappa's variance are the customary ones for "
-    "independent samples. Neighbouring pixels are alike, so they are too narrow to carry over to any other area."
+    "no sampling error for these two rasters. The intervals and kappa's variance are the usual ones for independent "
+    "samples. Neighbouring pixels are similar, so these intervals are too narrow to apply to any other area."
 )
 FIGURES = (
     "Unclassified samples count as errors. Mean class accuracy is the mean of the producer's accuracies. Omission and "
@@ -84,56 +83,40 @@ GROUND_AREAS = (
     "nominal pixel size by the projection's distortion, which is up to about 0.2% within a UTM zone."
 )
 
-WORST_CONFUSIONS = 5
-BAR_COLOURS = ("#6fa3d0", "#efb062")  # light enough for the whiskers to show
+MAX_CONFUSIONS = 5
+BAR_COLOURS = ("#6fa3d0", "#efb062")  # light enough for the error bars to be visible
 
 
-def weighting(design: Design) -> str:
-    authors = "Olofsson et al. (2014)" if design.are_classes else "Stehman (2014), with finite-population correction"
-    extras = [DOMAIN] * bool(np.any(design.off_map)) + [COLLAPSED] * bool(design.collapsed)
-    return " ".join([WEIGHTED.format(design.source, authors), *extras])
-
-
-def design_sources(design: Design) -> list[str]:
-    return [OLOFSSON] if design.are_classes else [STEHMAN, OLOFSSON]
-
-
-def uncertainty(result: Assessment) -> list[str]:
-    if result.design:
-        return [WEIGHTED_INTERVALS]
-    clusters = result.tally.cluster_count
-    return [INDEPENDENT if clusters is None else CLUSTERED.format(clusters)]
-
-
-def section(paragraphs: Sequence[str], sources: Sequence[str]) -> list[Part]:
-    return [Heading("Method"), *map(Text, paragraphs), Heading("Sources"), Bullets(sources)]
-
-
-def accuracy_report(result: Assessment, map_name: str, reference: str, every_pixel: bool, feedback: Feedback) -> Report:
+def accuracy_report(
+    result: Assessment, map_name: str, reference: str, feedback: Feedback, is_census: bool = False
+) -> Report:
+    """`is_census` means that the reference is a raster, and every pixel was compared."""
     clusters, matrix, design = result.tally.cluster_count, result.matrix, result.design
-    figures = [*headline(result), ("Pixels" if every_pixel else "Samples", shown(matrix.total))]
+    figures = [*headline(result), ("Pixels" if is_census else "Samples", shown(matrix.total))]
     figures += [("Polygons or groups", shown(clusters))] if clusters else []
-    sampling = weighting(design) if design else EVERY_PIXEL if every_pixel else UNWEIGHTED
+    sampling = CENSUS if is_census else UNWEIGHTED
     sources = [CONGALTON_AND_GREEN, *(design_sources(design) if design else ())]
     parts = [
         Figures(figures),
         Text(describe_use(matrix.total, result.left_out)),
         Heading("Error matrix"),
         matrix_view(matrix),
-        Heading("Each class"),
+        Heading("Accuracy per class"),
         *class_parts(result),
-        Heading("The worst confusions"),
+        Heading("Most frequent errors"),
         confusions(matrix),
         Heading("Agreement and disagreement"),
         agreement_table(result),
         *(sample_parts(result, design) if design else ()),
-        *section([sampling, FIGURES, *uncertainty(result)], sources),
+        *method_section(
+            [describe_weighting(design) if design else sampling, FIGURES, describe_intervals(result)], sources
+        ),
     ]
     return Report("Accuracy assessment", f"Map: {map_name}. Reference: {reference}.", parts, feedback)
 
 
 def accuracy_label(result: Assessment, label: str = "Overall accuracy") -> str:
-    """Says whether the figure is weighted, and whether it was measured on training samples."""
+    """The label also says whether the figure is weighted, and whether it was measured on training samples."""
     label, reuse = f"{label}, weighted" if result.design else label, result.reuse
     if not reuse.count:
         return label
@@ -150,16 +133,15 @@ def headline(result: Assessment, label: str = "Overall accuracy") -> list[tuple[
 
 
 def summary(result: Assessment) -> str:
-    """For the log."""
-    total = result.matrix.total
+    """A line for the log."""
     return (
-        f"{accuracy_label(result)}: {with_interval(result.overall)}, from {total:,} sample{'s' * (total != 1)}. "
+        f"{accuracy_label(result)}: {with_interval(result.overall)}, from {counted(result.matrix.total, 'sample')}. "
         f"Mean class accuracy: {shown(result.matrix.mean_class_accuracy, '.2%')}."
     )
 
 
 def interval(estimate: Estimate, spec: str = ".1%") -> str:
-    """Its spaces do not break, so that it keeps to one line of a table."""
+    """The limits, with non-breaking spaces so that they stay on one line of a table."""
     return UNDEFINED if math.isnan(estimate.low) else f"{estimate.low:{spec}}\xa0to\xa0{estimate.high:{spec}}"
 
 
@@ -171,37 +153,48 @@ def with_interval(estimate: Estimate, spec: str = ".2%") -> str:
 
 def describe_use(used: int, left_out: Mapping[str, int]) -> str:
     reasons = "; ".join(f"{reason}: {count:,}" for reason, count in left_out.items())
-    return f"Samples used: {used:,}. " + (f"Left out were {reasons}." if reasons else "None was left out.")
+    return f"Samples used: {used:,}. " + (f"Left out: {reasons}." if reasons else "No sample was left out.")
 
 
-def describe_reuse(reuse: Reuse, reference: str, map_name: str) -> str:
-    if reuse.exact and reuse.count == 1:
-        return f"1 sample of '{reference}' was also a training pixel of '{map_name}'."
-    if reuse.exact:
-        return f"{reuse.count:,} samples of '{reference}' were also training pixels of '{map_name}'."
-    if reuse.count >= reuse.total:
-        return f"All features of '{reference}' were also training samples of '{map_name}'."
-    verb = "were" if reuse.count > 1 else "was"
-    return (
-        f"About {reuse.count:,} of the {reuse.total:,} features of '{reference}' {verb} also among the training "
-        f"samples of '{map_name}'. Give the training layer (TRAINING) for an exact count."
-    )
+def describe_weighting(design: Design) -> str:
+    authors = "Olofsson et al. (2014)" if design.are_classes else "Stehman (2014), with finite-population correction"
+    sentences = [WEIGHTED.format(design.source, authors)]
+    if np.any(design.off_map):
+        sentences.append(DOMAIN)
+    if design.collapsed:
+        sentences.append(COLLAPSED)
+    return " ".join(sentences)
+
+
+def design_sources(design: Design) -> list[str]:
+    return [OLOFSSON] if design.are_classes else [STEHMAN, OLOFSSON]
+
+
+def describe_intervals(result: Assessment) -> str:
+    if result.design:
+        return WEIGHTED_INTERVALS
+    clusters = result.tally.cluster_count
+    return INDEPENDENT if clusters is None else CLUSTERED.format(clusters)
+
+
+def method_section(paragraphs: Sequence[str], sources: Sequence[str]) -> list[Part]:
+    return [Heading("Method"), *map(Text, paragraphs), Heading("Sources"), Bullets(sources)]
 
 
 def hectare_format(total: float) -> str:
-    """About five figures of the whole area."""
+    """A number format that shows about five digits of the total area."""
     return f",.{max(4 - math.floor(math.log10(total)), 0)}f"
 
 
 def sample_parts(result: Assessment, design: Design) -> list[Part]:
-    """The counts and the strata behind weighted figures."""
+    """The counts and the strata from which weighted figures were computed."""
     strata, plain = design.strata, result.tally.matrix()
     rows = list(zip(strata.names, strata.pixels, strata.hectares, strata.weights, design.samples))
     formats = ["", "", hectare_format(strata.hectares.sum()), ".4f"]
     return [
-        Heading("Plain counts: the sample"),
+        Heading("Unweighted counts of the sample"),
         Text(
-            f"The map is right at {plain.overall_accuracy:.2%} of the points. This figure and the counts below give "
+            f"The map is correct at {plain.overall_accuracy:.2%} of the points. This figure and the counts below give "
             "each point the same weight, whatever the size of its stratum, so they are not the map's accuracy."
         ),
         matrix_view(plain),
@@ -209,66 +202,46 @@ def sample_parts(result: Assessment, design: Design) -> list[Part]:
     ]
 
 
-def shaded_matrix(matrix: ErrorMatrix) -> Matrix:
-    caption = "The map is in rows and the reference in columns. Shading is the share of the reference class."
-    return Matrix(matrix.table(), shades_of(matrix.counts), "Map", "Reference", caption)
-
-
 def training_matrix(matrix: ErrorMatrix) -> Matrix:
-    """Before there is any map or reference."""
-    caption = "The assigned class is in rows and the training class in columns. Shading is the share of the column."
-    return Matrix(matrix.table(), shades_of(matrix.counts), "Classified as", "Training class", caption)
-
-
-def shades_of(cells: np.ndarray) -> np.ndarray:
-    shares = cells / np.where(cells.any(axis=0), cells.sum(axis=0), 1)
-    return np.where(np.eye(*shares.shape), shares, -shares)
+    """The view of a matrix that compares classified training pixels with their own classes."""
+    caption = "The assigned class is in rows and the training class in columns. Shading shows the share of a column."
+    return Matrix(matrix.table(), _shades(matrix.counts), "Classified as", "Training class", caption)
 
 
 def matrix_view(matrix: ErrorMatrix) -> Part:
     if len(matrix.names) > MAX_DRAWN:
-        return Text(f"A matrix of {len(matrix.names):,} classes is too large for a page, and is left out.")
-    return shaded_matrix(matrix) if matrix.proportions is None else _weighted_matrix(matrix)
-
-
-def _weighted_matrix(matrix: ErrorMatrix) -> Part:
-    if np.isnan(matrix.cells).any():
-        return Text("The weighted error matrix is undefined, because part of the map has no point.")
-    percents = 100 * np.vstack([matrix.cells, matrix.cells.sum(axis=0)])
-    rows = [
-        [name, *(cell or "0" for cell in cells), sum(cells)]
-        for name, cells in zip([*matrix.row_names, "Total"], percents.tolist())
-    ]
-    caption = "The weighted error matrix, in per cent of the whole area. The map is in rows, the reference in columns."
-    table = Table(["Map", *matrix.names, "Total"], rows)
-    return Matrix(table, shades_of(matrix.cells), "Map", "Reference", caption, ".2f")
+        return Text(f"A matrix of {len(matrix.names):,} classes is too large for this page, so it is not shown.")
+    if matrix.proportions is not None:
+        return _weighted_matrix(matrix)
+    caption = "The map is in rows and the reference in columns. Shading shows the share of the reference class."
+    return Matrix(matrix.table(), _shades(matrix.counts), "Map", "Reference", caption)
 
 
 def class_parts(result: Assessment, renamed: Mapping[str, str] | None = None) -> list[Part]:
-    matrix = result.matrix
-    names = [(renamed or {}).get(name, name) for name in matrix.names]
-    rows = [
-        (name, total, made.value, interval(made), 1 - made.value, used.value, interval(used), 1 - used.value, f1)
-        for name, total, made, used, f1 in zip(
-            names, matrix.reference_totals, result.producers, result.users, matrix.f1
-        )
-    ]
+    """A table and a chart of the accuracies per class. `renamed` has other names to show for some classes."""
+    totals, f1 = result.matrix.reference_totals, result.matrix.f1
+    names = [(renamed or {}).get(name, name) for name in result.matrix.names]
+    rows = []
+    for position, name in enumerate(names):
+        producers, users = result.producers[position], result.users[position]
+        accuracies = producers.value, interval(producers), 1 - producers.value, users.value, interval(users)
+        rows.append((name, totals[position], *accuracies, 1 - users.value, f1[position]))
     columns = ["Class", "Reference samples", "Producer's accuracy", "95% interval", "Omission"]
     table = Table([*columns, "User's accuracy", "95% interval", "Commission", "F1"], rows)
     caption = (
-        "Producer's accuracy is the share of a class on the ground that the map found. "
+        "Producer's accuracy is the share of a class on the ground that is mapped correctly. "
         "User's accuracy is the share of a class on the map that is really that class."
     )
     formats = ["", "", ".2%", "", ".2%", ".2%", "", ".2%", ".3f"]
     series = {"Producer's accuracy": result.producers, "User's accuracy": result.users}
-    bars = interval_bars(names, series, "Accuracy, %", "Each class's accuracies, with 95% intervals.")
+    bars = interval_bars(names, series, "Accuracy, %", "The accuracies of each class, with 95% intervals.")
     return [TableView(table, caption, formats), *bars]
 
 
 def interval_bars(
     names: Sequence[str], series: Mapping[str, Sequence[Estimate]], axis: str, caption: str, percent: bool = True
 ) -> list[Chart]:
-    """A bar with whiskers for each name in each of one or two series. No chart if there are too many names."""
+    """Bars with intervals, for each name in one or two series. There is no chart if there are too many names."""
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
@@ -289,41 +262,63 @@ def interval_bars(
     return [Chart(draw, caption, (7.5, 1.1 + 0.3 * len(names)))] if len(names) <= MAX_DRAWN else []
 
 
-def worst_cells(cells: np.ndarray) -> list[tuple[int, int]]:
-    """The row and column of the largest errors."""
-    errors = np.where(np.eye(*cells.shape), 0, cells)
-    worst = np.argsort(-errors, axis=None, kind="stable")[:WORST_CONFUSIONS]
-    return [divmod(cell, cells.shape[1]) for cell in worst.tolist() if errors.flat[cell] > 0]
-
-
-def fate(matrix: ErrorMatrix, row: int) -> str:
-    return f"mapped as '{matrix.names[row]}'" if row < len(matrix.names) else "left unclassified"
-
-
 def confusions(matrix: ErrorMatrix) -> Part:
-    cells, sentences = matrix.cells, []
-    if np.isnan(cells).any():
-        return Text("They are undefined, because part of the map has no point.")
-    for row, column in worst_cells(cells):
-        cell, total, name = cells[row, column], cells[:, column].sum(), matrix.names[column]
-        if matrix.proportions is None:
-            subject = (
-                f"{cell:,} of the {total:,} samples of '{name}' ({cell / total:.1%}) {'was' if cell == 1 else 'were'}"
-            )
-        else:
-            subject = f"An estimated {cell / total:.1%} of the area of '{name}' was"
-        share = cell / (cells.sum() - np.trace(cells))
-        sentences.append(f"{subject} {fate(matrix, row)}. That is {share:.1%} of all errors.")
+    """A sentence for each of the most frequent errors."""
+    if np.isnan(matrix.cells).any():
+        return Text("The errors cannot be ranked, because part of the map has no sample point.")
+    sentences = [_describe_error(matrix, row, column) for row, column in _largest_errors(matrix.cells)]
     return Bullets(sentences) if sentences else Text("Every sample was mapped correctly.")
 
 
 def agreement_table(result: Assessment) -> TableView:
     matrix = result.matrix
     rows = [
-        ("Quantity disagreement", shown(matrix.quantity_disagreement, ".2%"), "Too much or too little of a class"),
-        ("Allocation disagreement", shown(matrix.allocation_disagreement, ".2%"), "The right amount in wrong places"),
+        (
+            "Quantity disagreement",
+            shown(matrix.quantity_disagreement, ".2%"),
+            "A class has too much or too little area",
+        ),
+        ("Allocation disagreement", shown(matrix.allocation_disagreement, ".2%"), "A class is in the wrong places"),
         ("Kappa", shown(result.kappa, ".6f"), "Agreement beyond chance, where 1 is perfect"),
         ("Variance of kappa", shown(result.kappa_variance, ".5g"), "The square of its standard error"),
         ("Z of kappa", shown(result.kappa_z, ",.2f"), "Above 1.96, the map is better than chance at the 5% level"),
     ]
     return TableView(Table(["Measure", "Value", "Meaning"], rows), "The two disagreements add up to the overall error.")
+
+
+def _shades(cells: np.ndarray) -> np.ndarray:
+    """Each cell's share of its column: positive on the diagonal, and negative for errors."""
+    shares = cells / np.where(cells.any(axis=0), cells.sum(axis=0), 1)
+    return np.where(np.eye(*shares.shape), shares, -shares)
+
+
+def _weighted_matrix(matrix: ErrorMatrix) -> Part:
+    if np.isnan(matrix.cells).any():
+        return Text("The weighted error matrix is undefined, because part of the map has no sample point.")
+    percents = 100 * np.vstack([matrix.cells, matrix.cells.sum(axis=0)])
+    rows = [
+        [name, *(cell or "0" for cell in cells), sum(cells)]
+        for name, cells in zip([*matrix.row_names, "Total"], percents.tolist())
+    ]
+    caption = "The weighted error matrix, in per cent of the whole area. The map is in rows, the reference in columns."
+    table = Table(["Map", *matrix.names, "Total"], rows)
+    return Matrix(table, _shades(matrix.cells), "Map", "Reference", caption, ".2f")
+
+
+def _largest_errors(cells: np.ndarray) -> list[tuple[int, int]]:
+    """The row and column of the largest errors."""
+    errors = np.where(np.eye(*cells.shape), 0, cells)
+    worst = np.argsort(-errors, axis=None, kind="stable")[:MAX_CONFUSIONS]
+    return [divmod(cell, cells.shape[1]) for cell in worst.tolist() if errors.flat[cell] > 0]
+
+
+def _describe_error(matrix: ErrorMatrix, row: int, column: int) -> str:
+    cells, name = matrix.cells, matrix.names[column]
+    cell, total = cells[row, column], cells[:, column].sum()
+    if matrix.proportions is None:
+        verb = "was" if cell == 1 else "were"
+        subject = f"{cell:,} of the {counted(total, 'sample')} of '{name}' ({cell / total:.1%}) {verb}"
+    else:
+        subject = f"An estimated {cell / total:.1%} of the area of '{name}' was"
+    outcome = f"mapped as '{matrix.names[row]}'" if row < len(matrix.names) else "left unclassified"
+    return f"{subject} {outcome}. That is {cell / (cells.sum() - np.trace(cells)):.1%} of all errors."

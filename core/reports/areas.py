@@ -7,30 +7,44 @@ from ..accuracy.intervals import Estimate
 from ..accuracy.sampling import SampleDesign
 from ..data.tables import Table
 from ..runtime.feedback import Feedback
-from . import accuracy as methods
 from .accuracy import (
+    GROUND_AREAS,
+    OLOFSSON,
+    WEIGHTED_INTERVALS,
     class_parts,
     confusions,
     describe_use,
+    describe_weighting,
+    design_sources,
     headline,
     hectare_format,
     interval,
     interval_bars,
     matrix_view,
+    method_section,
     sample_parts,
 )
 from .document import Bullets, Figures, Heading, Part, Report, TableView, Text, shown
 
-UNCLASSIFIED = "Unclassified pixels count as errors, and their area goes to the classes that the reference found there."
+UNCLASSIFIED = (
+    "Unclassified pixels count as errors. Their area is assigned to the classes that the reference points show there."
+)
 DESIGN = (
-    "Pixels were drawn at random within each class of the map, without replacement and with a chance that follows "
-    "their ground area (seed {}). Each point is a pixel's centre. The size for a target standard error S of overall "
-    "accuracy is (Σ W √(U (1 − U)) / S)², where W is a class's share of the area and U its expected user's accuracy. "
-    "The expected standard error of this allocation is √(Σ W² U (1 − U) / n)."
+    "Pixels were drawn at random within each class of the map, without replacement and with a probability "
+    "proportional to their ground area (seed {}). Each point is the centre of a pixel. The sample size for a target "
+    "standard error S of overall accuracy is (Σ W √(U (1 − U)) / S)², where W is a class's share of the area and U its "
+    "expected user's accuracy. With n points in a class, the expected standard error is √(Σ W² U (1 − U) / n)."
 )
 SPACED = (
-    "No two points are within {:,g} m of each other. That makes pixels in small or isolated patches a little likelier "
-    "to be drawn, which the estimators do not allow for."
+    "No two points are within {:,g} m of each other. Pixels in small or isolated patches are therefore slightly more "
+    "likely to be drawn. The estimators do not correct for this."
+)
+NEXT_STEPS = (
+    "Enter the true class of every point in the field 'reference', as a name or a code. Use a better source than the "
+    "map, such as a field visit or high-resolution imagery.",
+    "Hide the map and the other fields while you do this. Do not delete those fields, because they hold the design, "
+    "and do not move points.",
+    "Run 'Area estimate' or 'Accuracy assessment' with the labelled points, on this map or on a later version.",
 )
 
 
@@ -43,21 +57,39 @@ def area_report(result: AreaEstimate, map_name: str, reference: str, feedback: F
         ("Points", shown(result.plain.total)),
     ]
     figures += [("Not covered, ha", shown(result.uncovered_hectares, spec))] if result.uncovered_hectares else []
-    paragraphs = [methods.weighting(design), methods.WEIGHTED_INTERVALS, UNCLASSIFIED, methods.GROUND_AREAS]
+    paragraphs = [describe_weighting(design), WEIGHTED_INTERVALS, UNCLASSIFIED, GROUND_AREAS]
     parts = [
         Figures(figures),
-        Text(f"The weighted estimates are the ones to publish. {describe_use(result.plain.total, result.left_out)}"),
+        Text(f"Publish the weighted estimates. {describe_use(result.plain.total, result.left_out)}"),
         Heading("Weighted estimates: area"),
         *_areas(result, spec),
         Heading("Weighted estimates: accuracy"),
         *class_parts(assessment),
         matrix_view(assessment.matrix),
-        Heading("The worst confusions"),
+        Heading("Most frequent errors"),
         confusions(assessment.matrix),
         *sample_parts(assessment, design),
-        *methods.section(paragraphs, methods.design_sources(design)),
+        *method_section(paragraphs, design_sources(design)),
     ]
     return Report("Area estimate", f"Map: {map_name}. Reference: {reference}.", parts, feedback)
+
+
+def design_report(design: SampleDesign, map_name: str, feedback: Feedback) -> Report:
+    figures = [("Points", shown(design.size)), ("Expected standard error", shown(design.expected_error, ".4f"))]
+    columns = ["Class", "Code", "Pixels", "Area, ha", "Weight", "Expected user's accuracy", "Points"]
+    formats = ["", "d", "", hectare_format(design.strata.hectares.sum()), ".4f", ".0%"]
+    paragraphs = [DESIGN.format(design.seed)]
+    if design.spacing:
+        paragraphs.append(SPACED.format(design.spacing))
+    parts = [
+        Figures(figures),
+        Heading("Strata"),
+        TableView(Table(columns, design.table().rows), formats=formats),
+        Heading("What to do next"),
+        Bullets(NEXT_STEPS, numbered=True),
+        *method_section([*paragraphs, GROUND_AREAS], [OLOFSSON]),
+    ]
+    return Report("Sampling design", f"Map: {map_name}.", parts, feedback)
 
 
 def _areas(result: AreaEstimate, spec: str) -> list[Part]:
@@ -68,31 +100,11 @@ def _areas(result: AreaEstimate, spec: str) -> list[Part]:
     ]
     columns = ["Class", "Estimated area, ha", "95% interval", "± 1.96 standard errors", "Standard error", "Share"]
     caption = (
-        "The mapped area counts the map's pixels, including its errors. The estimate corrects it with the reference. "
-        "For a rare class, publish the 95% interval, because ± 1.96 standard errors is often too narrow."
+        "The mapped area is the area of the map's pixels, including its errors. The estimated area is corrected with "
+        "the reference points. For a rare class, publish the 95% interval, because ± 1.96 standard errors is often too "
+        "narrow."
     )
     table = TableView(Table([*columns, "Mapped area, ha"], rows), caption, ["", spec, "", spec, spec, ".2%", spec])
     series = {"Estimated area": result.hectares, "Mapped area": [Estimate(each) for each in result.mapped_hectares]}
     bars = interval_bars(names, series, "Hectares", "Estimated areas with 95% intervals, and mapped areas.", False)
     return [table, *bars]
-
-
-def design_report(design: SampleDesign, map_name: str, feedback: Feedback) -> Report:
-    figures = [("Points", shown(design.size)), ("Expected standard error", shown(design.expected_error, ".4f"))]
-    columns = ["Class", "Code", "Pixels", "Area, ha", "Weight", "Expected user's accuracy", "Points"]
-    formats = ["", "d", "", hectare_format(design.strata.hectares.sum()), ".4f", ".0%"]
-    steps = [
-        "Fill in the field 'reference' of every point, with a class's name or code, from better evidence than the map.",
-        "Hide the map and the other fields as you do so, but keep them: they hold the design. Do not move points.",
-        "Run 'Area estimate' or 'Accuracy assessment' with the labelled points, on this map or on a later one.",
-    ]
-    paragraphs = [DESIGN.format(design.seed), *[SPACED.format(design.spacing)] * bool(design.spacing)]
-    parts = [
-        Figures(figures),
-        Heading("Strata"),
-        TableView(Table(columns, design.table().rows), formats=formats),
-        Heading("What to do next"),
-        Bullets(steps, numbered=True),
-        *methods.section([*paragraphs, methods.GROUND_AREAS], [methods.OLOFSSON]),
-    ]
-    return Report("Sampling design", f"Map: {map_name}.", parts, feedback)

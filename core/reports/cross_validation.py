@@ -1,28 +1,40 @@
-"""The report on cross-validation, and its part of every classifier's report."""
+"""The report on cross-validation, and the section on it in every classifier's report."""
 
 from __future__ import annotations
 
 from ..data.tables import Table
 from ..model_selection.cross_validation import CrossValidation
 from ..runtime.feedback import Feedback
-from . import accuracy as methods
-from .accuracy import agreement_table, class_parts, confusions, headline, interval, interval_bars, matrix_view
+from .accuracy import (
+    CONGALTON_AND_GREEN,
+    FIGURES,
+    agreement_table,
+    class_parts,
+    confusions,
+    describe_intervals,
+    headline,
+    interval,
+    interval_bars,
+    matrix_view,
+    method_section,
+)
 from .comparison import shown_p
 from .document import Figures, Heading, Part, Report, TableView, Text, shown
 
 SCOPE = (
-    "Cross-validation describes the training areas and not the map. Areas are drawn where a class is clear, so the "
-    "map is usually less accurate than this. To publish its accuracy, use independent reference points."
+    "Cross-validation describes the training areas and not the map. Training areas are drawn where a class is easy to "
+    "recognise, so the map is usually less accurate than this. To publish its accuracy, use independent reference "
+    "points."
 )
-FOLDS = (
-    "The {:,} {} were dealt at random, class by class, into {} folds. Each fold was classified, pixel by pixel and "
-    "without smoothing, by a classifier trained on the others, and the decisions were pooled in one error matrix."
+FOLDING = (
+    "The {:,} {} were divided at random, class by class, into {} folds. Each fold was classified by a classifier "
+    "trained on the other folds, pixel by pixel and without smoothing. The results were pooled in one error matrix."
 )
-STEPS = "Repeated in each fold, on its training samples only: {}. Every held-out pixel was scored."
+STEPS = "These steps were repeated in each fold, on its training samples only: {}. Every held-out pixel was tested."
 SAME_FOLDS = (
-    "All classifiers were tested on the same folds. The p-value compares each with the best by McNemar's test on "
-    "whole groups. It and the intervals leave out the chance in training, and the best of many looks a little better "
-    "than it is, so take them as a guide."
+    "All classifiers were tested on the same folds. The p-value compares each with the best, by McNemar's test on "
+    "whole groups. The p-values and intervals are approximate: they ignore random variation in training, and "
+    "selecting the highest of many scores overestimates accuracy."
 )
 
 
@@ -33,7 +45,7 @@ def cross_validation_report(result: CrossValidation, image: str, training: str, 
         *headline(best.assessment, "Cross-validated accuracy"),
         ("Folds", shown(result.folds.count)),
     ]
-    paragraphs = [_folding(result), *[SAME_FOLDS] * several, methods.FIGURES, *methods.uncertainty(best.assessment)]
+    paragraphs = [_folding(result), *([SAME_FOLDS] if several else []), FIGURES, describe_intervals(best.assessment)]
     parts = [
         Figures(figures),
         Text(SCOPE),
@@ -42,7 +54,7 @@ def cross_validation_report(result: CrossValidation, image: str, training: str, 
         Heading(f"{best.title} in detail"),
         *_details(result),
         agreement_table(best.assessment),
-        *methods.section(paragraphs, [methods.CONGALTON_AND_GREEN]),
+        *method_section(paragraphs, [CONGALTON_AND_GREEN]),
     ]
     return Report("Cross-validation", f"Image: {image}. Training areas: {training}.", parts, feedback)
 
@@ -60,31 +72,28 @@ def cross_validation_section(result: CrossValidation | str | None) -> list[Part]
 
 def _folding(result: CrossValidation) -> str:
     units = "spatial blocks of whole polygons" if result.by == "block" else "polygons or groups"
-    text = FOLDS.format(int(result.folds.groups.max()) + 1, units, result.folds.count)
+    text = FOLDING.format(int(result.folds.groups.max()) + 1, units, result.folds.count)
     return f"{text} {STEPS.format(', then '.join(result.steps))}" if result.steps else text
 
 
 def _ranking(result: CrossValidation) -> list[Part]:
-    several, rows = len(result.trials) > 1, []
-    for trial, (title, accuracy, _, _, kappa, f1, worst, best, p, by_class) in zip(result.trials, result.table().rows):
-        against = ["the best" if trial is result.best else shown_p(p)] * several
-        rows.append([title, accuracy, interval(trial.assessment.overall), by_class, kappa, f1, worst, best, *against])
-    columns = [
-        "Classifier",
-        "Accuracy",
-        "95% interval",
-        "Mean class accuracy",
-        "Kappa",
-        "Mean F1",
-        "Worst fold",
-        "Best fold",
-    ]
-    table = Table(columns + ["p against the best"] * several, rows)
+    """A table of the classifiers. If there are several, it has p-values, and a chart follows."""
+    columns = ["Classifier", "Accuracy", "95% interval", "Mean class accuracy", "Kappa", "Mean F1"]
+    columns += ["Worst fold", "Best fold"]
+    formats = ["", ".2%", "", ".2%", ".4f", ".3f", ".1%", ".1%"]
+    rows = []
+    for trial in result.trials:
+        overall, matrix, folds = trial.assessment.overall, trial.assessment.matrix, trial.fold_accuracies
+        figures = overall.value, interval(overall), matrix.mean_class_accuracy, matrix.kappa, matrix.f1.mean()
+        rows.append([trial.title, *figures, folds.min(), folds.max()])
+    if len(rows) == 1:
+        return [TableView(Table(columns, rows), formats=formats)]
+    p_values = ["best", *map(shown_p, result.p_values[1:])]
+    table = Table([*columns, "p-value against the best"], [[*row, p] for row, p in zip(rows, p_values)])
     series = {"Accuracy": [trial.assessment.overall for trial in result.trials]}
-    bars = interval_bars(
-        table.column("Classifier"), series, "Cross-validated accuracy, %", "Each classifier, with its 95% interval."
-    )
-    return [TableView(table, formats=["", ".2%", "", ".2%", ".4f", ".3f", ".1%", ".1%"]), *bars * several]
+    caption = "The accuracy of each classifier, with its 95% interval."
+    bars = interval_bars(table.column("Classifier"), series, "Cross-validated accuracy, %", caption)
+    return [TableView(table, formats=formats), *bars]
 
 
 def _details(result: CrossValidation) -> list[Part]:
@@ -92,6 +101,6 @@ def _details(result: CrossValidation) -> list[Part]:
     return [
         matrix_view(assessment.matrix),
         *class_parts(assessment, {name: f"{name} (optimistic)" for name in result.optimistic}),
-        Text("The worst confusions:"),
+        Text("Most frequent errors:"),
         confusions(assessment.matrix),
     ]

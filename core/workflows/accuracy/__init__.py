@@ -1,1 +1,1 @@
-"""Tasks that assess maps and estimate areas."""
+"""The workflows that assess maps, design samples, estimate areas and cross-validate classifiers."""

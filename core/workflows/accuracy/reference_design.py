@@ -14,16 +14,19 @@ import numpy as np
 from ...accuracy.design import Design, Strata
 from ...data.grid import Grid
 from ...data.tables import Table, is_undefined, number_in
+from ...io.ground import Ground
+from ...io.raster.class_counts import Codes, count_classes
+from ...io.raster.maps import ClassMap
 from ...io.vector.features import Features, find_field
 from ...runtime.errors import InputError, listed
 from ...runtime.feedback import Feedback
 
 SIZE_FIELDS = ("stratum_ha", "stratum_px", "stratum_n", "design_ha")
 DESIGN_FIELDS = ("stratum", "map_class", *SIZE_FIELDS, "design_id")
-ROUNDING = 1e-4  # of areas that were stored as text, or measured on another grid
-SAME_EXTENT = 0.005  # reprojection changes a map's area by less than this share
-DEVIATIONS = 3.5  # standard errors within which the points' estimate of a map's area agrees with that area
-CARRIED = "the classes of the map on which the points were drawn"
+AREA_ROUNDING = 1e-4  # the relative error of areas that were stored as text, or measured on another grid
+EXTENT_TOLERANCE = 0.005  # reprojection changes a map's area by less than this share
+MAX_STANDARD_ERRORS = 3.5  # between a map's area and the points' estimate of it, for the two to agree
+CARRIED_STRATA = "the classes of the map on which the points were drawn"
 LOST_STRATA = "strata whose points were all deleted"
 
 
@@ -37,10 +40,6 @@ def design_table(of_point: np.ndarray, codes: Sequence[int], strata: Strata, gri
     cells = list(zip(codes, strata.names, hectares, strata.pixels.tolist(), drawn))
     rows = [(number, None, *cells[each], total, design_id) for number, each in enumerate(of_point.tolist(), 1)]
     return Table(["sample", "reference", *DESIGN_FIELDS], rows, {"reference": str})
-
-
-def _short_hash(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:8]
 
 
 def check_reference_field(field: str, fields: Collection[str], layer: str) -> None:
@@ -58,27 +57,77 @@ def check_reference_field(field: str, fields: Collection[str], layer: str) -> No
     )
 
 
-class Sizes(NamedTuple):
-    """The strata that the points describe. Any that lost all their points come last, as one."""
+def is_same_map(sizes: CarriedSizes, codes: Mapping[int, int], mapped: Counter[int]) -> bool:
+    """Whether a map whose classes match the strata at every point is the sampled map, or a part of it.
+
+    A filter can change a map between the points. At least one class is then larger than its stratum.
+    """
+    hectares = sizes.strata.hectares * (1 + AREA_ROUNDING)
+    spare = sum(area for stratum, area in enumerate(hectares) if stratum not in codes)
+    unmatched = sum(area for code, area in mapped.items() if code not in codes.values())
+    return unmatched <= spare and all(mapped[code] <= hectares[stratum] for stratum, code in codes.items())
+
+
+class MapSizes:
+    """The pixels and hectares of the classes of some rasters on one grid. Making it reads the whole rasters."""
+
+    def __init__(self, rasters: Sequence[ClassMap], fallback_crs: str, feedback: Feedback) -> None:
+        image = rasters[0].image
+        crs = image.grid.crs or fallback_crs
+        if not crs:
+            feedback.warn(f"'{image.name}' has no CRS, so its units are assumed to be metres. Assign a CRS to it.")
+        self.ground = Ground(replace(image.grid, crs=crs))
+        self._rasters = rasters
+        self._pixels, self._hectares = count_classes([each.image for each in rasters], feedback, self.ground)
+
+    def pixels(self, which: int) -> Counter[int]:
+        """By the codes of one raster, where all rasters have data."""
+        return _sum_by_code(self._pixels, which)
+
+    def hectares(self, which: int) -> Counter[int]:
+        return _sum_by_code(self._hectares, which)
+
+    def hectares_outside_last(self) -> float:
+        """The area where only the last raster is nodata."""
+        return sum(area for codes, area in self._hectares.items() if None not in codes[:-1] and codes[-1] is None)
+
+    def all_codes(self, which: int) -> set[int]:
+        """The codes that occur anywhere in one raster or in its legend."""
+        found = {codes[which] for codes in self._pixels}
+        return {code for code in (*found, *self._rasters[which].legend.codes) if code is not None}
+
+    def strata(self, which: int, codes: Sequence[int]) -> Strata:
+        """Some classes of one raster, as strata."""
+        raster, pixels, hectares = self._rasters[which], self.pixels(which), self.hectares(which)
+        names = {code: name for code, name, _ in raster.legend.entries(raster.unclassified)}
+        return Strata(
+            [names.get(code, str(code)) for code in codes],
+            np.array([pixels[code] for code in codes]),
+            np.array([hectares[code] for code in codes]),
+        )
+
+
+class CarriedSizes(NamedTuple):
+    """The strata according to the points' fields. Strata whose points were all deleted are combined in a last one."""
 
     strata: Strata
-    drawn: np.ndarray  # points in each
-    maps: int  # on which the points were drawn
+    drawn: np.ndarray  # the number of points drawn in each stratum
+    maps: int  # the number of maps on which the points were drawn
 
 
 @dataclass(frozen=True)
 class DrawnPoints:
-    """The points of a layer that were drawn in strata. Those of earlier releases do not carry the strata's sizes."""
+    """The points of a layer that were drawn in strata. Points from earlier releases have no `sizes`."""
 
     layer: str
     of_feature: np.ndarray  # each feature's stratum, or -1 if it was added afterwards
-    values: Sequence[str]  # of each stratum in the field 'stratum'
+    values: Sequence[str]  # the value of each stratum in the field 'stratum'
     names: Sequence[str]
-    sizes: Sizes | None
+    sizes: CarriedSizes | None
 
     @classmethod
     def of(cls, features: Features, labelled: np.ndarray) -> DrawnPoints | None:
-        """None if the layer has no strata."""
+        """Read the design from the layer's fields. The result is None if the layer has no strata."""
         texts = {name: _texts(features, name) for name in ("sample", *DESIGN_FIELDS)}
         complete = np.all([texts[name] != "" for name in (*SIZE_FIELDS, "design_id")], axis=0)
         members = texts["stratum"] != ""
@@ -92,39 +141,14 @@ class DrawnPoints:
             members = _without_copies(features, texts, members, labelled)
         if not members.any():
             return None
-        frames = [each.partition("-")[0] if complete.any() else "" for each in texts["design_id"]]
-        keys = list(zip(frames, map(len, texts["stratum"]), texts["stratum"]))  # the length sorts codes as numbers
-        firsts = {keys[row]: row for row in np.flatnonzero(members)[::-1].tolist()}
+        map_ids = [each.partition("-")[0] if complete.any() else "" for each in texts["design_id"]]
+        keys = list(zip(map_ids, map(len, texts["stratum"]), texts["stratum"]))  # the length sorts codes as numbers
+        firsts = {keys[row]: row for row in np.flatnonzero(members)[::-1].tolist()}  # each stratum's first row
         positions = {key: position for position, key in enumerate(sorted(firsts))}
         of_feature = np.where(members, [positions.get(key, -1) for key in keys], -1)
         names = [texts["map_class"][firsts[key]] or key[-1] for key in positions]
         points = cls(features.name, of_feature, [key[-1] for key in positions], names, None)
-        return replace(points, sizes=points._read_sizes(features, texts, frames)) if complete.any() else points
-
-    def _read_sizes(self, features: Features, texts: Mapping[str, np.ndarray], frames: Sequence[str]) -> Sizes:
-        rows = np.flatnonzero(self.of_feature >= 0)
-        strata, firsts = self.of_feature[rows], np.unique(self.of_feature[rows], return_index=True)[1]
-        numbers = np.array(
-            [[number_in(text, features.describe_field(name)) for text in texts[name][rows]] for name in SIZE_FIELDS]
-        )
-        hectares, pixels, _, totals = numbers[:, firsts]
-        areas = dict(zip((frames[row] for row in rows[firsts]), totals))
-        total = sum(areas.values())
-        is_valid = (np.isfinite(numbers) & (numbers > 0)).all() and hectares.sum() <= total * (1 + SAME_EXTENT)
-        if not (is_valid and np.allclose(numbers[0], hectares[strata], rtol=SAME_EXTENT, atol=0)):
-            raise InputError(
-                f"The fields {listed(('stratum', *SIZE_FIELDS))} of '{self.layer}' contradict each other, so they were "
-                "changed after the points were drawn. Restore them from the points as 'Sampling design' wrote them."
-            )
-        drawn = np.zeros(len(self.names))
-        for (_, stratum), count in dict(zip(zip(texts["design_id"][rows], strata), numbers[2])).items():
-            drawn[stratum] += count
-        names, lost = list(self.names), total - hectares.sum()
-        lost_pixels = round(lost * pixels.sum() / hectares.sum())
-        if lost_pixels > 0:
-            names.append(LOST_STRATA)
-            hectares, pixels, drawn = np.append(hectares, lost), np.append(pixels, lost_pixels), np.append(drawn, 0)
-        return Sizes(Strata(names, pixels.astype(np.int64), hectares), drawn, len(areas))
+        return replace(points, sizes=points._read_sizes(features, texts, map_ids)) if complete.any() else points
 
     def count(self, features: np.ndarray) -> np.ndarray:
         """How many of these features, given by position or by mask, lie in each stratum."""
@@ -146,52 +170,67 @@ class DrawnPoints:
             f"points were drawn on another map, or the map has changed since. {remedy}"
         )
 
-    def warn_of_nonresponse(self, on_map: np.ndarray, used: np.ndarray, deleted: np.ndarray, log: Feedback) -> None:
+    def warn_of_nonresponse(
+        self, on_map: np.ndarray, used: np.ndarray, deleted: np.ndarray, feedback: Feedback
+    ) -> None:
         """`on_map` and `used` are features, and `deleted` has a count per stratum."""
         expected = self.count(on_map) + deleted.astype(np.int64)
         missing = expected - self.count(used)
         if missing.any():
-            counts = "; ".join(f"'{n}': {a:,} of {b:,}" for n, a, b in zip(self.names, missing, expected) if a)
-            log.warn(
+            by_stratum = zip(self.names, missing, expected)
+            counts = "; ".join(f"'{name}': {count:,} of {total:,}" for name, count, total in by_stratum if count)
+            feedback.warn(
                 f"Some points of '{self.layer}' have no label or were deleted ({counts}). The other points of the same "
-                "stratum were given their weight, which assumes that the missing points are like them."
+                "stratum were given their weight, which assumes that the missing points are similar to them."
             )
 
-
-def _texts(features: Features, name: str) -> np.ndarray:
-    """A field as text, which is what a CSV file gives in any case. Empty where there is no value."""
-    own = features.find_field(name)
-    values = features.column(own) if own else [None] * len(features.ids)
-    return np.array(["" if is_undefined(value) else str(value).strip() for value in values], object)
-
-
-def _without_copies(
-    features: Features, texts: Mapping[str, np.ndarray], members: np.ndarray, labelled: np.ndarray
-) -> np.ndarray:
-    """A pasted point has the fields of its original, and two samples of one map can hold the same pixel."""
-    kept = np.zeros_like(members)
-    seen: set[object] = set()
-    for row in [*np.flatnonzero(members & labelled).tolist(), *np.flatnonzero(members & ~labelled).tolist()]:
-        keys = {(texts["design_id"][row], texts["sample"][row] or row), features.geometries[row] or row}
-        kept[row] = seen.isdisjoint(keys)
-        seen |= keys
-    return kept
+    def _read_sizes(self, features: Features, texts: Mapping[str, np.ndarray], map_ids: Sequence[str]) -> CarriedSizes:
+        rows = np.flatnonzero(self.of_feature >= 0)
+        strata, firsts = self.of_feature[rows], np.unique(self.of_feature[rows], return_index=True)[1]
+        numbers = np.array(
+            [[number_in(text, features.describe_field(name)) for text in texts[name][rows]] for name in SIZE_FIELDS]
+        )
+        hectares, pixels, _, totals = numbers[:, firsts]
+        areas = dict(zip((map_ids[row] for row in rows[firsts]), totals))
+        total = sum(areas.values())
+        is_valid = (np.isfinite(numbers) & (numbers > 0)).all() and hectares.sum() <= total * (1 + EXTENT_TOLERANCE)
+        if not (is_valid and np.allclose(numbers[0], hectares[strata], rtol=EXTENT_TOLERANCE, atol=0)):
+            raise InputError(
+                f"The fields {listed(('stratum', *SIZE_FIELDS))} of '{self.layer}' contradict each other, so they were "
+                "changed after the points were drawn. Restore them from the points as 'Sampling design' wrote them."
+            )
+        drawn = np.zeros(len(self.names))
+        drawn_by_sample = dict(zip(zip(texts["design_id"][rows], strata), numbers[2]))  # Samples can be merged.
+        for (_, stratum), count in drawn_by_sample.items():
+            drawn[stratum] += count
+        names, lost = list(self.names), total - hectares.sum()
+        lost_pixels = round(lost * pixels.sum() / hectares.sum())
+        if lost_pixels > 0:
+            names.append(LOST_STRATA)
+            hectares, pixels, drawn = np.append(hectares, lost), np.append(pixels, lost_pixels), np.append(drawn, 0)
+        return CarriedSizes(Strata(names, pixels.astype(np.int64), hectares), drawn, len(areas))
 
 
 class Coverage(NamedTuple):
-    """How a carried design lies on a map."""
+    """Which points of a design lie on a map, and how the map's extent compares with the sampled area."""
 
-    present: np.ndarray  # the points of each stratum that are known to be on the map or off it
-    on_map: np.ndarray
+    present: np.ndarray  # for each stratum, the number of points that are known to be on the map or outside it
+    on_map: np.ndarray  # for each stratum, the number of points on the map
     exceeded: bool  # whether part of the map lies outside the area that was sampled
 
     @classmethod
     def of(
-        cls, points: DrawnPoints, sizes: Sizes, on_map: np.ndarray, map_hectares: float, name: str, has_strata: bool
+        cls,
+        points: DrawnPoints,
+        sizes: CarriedSizes,
+        on_map: np.ndarray,
+        map_hectares: float,
+        name: str,
+        has_strata: bool,
     ) -> Coverage:
         """With `has_strata`, the map gives the strata's sizes, so it does not matter where deleted points lay."""
         hectares = sizes.strata.hectares
-        if sizes.maps > 1 and hectares.sum() > map_hectares * (1 + SAME_EXTENT):
+        if sizes.maps > 1 and hectares.sum() > map_hectares * (1 + EXTENT_TOLERANCE):
             raise InputError(
                 f"'{points.layer}' holds points that were drawn on {sizes.maps} different maps, and they cannot be "
                 "weighted together. Filter the layer to one value of the field 'design_id'."
@@ -204,43 +243,67 @@ class Coverage(NamedTuple):
             if map_hectares > coverage._area_limits(hectares)[1] and not has_strata:
                 raise InputError(
                     f"'{name}' covers only part of the area in which '{points.layer}' was drawn, and points were "
-                    "deleted both on it and off it. Give the map on which they were drawn as the strata (STRATA), "
+                    "deleted both inside and outside it. Give the map on which they were drawn as the strata (STRATA), "
                     "or use all the points, labelled or not."
                 )
-        return coverage._replace(exceeded=map_hectares > min(high, hectares.sum() * (1 + SAME_EXTENT)))
+        return coverage._replace(exceeded=map_hectares > min(high, hectares.sum() * (1 + EXTENT_TOLERANCE)))
 
-    def _area_limits(self, hectares: np.ndarray) -> tuple[float, float]:
-        """Of the sampled area that is on the map, as the points estimate it."""
-        sampled = self.present > 0
-        shares, weights = (each[sampled] / self.present[sampled] for each in (self.on_map, hectares))
-        error = math.sqrt(weights * hectares[sampled] @ (shares * (1 - shares)))
-        reach = DEVIATIONS * (error + weights.max()) + SAME_EXTENT * hectares.sum()
-        area = float(hectares[sampled] @ shares)
-        return area - reach, area + reach + hectares[~sampled].sum()
-
-    def deleted(self, sizes: Sizes) -> np.ndarray:
+    def deleted(self, sizes: CarriedSizes) -> np.ndarray:
         return np.maximum(sizes.drawn - self.present, 0)
 
-    def design(self, sizes: Sizes, of_entry: np.ndarray, counts: np.ndarray, map_hectares: float) -> Design:
-        """Unlabelled points on the map pass their weight to the labelled ones on the map, and not to those off it."""
+    def design(self, sizes: CarriedSizes, of_entry: np.ndarray, counts: np.ndarray, map_hectares: float) -> Design:
+        """The weight of unlabelled points on the map goes only to the labelled points that are also on the map."""
         used = np.bincount(of_entry, counts, len(self.present))
         is_off = (self.present > 0) & (self.on_map == 0)
         off_map = np.where(is_off, self.present, used * (self.present - self.on_map) / np.maximum(self.on_map, 1))
         unlabelled = (self.on_map > 0) & (used == 0)
         part_on_map = np.where(unlabelled, self.on_map / np.maximum(self.present, 1), 1)
         strata = replace(sizes.strata, hectares=sizes.strata.hectares * part_on_map)
-        design = Design(strata, of_entry, counts, False, CARRIED, off_map)
-        return (
-            design if self.exceeded else replace(design, map_hectares=max(map_hectares - design.uncovered_hectares, 0))
-        )
+        design = Design(strata, of_entry, counts, False, CARRIED_STRATA, off_map)
+        if self.exceeded:
+            return design
+        return replace(design, map_hectares=max(map_hectares - design.uncovered_hectares, 0))
+
+    def _area_limits(self, hectares: np.ndarray) -> tuple[float, float]:
+        """The limits of the points' estimate of the sampled area that is on the map."""
+        sampled = self.present > 0
+        shares, weights = (each[sampled] / self.present[sampled] for each in (self.on_map, hectares))
+        error = math.sqrt(weights * hectares[sampled] @ (shares * (1 - shares)))
+        margin = MAX_STANDARD_ERRORS * (error + weights.max()) + EXTENT_TOLERANCE * hectares.sum()
+        area = float(hectares[sampled] @ shares)
+        return area - margin, area + margin + hectares[~sampled].sum()
 
 
-def is_same_map(sizes: Sizes, codes: Mapping[int, int], mapped: Counter[int]) -> bool:
-    """Whether a map whose classes match the strata at every point is the sampled map, or a part of it.
+def _sum_by_code(amounts: Mapping[Codes, float], which: int) -> Counter[int]:
+    sums: Counter[int] = Counter()
+    for codes, amount in amounts.items():
+        if None not in codes:
+            sums[codes[which]] += amount  # type: ignore[index, assignment]
+    return sums
 
-    A filter can change a map between the points. Some class is then larger than its stratum.
+
+def _short_hash(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:8]
+
+
+def _texts(features: Features, name: str) -> np.ndarray:
+    """A field as text, because CSV files give text anyway. A missing value is an empty string."""
+    own = features.find_field(name)
+    values = features.column(own) if own else [None] * len(features.ids)
+    return np.array(["" if is_undefined(value) else str(value).strip() for value in values], object)
+
+
+def _without_copies(
+    features: Features, texts: Mapping[str, np.ndarray], members: np.ndarray, labelled: np.ndarray
+) -> np.ndarray:
+    """Keep one point of each set of copies, preferably a labelled one.
+
+    A pasted point has the fields of its original, and two samples of one map can contain the same pixel.
     """
-    hectares = sizes.strata.hectares * (1 + ROUNDING)
-    spare = sum(area for stratum, area in enumerate(hectares) if stratum not in codes)
-    unmatched = sum(area for code, area in mapped.items() if code not in codes.values())
-    return unmatched <= spare and all(mapped[code] <= hectares[stratum] for stratum, code in codes.items())
+    kept = np.zeros_like(members)
+    seen: set[object] = set()
+    for row in [*np.flatnonzero(members & labelled).tolist(), *np.flatnonzero(members & ~labelled).tolist()]:
+        keys = {(texts["design_id"][row], texts["sample"][row] or row), features.geometries[row] or row}
+        kept[row] = seen.isdisjoint(keys)
+        seen |= keys
+    return kept

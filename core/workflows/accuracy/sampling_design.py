@@ -1,8 +1,7 @@
-"""A stratified random sample of a map, ready to be labelled."""
+"""Drawing a stratified random sample of points on a map, for the user to label."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,141 +9,137 @@ import numpy as np
 
 from ...accuracy.design import Strata
 from ...accuracy.sampling import (
-    ALLOCATIONS,
+    ALLOCATION,
     DIGITS,
+    EXPECTED_ACCURACY,
     MINIMUM_PER_CLASS,
+    TARGET_ERROR,
     SampleDesign,
+    SamplingSettings,
     Spacing,
-    allocate_samples,
-    check_expectations,
     expected_error,
     first_digits,
     random_keys,
-    sample_size,
 )
 from ...data.tables import Points
 from ...io.ground import Ground
-from ...io.output.staging import staged
-from ...io.output.tables import write_points, write_table
 from ...io.paths import PathLike
-from ...io.raster.class_counts import classes_of, count_classes
+from ...io.raster.class_counts import classes_of
 from ...io.raster.engine import map_blocks
 from ...io.raster.image import Image, RasterLike
 from ...io.raster.maps import ClassMap, open_map
 from ...io.raster.reader import Block
 from ...reports.areas import design_report
-from ...runtime.errors import InputError, LimitError, listed
+from ...runtime.errors import InputError, counted, listed
 from ...runtime.feedback import Feedback, running
-from ...runtime.settings import check_choice
-from ..outputs import write_report
-from .reference import ground_of, strata_of, summed
-from .reference_design import design_table
+from ..outputs import saving
+from .reference_design import MapSizes, design_table
 
-EXPECTED_ACCURACY, TARGET_ERROR = 0.8, 0.01
-MAX_POINTS = 200_000
-NEAR_TARGET = 1.1
-SPARE_CANDIDATES = 200  # with a fifth more, no stratum ever falls short by chance
-CANDIDATES_IF_SPACED = 20
+# More pixels than needed become candidates, so that no stratum has too few by chance.
+CANDIDATES_PER_POINT = 1.2
+CANDIDATES_PER_SPACED_POINT = 20
+EXTRA_CANDIDATES = 200
 
 
 def design_sample(
     classified: RasterLike,
     output: PathLike | None = None,
     *,
-    target_error: float = TARGET_ERROR,
-    expected_accuracy: float = EXPECTED_ACCURACY,
+    target_error: float = TARGET_ERROR.default,
+    expected_accuracy: float = EXPECTED_ACCURACY.default,
     class_accuracies: Mapping[Any, float] | None = None,
     size: int | None = None,
-    allocation: str = "minimum",
-    minimum: int = MINIMUM_PER_CLASS,
+    allocation: str = ALLOCATION.default,
+    minimum: int = MINIMUM_PER_CLASS.default,
     spacing: float = 0,
     seed: int = 0,
     table: PathLike | None = None,
     report: PathLike | None = None,
     feedback: Feedback | None = None,
 ) -> SampleDesign:
-    """Draw points in each class: `size` in all, or enough for `target_error`, the standard error of overall accuracy.
+    """Draw a stratified random sample of points, with the classes of a map as the strata.
 
-    `class_accuracies` has the expected user's accuracy of the classes that differ from `expected_accuracy`.
-    `spacing` is in metres on the ground.
+    Args:
+        classified: The map: a raster of class codes, as a path, a dataset or an array.
+        output: Where to write the points. They have an empty field `reference`, and fields that hold the design.
+        target_error: The standard error of overall accuracy that the sample should give.
+        expected_accuracy: The expected user's accuracy of the classes, above 0 and below 1.
+        class_accuracies: The expected user's accuracy of classes that differ from that, by code or name.
+        size: The total number of points. If it is given, `target_error` is not used.
+        allocation: How the points are divided among the classes: "minimum", "proportional" or "equal".
+        minimum: The minimum number of points per class, for the allocation "minimum".
+        spacing: The minimum distance between points, in metres on the ground.
+        seed: The random seed.
+        table: Where to write the area and the number of points of each class.
+        report: Where to write an HTML report.
+        feedback: Receives progress and messages, and can cancel the run.
+
+    Returns:
+        A `SampleDesign`, with `points`, `size`, `samples` (per class), `expected_error` and `table()`.
     """
-    check_choice(allocation, ALLOCATIONS, "allocation")
-    check_expectations([expected_accuracy, *(class_accuracies or {}).values()], target_error)
-    if not 0 <= spacing < math.inf:
-        raise InputError(f"The spacing is {spacing}. Give metres, or 0 for none.")
+    settings = SamplingSettings(
+        target_error, allocation, size, minimum, expected_accuracy, class_accuracies or {}, spacing, seed
+    )
     with running(feedback) as feedback:
         class_map = open_map(classified, feedback)
-        image = class_map.image
-        with staged(image.files) as staging:
-            points_draft, table_draft, report_draft = (staging.optional(path) for path in (output, table, report))
-            ground = ground_of(image, "", feedback)
-            pixels, hectares = (summed(each, 0) for each in count_classes([image], feedback.part(0, 0.35), ground))
-            codes = sorted(pixels)
-            strata = strata_of(class_map, codes, pixels, hectares)
-            if not codes:
-                raise InputError(f"'{image.name}' is nodata everywhere. Check its nodata value.")
-            expected = _expected(class_map, codes, expected_accuracy, class_accuracies or {})
-            wanted = _allocation(strata, expected, target_error, size, allocation, minimum, feedback)
-            candidates = _candidates(
-                image, ground, codes, _limits(strata, wanted, spacing), seed, feedback.part(0.35, 0.9)
-            )
-            chosen = _choose(candidates, strata, wanted, ground, spacing, feedback.part(0.9, 1))
-            drawn = np.bincount(chosen[0], minlength=len(codes))
-            points = _points(chosen, image, codes, strata, seed)
-            error = expected_error(strata.hectares, expected, drawn)
-            design = SampleDesign(points, codes, strata, expected, drawn, error, spacing, seed)
-            _log_summary(design, wanted, None if size else target_error, feedback)
-            if points_draft:
-                write_points(points_draft, points, feedback)
-            if table_draft:
-                write_table(table_draft, design.table())
-            write_report(report_draft, lambda: design_report(design, image.name, feedback), feedback)
-            feedback.progress(1)
-            return design
+        with saving(class_map.image.files, feedback) as outputs:
+            outputs.points(output, lambda design: design.points)
+            outputs.table(table, SampleDesign.table)
+            outputs.report(report, lambda design: design_report(design, class_map.image.name, feedback))
+            return outputs.save(_draw_sample(class_map, settings, feedback))
 
 
-def _expected(class_map: ClassMap, codes: Sequence[int], usual: float, given: Mapping[Any, float]) -> np.ndarray:
+def _draw_sample(class_map: ClassMap, settings: SamplingSettings, feedback: Feedback) -> SampleDesign:
+    counting, searching, choosing = feedback.parts([35, 55, 10])
+    image, sizes = class_map.image, MapSizes([class_map], "", counting)
+    codes = sorted(sizes.pixels(0))
+    if not codes:
+        raise InputError(f"'{image.name}' is nodata everywhere. Check its nodata value.")
+    strata = sizes.strata(0, codes)
+    expected = _expected_accuracies(class_map, codes, settings)
+    wanted = settings.points_per_stratum(strata, expected, feedback)
+    limits = _key_limits(strata, wanted, settings.spacing)
+    candidates = _candidates(image, sizes.ground, codes, limits, settings.seed, searching)
+    chosen = _choose(candidates, strata, wanted, sizes.ground, settings.spacing, choosing)
+    drawn = np.bincount(chosen[0], minlength=len(codes))
+    points = _points(chosen, image, codes, strata, settings.seed)
+    error = expected_error(strata.hectares, expected, drawn)
+    design = SampleDesign(points, codes, strata, expected, drawn, error, settings.spacing, settings.seed)
+    _log_summary(design, wanted, settings, feedback)
+    return design
+
+
+def _expected_accuracies(class_map: ClassMap, codes: Sequence[int], settings: SamplingSettings) -> np.ndarray:
     legend = class_map.legend.with_codes(codes)
-    by_code = {legend.codes[legend.position(label, "Expected accuracies")]: each for label, each in given.items()}
-    return np.array([by_code.get(code, usual) for code in codes])
+    by_code = {
+        legend.codes[legend.position(label, "Expected accuracies")]: accuracy
+        for label, accuracy in settings.class_accuracies.items()
+    }
+    return np.array([by_code.get(code, settings.expected_accuracy) for code in codes])
 
 
-def _allocation(
-    strata: Strata, expected: np.ndarray, target: float, size: int | None, rule: str, minimum: int, feedback: Feedback
-) -> np.ndarray:
-    """Minimums for many rare classes can starve the large ones. The sample then grows until it is near the target."""
-    smallest_total = int(np.minimum(strata.pixels, max(minimum if rule == "minimum" else 0, 2)).sum())
-    total = size or max(sample_size(strata.hectares, expected, target), smallest_total)
-    if rule == "minimum" and total < smallest_total:
-        feedback.warn(f"{total:,} points are too few for {minimum} in each class, so they were shared equally.")
-    while True:
-        if total > MAX_POINTS:
-            raise LimitError(f"The sample would have over {MAX_POINTS:,} points. Ask for fewer, or a larger error.")
-        counts = allocate_samples(total, strata.hectares, rule, minimum, strata.pixels)
-        near = expected_error(strata.hectares, expected, counts) <= NEAR_TARGET * target
-        if size or rule != "minimum" or near or counts.sum() < total:
-            return counts
-        total = math.ceil(total * 1.02)
-
-
-def _limits(strata: Strata, wanted: np.ndarray, spacing: float) -> np.ndarray:
-    """For each stratum, the lot per hectare below which a pixel is a candidate."""
-    candidates = wanted * (CANDIDATES_IF_SPACED if spacing else 1.2) + SPARE_CANDIDATES
+def _key_limits(strata: Strata, wanted: np.ndarray, spacing: float) -> np.ndarray:
+    """For each stratum, the random key per hectare below which a pixel is a candidate."""
+    candidates = wanted * (CANDIDATES_PER_SPACED_POINT if spacing else CANDIDATES_PER_POINT) + EXTRA_CANDIDATES
     return np.where(2 * candidates >= strata.pixels, np.inf, candidates / strata.hectares)
 
 
 def _candidates(
     image: Image, ground: Ground, codes: Sequence[int], limits: np.ndarray, seed: int, feedback: Feedback
 ) -> np.ndarray:
-    """Rows of stratum, row and column, the lowest lots first. A pixel's chance follows its ground area."""
+    """The (3, n) stratum, row and column of the candidates, lowest key first.
+
+    A pixel's probability is proportional to its ground area.
+    """
     stratum_of: dict[int | None, int] = {code: position for position, code in enumerate(codes)}
-    limits = np.append(limits, -1)
+    limits = np.append(limits, -1)  # for nodata, whose stratum is -1
     ceilings = np.clip(limits * ground.most_hectares * DIGITS + 1, 0, DIGITS - 1).astype(np.uint16)
 
     def draw(block: Block) -> tuple[np.ndarray, np.ndarray]:
         classes, (left, top, width, _) = classes_of(block, image.name), block.window
         strata = np.array([stratum_of.get(code, -1) for code in classes.codes])
         digits, positions = first_digits(block.window, seed).ravel(), classes.positions.ravel()
+        # The first digit of the key excludes most pixels, so few exact keys need to be computed.
         near = np.flatnonzero(digits <= ceilings[strata].max())
         near = near[digits[near] <= ceilings[strata].take(positions[near])]
         places = np.array([strata[positions[near]], near // width + top, near % width + left])
@@ -159,7 +154,7 @@ def _candidates(
 def _choose(
     candidates: np.ndarray, strata: Strata, wanted: np.ndarray, ground: Ground, spacing: float, feedback: Feedback
 ) -> np.ndarray:
-    """Small strata go first, since they have the least room."""
+    """Small strata are filled first, because the spacing leaves them the least room."""
     spacer, chosen = Spacing(spacing), []
     ends = np.cumsum(np.bincount(candidates[0], minlength=len(wanted)))
     by_stratum = np.split(candidates[:, np.argsort(candidates[0], kind="stable")], ends[:-1], axis=1)
@@ -173,21 +168,21 @@ def _choose(
 
 
 def _points(chosen: np.ndarray, image: Image, codes: Sequence[int], strata: Strata, seed: int) -> Points:
-    """Shuffled, so that the order tells whoever labels them nothing of the class."""
+    """The points are shuffled, so that their order does not reveal the mapped class to the person who labels them."""
     of_point, rows, columns = chosen[:, np.random.default_rng(seed).permutation(chosen.shape[1])]
     xs, ys = image.grid.centres(columns, rows)
     return Points(design_table(of_point, codes, strata, image.grid, seed), xs, ys, image.grid.crs)
 
 
-def _log_summary(design: SampleDesign, wanted: np.ndarray, target: float | None, feedback: Feedback) -> None:
-    short = [
-        f"{name}: {got} of {want}" for name, got, want in zip(design.strata.names, design.samples, wanted) if got < want
-    ]
-    if short:
-        feedback.warn(f"The spacing left no room for some points ({listed(short)}). Use a smaller one.")
-    feedback.info(f"{design.size:,} points, for an expected standard error of {design.expected_error:.4f}.")
-    if target and design.expected_error > NEAR_TARGET * target:
+def _log_summary(design: SampleDesign, wanted: np.ndarray, settings: SamplingSettings, feedback: Feedback) -> None:
+    by_stratum = zip(design.strata.names, design.samples, wanted)
+    incomplete = [f"{name}: {drawn} of {planned}" for name, drawn, planned in by_stratum if drawn < planned]
+    if incomplete:
+        feedback.warn(f"The spacing left no room for some points ({listed(incomplete)}). Use a smaller spacing.")
+    error = design.expected_error
+    feedback.info(f"The sample has {counted(design.size, 'point')}. The expected standard error is {error:.4f}.")
+    if settings.misses_target(error):
         feedback.warn(
-            f"These points should give a standard error of {design.expected_error:.4f}, above the target of {target}. "
-            "Take more points, or allocate them more nearly in proportion to area."
+            f"The expected standard error of {error:.4f} is above the target of {settings.target_error}. "
+            "Use more points, or an allocation that is closer to proportional."
         )

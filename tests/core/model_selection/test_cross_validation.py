@@ -1,5 +1,6 @@
 """Folds, held-out decisions, the crossvalidate algorithm, and its part of a classifier's report."""
 
+import html
 from dataclasses import dataclass
 
 import numpy as np
@@ -139,7 +140,11 @@ def test_a_classifiers_report_has_its_cross_validated_accuracy(scene, tmp_path):
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"folds": 1}, "at least 2"), ({"block_size": 9}, "folds are by polygon"), ({"classifiers": []}, "at least one")],
+    [
+        ({"folds": 1}, "from 2 to 1,000"),
+        ({"block_size": 9}, "folds are by polygon"),
+        ({"classifiers": []}, "at least one"),
+    ],
 )
 def test_bad_folds_are_refused(scene, settings, message):
     with pytest.raises(core.InputError, match=message):
@@ -155,3 +160,29 @@ def test_every_classifier_can_be_cross_validated(scene, log):
         trained = trial.classifier.clone().fit_samples(samples.take(~held), log)
         right = trained.predict_positions(samples.values[held]) == samples.indices()[held]
         assert trial.fold_accuracies[0] == pytest.approx(right.mean())
+
+
+def test_any_estimator_can_be_cross_validated_alone_or_in_a_list(scene):
+    pytest.importorskip("sklearn")
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    pipeline = make_pipeline(StandardScaler(), LinearDiscriminantAnalysis())
+    samples = core.extract_samples(*scene.arguments)
+    for alone in (cross_validate(*scene.arguments, pipeline), cross_validate_samples(samples, pipeline)):
+        predicted = cross_val_predict(
+            pipeline, samples.values, samples.codes, cv=PredefinedSplit(alone.folds.of_sample)
+        )
+        assert len(alone.trials) == 1
+        assert alone.best.assessment.overall.value == pytest.approx(np.mean(predicted == samples.codes))
+    several = cross_validate(*scene.arguments, [pipeline, LinearDiscriminantAnalysis(), "fisher"])
+    assert len(several.trials) == 3
+    assert all(html.escape(trial.title) in several._repr_html_() for trial in several.trials)
+
+
+@pytest.mark.parametrize("classifiers", [None, 5, [5]])
+def test_what_is_no_classifier_is_refused(scene, classifiers):
+    with pytest.raises(core.ThematicaError, match="fit and predict"):
+        cross_validate(*scene.arguments, classifiers)

@@ -11,7 +11,7 @@ from support.assessments import EQUAL_AREA, OLOFSSON_PIXELS
 from support.files import TRANSFORM, read_rows, write_raster
 
 from thematica import core
-from thematica.core.accuracy.sampling import ALLOCATIONS, allocate_samples, draw_pixels, random_keys, sample_size
+from thematica.core.accuracy.sampling import ALLOCATION, allocate_samples, draw_pixels, random_keys, sample_size
 from thematica.core.workflows.accuracy.sampling_design import design_sample
 
 CODES = np.repeat(np.arange(1, 5, dtype=np.uint8), np.array(OLOFSSON_PIXELS) // 100).reshape(250, 400)
@@ -34,7 +34,11 @@ def test_olofssons_sample_size_and_allocations():
     assert allocate_samples(641, OLOFSSON_PIXELS, "minimum", 75).tolist() == [75, 75, 163, 328]
 
 
-@given(st.lists(st.integers(1, 10**7), min_size=1, max_size=12), st.integers(24, 3000), st.sampled_from(ALLOCATIONS))
+@given(
+    st.lists(st.integers(1, 10**7), min_size=1, max_size=12),
+    st.integers(24, 3000),
+    st.sampled_from(list(ALLOCATION.options)),
+)
 def test_an_allocation_keeps_its_total_and_bounds(pixels, total, rule):
     counts = allocate_samples(total, pixels, rule, 20, pixels)
     minimum = 20 if rule == "minimum" and total >= 20 * len(pixels) else 2
@@ -115,15 +119,20 @@ def test_minimums_for_many_classes_do_not_starve_the_large_one(tmp_path, log):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"target_error": 0}, "target standard error"),
+        ({"target_error": 0}, "Target standard error"),
         ({"target_error": 1e-200}, "over 200,000 points"),
-        ({"expected_accuracy": 80}, "such as 0.8"),
+        ({"expected_accuracy": 80}, "Expected user's accuracy.*above 0 and below 1"),
+        ({"class_accuracies": {1: 80}}, "above 0 and below 1"),
         ({"class_accuracies": {"bog": 0.5}}, "no class 'bog'"),
         ({"size": 7, "allocation": "equal"}, "too few for 4 classes"),
-        ({"spacing": -1}, "Give metres"),
+        ({"spacing": -1}, "in metres.*at least 0"),
     ],
 )
 def test_bad_settings_are_refused(classified, tmp_path, settings, message):
     with pytest.raises(core.InputError, match=message):
         design_sample(classified, tmp_path / "points.gpkg", **settings)
     assert not (tmp_path / "points.gpkg").exists()
+
+
+def test_a_design_shows_its_strata_in_a_notebook(classified):
+    assert "<th>area_ha</th>" in design_sample(classified, size=200)._repr_html_()

@@ -73,7 +73,7 @@ def test_olofsson_through_processing(run, tmp_path):
     mapped, reference = samples_of(OLOFSSON)
     places = np.cumsum([0, *OLOFSSON_PIXELS])[mapped - 1] + np.arange(len(mapped))
     check_olofsson(*run_estimate(run, tmp_path, codes, places, reference))
-    weighted, plain = (tmp_path / "report.html").read_text().split("Plain counts")
+    weighted, plain = (tmp_path / "report.html").read_text().split("Unweighted counts")
     assert ("94.65%" in weighted, "91.72%" in weighted, "94.65%" in plain, "91.72%" in plain) == (
         True,
         False,
@@ -138,7 +138,7 @@ def test_hectares_are_true_ground_areas(tmp_path, log, epsg, transform, expected
     reference = write_points(tmp_path / "points.shp", 5, [1, 2, 400, 401], [1, 1, 2, 2], transform, epsg)
     result = estimate_areas(classified, reference, "class", feedback=log)
     assert [each.value for each in result.hectares] == pytest.approx(expected, rel=2e-5)
-    assert ("taken for metres" in log.text) == (epsg is None)
+    assert ("assumed to be metres" in log.text) == (epsg is None)
 
 
 def test_feet_are_not_taken_for_metres(tmp_path):
