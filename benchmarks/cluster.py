@@ -31,8 +31,8 @@ def main(scratch: Path) -> None:
         core.apply_model(image, model, output, scheduler=cluster.address)
         print(f"Two workers of one thread: {time.perf_counter() - start:.1f} s")
         for role, seconds in _processor_times(roles).items():
-            print(f"{role}: {(seconds - before[role]) / SIDE**2 * 2**19 * 1000:.2f} ms of processor time a block")
-        print(f"Network: {(_loopback_bytes() - sent) / SIDE**2:.2f} bytes a pixel, over all links")
+            print(f"{role}: {(seconds - before[role]) / SIDE**2 * 2**19 * 1000:.2f} ms of processor time per block")
+        print(f"Network: {(_loopback_bytes() - sent) / SIDE**2:.2f} bytes per pixel, over all links")
 
 
 def _processor_times(roles: dict[str, list[psutil.Process]]) -> dict[str, float]:

@@ -48,7 +48,7 @@ def span(first: int, count: int) -> list[int]:
 
 
 def scenes(group: str, folder: Path) -> dict[str, Scene]:
-    """The limits in core/dataset_shift.py were chosen on the tuning scenes alone."""
+    """The limits in core/estimators/dataset_shift.py were chosen on the tuning scenes alone."""
     amazon = Scene(DATA / "amazon_sentinel2" / "image.tif", DATA / "amazon_sentinel2" / "training.gpkg", "class")
     if group == "tuning":
         first, second = sorted(CHIAPAS.glob("*.gtif"))

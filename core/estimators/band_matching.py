@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from ..data.bands import BandInfo, band_key, band_label
-from ..data.sensors import ROLE_WAVELENGTHS, SENSORS
+from ..data.bands import ROLE_WAVELENGTHS, BandInfo, band_key, band_label
+from ..data.sensors import SENSORS
 from ..runtime.errors import ModelError, counted, listed
 from ..runtime.feedback import Feedback
 

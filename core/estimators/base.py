@@ -12,7 +12,7 @@ from ..data.bands import BandInfo
 from ..data.legend import Legend, MapCoding
 from ..data.samples import Samples, band_ranges
 from ..numerics.covariance import constant_bands_error, finite_spreads
-from ..numerics.products import argmin_rows
+from ..numerics.products import argmin_rows, float32_centre
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback, running
 from ..runtime.parallel import slices
@@ -105,6 +105,10 @@ class Method(Estimator):
         `wanted` is a flat mask of the block's pixels without the halo. The other pixels must be nodata in the result.
         """
         raise NotImplementedError
+
+    def diagnostics(self, samples: Samples | None, feedback: Feedback) -> Any:
+        """Figures for the report that take time to compute. `samples` is None if an existing model was applied."""
+        return None
 
     # Saving and restoring
 
@@ -445,9 +449,7 @@ class StandardisedClassifier(Classifier):
         deviations = finite_spreads(offsets.std(axis=0))
         if not deviations.any():
             raise constant_bands_error()
-        means = samples.values[0] + offsets.mean(axis=0)
-        rounded = means.astype(np.float32)  # a float32 kernel can subtract these exactly
-        self.means_ = np.where(np.abs(rounded - means) <= 1e-3 * deviations, rounded, means)
+        self.means_ = float32_centre(samples.values[0] + offsets.mean(axis=0), 1e-3 * deviations)
         self.gains_ = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 0)
         return self.standardised(samples.values.T)
 

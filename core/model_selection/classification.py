@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,26 +21,6 @@ from .cross_validation import CrossValidation, try_cross_validation
 
 
 @dataclass(frozen=True)
-class TrainingAccuracy:
-    validation: CrossValidation | str | None  # as `try_cross_validation` returns it
-    matrix: ErrorMatrix | None  # of the training pixels themselves
-
-    @classmethod
-    def of(cls, classifier: Classifier, samples: Samples, feedback: Feedback) -> TrainingAccuracy:
-        """A failure here, such as too little memory, must not discard the finished map."""
-        try:
-            validation = try_cross_validation(classifier, samples, feedback)
-            decisions, legend = classifier.predict_positions(samples.values, feedback), classifier.legend_
-            return cls(validation, ErrorMatrix.of(decisions, legend.positions(samples.codes), legend.names))
-        except Cancelled:
-            raise
-        except Exception as cause:
-            message = f"The accuracy could not be computed: {cause!r}. The other outputs are complete."
-            feedback.warn(message)
-            return cls(message, None)
-
-
-@dataclass(frozen=True)
 class Classification(Tabular):
     """What `classify` and `apply_model` return. `table()` lists the classes, or the components of a transform."""
 
@@ -47,9 +28,11 @@ class Classification(Tabular):
     samples: Samples | None = field(repr=False)  # None if an existing model was applied
     warnings: Sequence[str]
     image_name: str
-    # These two are computed only for a report.
+    # The rest is computed only for a report.
     counts: np.ndarray | None = None  # the mapped pixels of each class, and then the unclassified pixels
-    accuracy: TrainingAccuracy | None = field(default=None, repr=False)
+    validation: CrossValidation | str | None = field(default=None, repr=False)  # from `try_cross_validation`
+    training_matrix: ErrorMatrix | None = field(default=None, repr=False)  # of the training pixels themselves
+    diagnostics: Any = field(default=None, repr=False)  # from `Method.diagnostics`
 
     def table(self) -> Table:
         output = self.model.method.rasters()[OUTPUT]
@@ -67,3 +50,19 @@ class Classification(Tabular):
         lines = [f"{self.model.method.title}, applied to '{self.image_name}'."]
         lines += [f"Warning: {warning}" for warning in self.warnings]
         return "".join(f"<p>{html.escape(line)}</p>" for line in lines) + super()._repr_html_()
+
+
+def with_report_figures(result: Classification, counts: np.ndarray, feedback: Feedback) -> Classification:
+    """Compute what only the report needs. A failure here, such as too little memory, does not discard the map."""
+    result, method, samples = replace(result, counts=counts), result.model.method, result.samples
+    try:
+        result = replace(result, diagnostics=method.diagnostics(samples, feedback.part(0, 0)))
+        if samples is not None and isinstance(method, Classifier):
+            decisions, legend = method.predict_positions(samples.values, feedback), method.legend_
+            matrix = ErrorMatrix.of(decisions, legend.positions(samples.codes), legend.names)
+            result = replace(result, training_matrix=matrix, validation=try_cross_validation(method, samples, feedback))
+    except Cancelled:
+        raise
+    except Exception as cause:
+        feedback.warn(f"Some figures of the report could not be computed: {cause!r}. The other outputs are complete.")
+    return result

@@ -14,11 +14,11 @@ from ..estimators.projection import Projection
 from ..model_selection.classification import Classification
 from ..runtime.feedback import Feedback
 from .accuracy import matrix_view
-from .charts import class_bars
+from .charts import BandAxis, class_bars
 from .cross_validation import cross_validation_section
 from .document import Figures, Heading, Part, Report, TableView, Text
 from .features import transform_report
-from .methods import method_details
+from .methods import method_section
 
 
 def model_report(result: Classification, feedback: Feedback) -> Report:
@@ -39,11 +39,10 @@ def _transform_report(method: Projection, result: Classification, feedback: Feed
 @_report.register(Classifier)
 def _classifier_report(classifier: Classifier, result: Classification, feedback: Feedback) -> Report:
     """It starts with the accuracy on held-out pixels, which is in the details if the classifier validates itself."""
-    samples, accuracy = result.samples, result.accuracy
-    details = method_details(classifier, tuple(band.name for band in result.model.bands), samples, feedback)
-    parts: list[Part] = []
-    if accuracy:
-        parts += cross_validation_section(accuracy.validation)
+    samples, bands = result.samples, result.model.bands
+    axis = BandAxis([band.name for band in bands], [band.info.wavelength for band in bands])
+    details = method_section(classifier, axis, result.diagnostics)
+    parts = cross_validation_section(result.validation)
     if classifier.validates_itself:
         parts += details
     if result.counts is not None:
@@ -52,8 +51,8 @@ def _classifier_report(classifier: Classifier, result: Classification, feedback:
         parts += details
     if samples is not None:
         parts += _training_data(samples)
-    if accuracy and accuracy.matrix is not None:
-        parts += _training_accuracy(accuracy.matrix)
+    if result.training_matrix is not None:
+        parts += _training_accuracy(result.training_matrix)
     parts += _bands(result)
     return Report(f"{classifier.title} classification", f"Image: {result.image_name}", parts, feedback)
 

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ..data.grid import Window
+from ..data.samples import Samples
 from ..data.spectra import SpectraTable
 from ..estimators import ClassifierLike, as_classifier
 from ..estimators.base import Classifier
@@ -23,7 +24,7 @@ from ..io.raster.mask import Mask
 from ..io.raster.opening import open_image
 from ..io.raster.probe import typical_values
 from ..io.vector.features import Features, FeaturesLike, read_features
-from ..model_selection.classification import Classification, TrainingAccuracy
+from ..model_selection.classification import Classification, with_report_figures
 from ..reports.classification import model_report
 from ..runtime.errors import InputError, counted, listed
 from ..runtime.feedback import Feedback, running
@@ -90,7 +91,7 @@ def classify(
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
         area = Mask.of(data.image, mask, mask_raster, opening)
         with saving([*data.files, *area.files], feedback) as outputs:
-            job = Job(data.image, area, raster_paths(outputs, output, confidence, scores), count=bool(report))
+            job = Job(data.image, area, raster_paths(outputs, output, confidence, scores), for_report=bool(report))
             add_model_and_report(outputs, model, report, feedback)
             result = _train_and_map(untrained, data, job, smoothing, record_image or bool(model), working)
             return outputs.save(result)
@@ -141,9 +142,10 @@ def apply_model(
         area = Mask.of(opened, mask, mask_raster, opening)
         with saving([*files, *opened.files, *area.files], feedback) as outputs:
             paths = raster_paths(outputs, output, confidence, scores)
+            job = Job(opened, area, paths, for_report=bool(report), scheduler=scheduler)
             add_model_and_report(outputs, save_as, report, feedback)
             check_image(loaded, opened, area, check_units, checking)
-            return outputs.save(_apply(loaded, Job(opened, area, paths, bool(report), scheduler=scheduler), mapping))
+            return outputs.save(_apply(loaded, job, mapping))
 
 
 def predict_window(
@@ -219,7 +221,7 @@ def classify_by_spectra(
         table, opened = SpectraTable.of(source.name, source.columns, class_field), open_image(image, bands, feedback)
         area = Mask.of(opened, mask, mask_raster, opening)
         with saving([*source.files, *opened.files, *area.files], feedback) as outputs:
-            job = Job(opened, area, raster_paths(outputs, output, confidence, scores), count=bool(report))
+            job = Job(opened, area, raster_paths(outputs, output, confidence, scores), for_report=bool(report))
             add_model_and_report(outputs, model, report, feedback)
             fitted = _model_of_spectra(matcher, table, opened, bool(model), feedback)
             return outputs.save(_apply(fitted, job, mapping))
@@ -241,9 +243,8 @@ def _request(smoothing: int, confidence: bool, scores: bool) -> Request:
 def _train_and_map(
     classifier: Classifier, data: TrainingData, job: Job, smoothing: int | None, record_image: bool, feedback: Feedback
 ) -> Classification:
-    """`job.count` is on if there will be a report, which also needs the accuracy on the training samples."""
     share = classifier.training_share
-    validation_share = TRAININGS_PER_VALIDATION * share if job.count and not classifier.validates_itself else 0
+    validation_share = TRAININGS_PER_VALIDATION * share if job.for_report and not classifier.validates_itself else 0
     sampling, training, mapping, validating = feedback.parts([SAMPLING_SHARE, share, 1 - share, validation_share])
     samples = data.samples(sampling)
     job = replace(job, image=data.image)  # reading the samples can turn off the zero-fill rule
@@ -251,22 +252,18 @@ def _train_and_map(
     model = model_of(classifier, job.image, classifier.training_.minima, classifier.training_.maxima, samples)
     model = replace(model, smoothing=classifier.context_radius(samples) if smoothing is None else smoothing)
     model, counts = run_new_model(model, job, samples, record_image, mapping)
-    _log_smoothing(model, feedback)
-    if not job.count:
-        return Classification(model, samples, feedback.warnings, job.image.name)
-    accuracy = TrainingAccuracy.of(classifier, samples, validating)
-    return Classification(model, samples, feedback.warnings, job.image.name, counts, accuracy)
+    return _finish(model, job, samples, counts, validating)
 
 
 def _apply(model: Model, job: Job, feedback: Feedback) -> Classification:
-    counts = run_model(model, job, feedback)
-    _log_smoothing(model, feedback)
-    return Classification(model, None, feedback.warnings, job.image.name, counts if job.count else None)
+    return _finish(model, job, None, run_model(model, job, feedback), feedback.part(1, 1))
 
 
-def _log_smoothing(model: Model, feedback: Feedback) -> None:
+def _finish(model: Model, job: Job, samples: Samples | None, counts: np.ndarray, feedback: Feedback) -> Classification:
     if model.smoothing:
         feedback.info(f"The probabilities were smoothed with a radius of {counted(model.smoothing, 'pixel')}.")
+    result = Classification(model, samples, feedback.warnings, job.image.name)
+    return with_report_figures(result, counts, feedback) if job.for_report else result
 
 
 def _model_of_spectra(

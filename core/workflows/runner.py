@@ -37,12 +37,12 @@ class Job:
     image: Image  # whose bands in use are the model's
     mask: Mask
     paths: Mapping[str, Path]  # from `raster_paths`
-    count: bool = False  # whether to count the pixels of each class
+    for_report: bool = False  # a report needs the number of pixels in each class
     compress: bool = True
     scheduler: str | None = None  # the address of a Dask scheduler
 
     def request(self, smoothing: int) -> Request:
-        return Request(tuple(self.paths), smoothing, self.count)
+        return Request(tuple(self.paths), smoothing, count=self.for_report)
 
 
 def raster_paths(

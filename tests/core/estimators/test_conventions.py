@@ -87,6 +87,7 @@ def test_check_estimator(name):
 
 
 @EACH_METHOD
+@pytest.mark.filterwarnings("ignore:The network was still improving")
 def test_a_pickle_predicts_the_same(name):
     values, labels = blobs(("10", "2", "7"))
     unfitted = pickle.loads(pickle.dumps(small(name)))

@@ -40,3 +40,16 @@ def test_cancelling_is_not_a_failure_of_the_report(tmp_path):
     feedback = core.Feedback(is_cancelled=lambda: True)
     with pytest.raises(core.Cancelled):
         write_report(tmp_path / "report.html", feedback.check, feedback)
+
+
+def test_the_map_is_kept_if_the_cross_validation_for_its_report_fails(scene, tmp_path):
+    class FitsOnce(core.MinimumDistance):
+        def clone(self):
+            if hasattr(self, "legend_"):
+                raise MemoryError
+            return super().clone()
+
+    with pytest.warns(core.ThematicaWarning, match="could not be computed: MemoryError"):
+        core.classify(*scene.arguments, tmp_path / "map.tif", FitsOnce(), report=tmp_path / "report.html")
+    assert read(tmp_path / "map.tif").size
+    assert "Mapped pixels" in (tmp_path / "report.html").read_text()

@@ -76,9 +76,22 @@ def test_cancelling(dask, job, tmp_path):
 
 
 def test_a_file_that_workers_cannot_see(dask, job, tmp_path):
-    image = write_raster("/vsimem/private.tif", small_pixels())
+    image = write_raster(tmp_path / "private.tif", small_pixels())
+
+    def remove_once_connected(message):
+        if "Dask worker" in message:
+            (tmp_path / "private.tif").unlink()
+
+    feedback = core.Feedback(on_info=remove_once_connected)
     with pytest.raises(core.InputError, match="same path"):
-        core.apply_model(image, job[1], tmp_path / "map.tif", scheduler=dask.address)
+        core.apply_model(image, job[1], tmp_path / "map.tif", scheduler=dask.address, feedback=feedback)
+
+
+def test_an_image_or_mask_in_memory_is_refused(dask, job, tmp_path):
+    path = write_raster("/vsimem/private.tif", small_pixels())
+    for image, mask in ((small_pixels(), None), (path, None), (job[0], path)):
+        with pytest.raises(core.InputError, match="memory"):
+            core.apply_model(image, job[1], tmp_path / "map.tif", mask_raster=mask, scheduler=dask.address)
 
 
 def test_a_download_that_takes_longer_than_a_poll(dask, job, tmp_path, monkeypatch):
