@@ -1,6 +1,6 @@
-"""What a band measures. Indices, styles and models match bands by this, and every raster that is written keeps it.
+"""What a band measures, and its role: blue, red, near-infrared and so on.
 
-Which band of an image is the blue one, the red one and so on.
+Indices, styles and models find their bands by this description, and every raster that is written keeps it.
 """
 
 from __future__ import annotations
@@ -15,22 +15,23 @@ from ..runtime.feedback import Feedback
 from ..runtime.settings import check_choice
 from .sensors import ROLE_WAVELENGTHS, ROLES, SENSORS, date_in
 
+THERMAL_NANOMETRES = 8000
+MAX_PHOTOGRAPH_BANDS = 4
+SAME_BAND_TOLERANCE = 0.1  # two sensors' wavelengths for one band name may differ by this fraction
+COLOURS = ("red", "green", "blue")
+
 BAND_IN_FILE_NAME = re.compile(r"(?:^|[_.-])((?:ST_)?B(?:\d{1,2}|8A))(?:_\d0m)?$", re.IGNORECASE)
-# What may follow a band's name without making it another quantity: a remark, a resolution, a date or a composite.
+# Text that can follow a band's name without changing its meaning: a remark, a resolution, a date or a composite.
 _SUFFIX = r"(?:\s*[,(:].*|\s+-\s.*|(?:[_. -](?:\d+m?|median|mean|toa|sr|clip|clipped|subset|reflectance))*)$"
 _LABEL_IN_WORDS = re.compile(r"band (\d{1,2}) (?:surface |toa )?(?:reflectance|temperature)$", re.IGNORECASE)
 _ROLE_WORDS = r"(blue|green|red|nir(?:08)?|near[ _-]?infra[ _-]?red|swir[ _-]?(?:1|2|16|22))"
-_SYNONYMS = {"nearinfrared": "nir", "nir08": "nir", "swir16": "swir1", "swir22": "swir2"}
-_WAVELENGTH = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)[ _]?(nm|nanomet\w+|[uµμ]m|micro\w+)\)?$", re.IGNORECASE)
-THERMAL_NANOMETRES = 8000
-MAX_PHOTOGRAPH_BANDS = 4
-
-SAME_BAND = 0.1  # two sensors' wavelengths for one band name may differ by this share
-COLOURS = ("red", "green", "blue")
 _LABEL = re.compile(rf"(?:^|[_.-])(?:B|(?<=_)band)0?(\d{{1,2}}|8A){_SUFFIX}", re.IGNORECASE)
 _ROLE = re.compile(
     rf"(?:^|^(?:band|b)[ _]?\d+a?[ _,:(-]+|(?<!coastal)(?<!far)_){_ROLE_WORDS}(?:\)| band)?{_SUFFIX}", re.IGNORECASE
 )
+_NANOMETRES_PER_UNIT = {"nm": 1, "nano": 1, "um": 1000, "µm": 1000, "μm": 1000, "micro": 1000}
+_SYNONYMS = {"nearinfrared": "nir", "nir08": "nir", "swir16": "swir1", "swir22": "swir2"}
+_WAVELENGTH = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)[ _]?(nm|nanomet\w+|[uµμ]m|micro\w+)\)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class BandInfo:
     sensor: str = ""  # a key of `sensors.SENSORS`
     wavelength: float = 0.0  # the centre, in nanometres
     width: float = 0.0  # full width at half maximum, in nanometres
-    role: str = ""  # one of `sensors.ROLES`
+    role: str = ""  # one of `ROLES`
     units: str = ""  # of the values after scale and offset
     date: str = ""  # of the acquisition, as YYYY-MM-DD
     product: str = ""  # a key of `sensors.PRODUCT_TITLES`, if the stored values are that product's own
@@ -54,7 +55,7 @@ class BandInfo:
     colour: str = field(default="", compare=False)
 
     def derived(self, transform: str) -> BandInfo:
-        """Of a band that is computed from this one alone."""
+        """The description of a band that is computed from only this band."""
         steps = f"{self.transform}, {transform}" if self.transform else transform
         return replace(self, role="", product="", fill_group=0, black_is_real=False, colour="", transform=steps)
 
@@ -99,57 +100,26 @@ def role_in_name(name: str) -> str:
 
 
 def nanometres(value: float, units: str) -> float:
-    """0 if the units are not a length. Without units, no optical wavelength can be read in two ways."""
+    """A wavelength in nanometres, or 0 if the units are not a length. Without units, its size shows the units."""
     units = units.strip().lower()
     if units in ("", "unknown"):
         units = "um" if value < 30 else "nm"
-    factor = 1 if units.startswith(("nm", "nano")) else 1000 if units.startswith(("um", "µm", "μm", "micro")) else 0
+    factor = next((factor for prefix, factor in _NANOMETRES_PER_UNIT.items() if units.startswith(prefix)), 0)
     return round(value * factor, 3) if 0 < value * factor < 1e9 else 0.0
 
 
 def completed(infos: Sequence[BandInfo], names: Sequence[str]) -> list[BandInfo]:
-    """The descriptions of one image's bands, with their gaps filled from the bands' names and the sensor's table."""
+    """The descriptions of one image's bands, completed from the bands' names and the sensor's table."""
     labels = ["" if info.transform else band_label(name) for info, name in zip(infos, names)]
     sensor, table = _sensor_of_names([name for name, label in zip(names, labels) if label])
     result = []
     for info, name, label in zip(infos, names, labels):
-        if label and not _are_positions(labels, info.sensor or table):
+        from_table, key = (0, 0), info.sensor or table
+        if label and not _are_positions(labels, key):
             info = replace(info, sensor=info.sensor or sensor)
-            known = SENSORS[info.sensor or table].bands if (info.sensor or table) in SENSORS else {}
-        else:
-            known = {}
-        result.append(info if info.transform else _completed(info, name, known.get(label, (0, 0))))
+            from_table = SENSORS[key].bands.get(label, (0, 0)) if key in SENSORS else (0, 0)
+        result.append(info if info.transform else _completed(info, name, from_table))
     return result
-
-
-def _completed(info: BandInfo, name: str, tabled: tuple[int, int]) -> BandInfo:
-    stated = _WAVELENGTH.search(name.strip())
-    wavelength = info.wavelength or (nanometres(float(stated[1]), stated[2]) if stated else float(tabled[0]))
-    width = info.width or float(tabled[1] if abs(wavelength - tabled[0]) < tabled[1] else 0)
-    by_wavelength = next((role for role, (low, _, high) in ROLE_WAVELENGTHS.items() if low <= wavelength <= high), "")
-    role = role_in_name(name) or info.role or by_wavelength
-    return replace(info, wavelength=wavelength, width=width, role=role, date=date_in(name) or info.date)
-
-
-def _are_positions(labels: Sequence[str], sensor: str) -> bool:
-    """Many programs call any bands b1, b2, b3 and so on. They are the sensor's only in one of its usual stacks."""
-    found = [label for label in dict.fromkeys(labels) if label]  # a DEM or an index in the stack changes nothing
-    are_consecutive = len(found) > 1 and found == [f"b{number}" for number in range(1, len(found) + 1)]
-    return are_consecutive and (sensor not in SENSORS or " ".join(found) not in SENSORS[sensor].stacks)
-
-
-def _sensor_of_names(names: Sequence[str]) -> tuple[str, str]:
-    """The sensor that only these band names fit, and the sensor whose wavelengths apply. TM and ETM+ share names."""
-    labels, text = set(map(band_label, names)), " ".join(names).upper()
-    # Sentinel-2 writes B08, but so do some tools for Landsat 8, whose stacks have bands 5 to 7.
-    has_b08 = "B08" in text and len(labels) > 1 and not labels >= {"b5", "b6", "b7"}
-    if labels <= set(SENSORS["sentinel-2"].bands) and (labels & {"b8a", "b12"} or has_b08):
-        return "sentinel-2", "sentinel-2"
-    if "SR_B6" in text or "ST_B10" in text:
-        return "landsat-oli", "landsat-oli"
-    if "ST_B6" in text or labels == {"b1", "b2", "b3", "b4", "b5", "b7"}:
-        return "", "landsat-tm"
-    return "", ""
 
 
 def band_key(name: str) -> str:
@@ -194,12 +164,12 @@ class BandRoles:
         return found
 
     def true_colour(self, is_8_bit: bool) -> list[int]:
-        """Three bands to show as red, green and blue. Unlike an index, a display may rest on a guess."""
+        """Three bands to show as red, green and blue. A guess is acceptable here, unlike in an index."""
         by_meaning = [self._by_meaning(role) for role in COLOURS]
         if all(by_meaning):
             return [numbers[0] for numbers in by_meaning]
         labels = {band_label(name): number for number, name in reversed(list(self._names.items()))}
-        for order in ("b3 b2 b1", "b4 b3 b2") if is_8_bit else ("b4 b3 b2", "b3 b2 b1"):  # TM's counts are 8-bit
+        for order in ("b3 b2 b1", "b4 b3 b2") if is_8_bit else ("b4 b3 b2", "b3 b2 b1"):  # TM data is 8-bit
             if set(order.split()) <= set(labels):
                 return [labels[label] for label in order.split()]
         tagged = {info.colour: number for number, info in reversed(list(self._infos.items()))}
@@ -213,10 +183,11 @@ class BandRoles:
         table = SENSORS[self._chosen_sensor].bands if self._chosen_sensor else {}
         for number, info in self._infos.items():
             centre, _ = table.get(band_label(self._names[number]), (0, 0))
-            if centre and info.wavelength and abs(info.wavelength / centre - 1) > SAME_BAND:
+            if centre and info.wavelength and abs(info.wavelength / centre - 1) > SAME_BAND_TOLERANCE:
                 raise InputError(
                     f"'{self._names[number]}' of '{self._image_name}' is at {info.wavelength:,.0f} nm, but that band "
-                    f"of {SENSORS[self.sensor or ''].title} is at {centre:,} nm. Choose the right sensor, or none."
+                    f"of {SENSORS[self.sensor or ''].title} is at {centre:,} nm. "
+                    "Choose the right sensor, or no sensor."
                 )
 
     def _by_meaning(self, role: str) -> list[int]:
@@ -231,9 +202,9 @@ class BandRoles:
         return [number for number, gap in gaps.items() if gap == min(gaps.values())]
 
     def _by_position(self, role: str) -> list[int]:
-        """Only if the names say nothing but the bands' order."""
+        """The band in the sensor's usual order, but only if the names give no other information."""
         described = any(info.role or info.wavelength or info.transform for info in self._infos.values())
-        if self._chosen_sensor is None or described or not _only_count(list(self._names.values())):
+        if self._chosen_sensor is None or described or not _are_only_numbered(list(self._names.values())):
             return []
         stacks = [stack.split() for stack in SENSORS[self._chosen_sensor].stacks]
         label = _label(role, self._chosen_sensor)
@@ -247,14 +218,44 @@ class BandRoles:
             )
         names, sensor = listed(name or f"Band {number}" for number, name in self._names.items()), self.sensor
         expected = f", which is {_label(role, sensor).upper()} of {SENSORS[sensor].title}," if sensor else ""
-        remedy = "Choose that band by hand." if sensor else "Choose the sensor, or that band by hand."
+        remedy = "Choose that band by hand." if sensor else "Choose the sensor, or choose that band by hand."
         return InputError(
             f"The {role} band{expected} cannot be found among those of '{self._image_name}' ({names}). {remedy}"
         )
 
 
-def _only_count(names: Sequence[str]) -> bool:
-    """Whether the names are empty, or differ only in a rising number, as in 'layer 1' and 'layer 2'."""
+def _completed(info: BandInfo, name: str, from_table: tuple[int, int]) -> BandInfo:
+    stated = _WAVELENGTH.search(name.strip())
+    wavelength = info.wavelength or (nanometres(float(stated[1]), stated[2]) if stated else float(from_table[0]))
+    width = info.width or float(from_table[1] if abs(wavelength - from_table[0]) < from_table[1] else 0)
+    by_wavelength = next((role for role, (low, _, high) in ROLE_WAVELENGTHS.items() if low <= wavelength <= high), "")
+    role = role_in_name(name) or info.role or by_wavelength
+    return replace(info, wavelength=wavelength, width=width, role=role, date=date_in(name) or info.date)
+
+
+def _are_positions(labels: Sequence[str], sensor: str) -> bool:
+    """Many programs number bands b1, b2, b3 and so on. These are a sensor's names only in one of its usual stacks."""
+    found = [label for label in dict.fromkeys(labels) if label]  # a DEM or an index in the stack changes nothing
+    are_consecutive = len(found) > 1 and found == [f"b{number}" for number in range(1, len(found) + 1)]
+    return are_consecutive and (sensor not in SENSORS or " ".join(found) not in SENSORS[sensor].stacks)
+
+
+def _sensor_of_names(names: Sequence[str]) -> tuple[str, str]:
+    """The sensor that only these band names fit, and the sensor whose wavelengths apply. TM and ETM+ share names."""
+    labels, text = set(map(band_label, names)), " ".join(names).upper()
+    # Sentinel-2 writes B08, but so do some tools for Landsat 8, whose stacks have bands 5 to 7.
+    has_b08 = "B08" in text and len(labels) > 1 and not labels >= {"b5", "b6", "b7"}
+    if labels <= set(SENSORS["sentinel-2"].bands) and (labels & {"b8a", "b12"} or has_b08):
+        return "sentinel-2", "sentinel-2"
+    if "SR_B6" in text or "ST_B10" in text:
+        return "landsat-oli", "landsat-oli"
+    if "ST_B6" in text or labels == {"b1", "b2", "b3", "b4", "b5", "b7"}:
+        return "", "landsat-tm"
+    return "", ""
+
+
+def _are_only_numbered(names: Sequence[str]) -> bool:
+    """Whether the names are empty, or differ only in an increasing number, as in 'layer 1' and 'layer 2'."""
     numbers = [[int(digits) for digits in re.findall(r"\d+", name)] for name in names if name]
     return len({re.sub(r"\d+", "", name) for name in names if name}) <= 1 and numbers == sorted(numbers)
 

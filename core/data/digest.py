@@ -1,4 +1,4 @@
-"""A short text that tells whether a layer holds the same samples as another, without telling where they are.
+"""A digest: a short text that shows whether two layers hold the same samples, without revealing where they are.
 
 Each site (a polygon, a line or a point) has a key, which is a hash of its position. A digest keeps so few bits of
 each key that at least 1 position in 64 matches by chance, so a search of the image finds mostly false sites.
@@ -13,8 +13,8 @@ import re
 
 import numpy as np
 
-MAX_SITES = 200  # of more sites, a digest keeps a sample that is chosen by their keys
-SLOTS_PER_SITE = (2, 64)  # a position matches by chance about once in this many
+MAX_SITES = 200  # if there are more sites, a digest keeps a sample of them, chosen by their keys
+SLOTS_PER_SITE = (2, 64)  # minimum and maximum. About one position in this many matches by chance.
 DECOYS_PER_SITE = 50  # pixels that match by chance, for each true site
 KEY_BITS, SLOT_BITS = 31, 15  # a key's low bits give its slot, and the others decide whether it is sampled
 FALSE_ALARM = 3e-4
@@ -24,14 +24,14 @@ FORMAT = re.compile(r"1-([0-9]{1,2})-([1-9][0-9]{0,4})-([0-9]{1,4})-((?:[0-9a-f]
 
 
 def site_keys(cells: np.ndarray) -> np.ndarray:
-    """The key of each of (n, 2) whole-number positions. Files keep these, so the hash must never change."""
+    """The key of each of (n, 2) whole-number positions. Files store these keys, so the hash must never change."""
     packed = cells.astype("<i8").tobytes()
     hashes = b"".join(hashlib.sha256(packed[at : at + 16]).digest()[:4] for at in range(0, len(packed), 16))
     return np.frombuffer(hashes, "<u4").astype(np.int64) % 2**KEY_BITS
 
 
 def make_digest(keys: np.ndarray, image_pixels: int) -> str:
-    """Only digits, lower-case letters and hyphens, which every raster format can store."""
+    """The digest has only digits, lower-case letters and hyphens, which every raster format can store."""
     keys = np.unique(keys)
     halvings = max(0, math.ceil(math.log2(max(len(keys), 1) / MAX_SITES)))
     kept = _sampled(keys, halvings)[: 2 * MAX_SITES]
@@ -66,7 +66,7 @@ def _sampled(keys: np.ndarray, halvings: int) -> np.ndarray:
 
 
 def _slots(keys: np.ndarray, count: int) -> np.ndarray:
-    """By scaling and not by a remainder, so that two digests of one layer reveal hardly more than one does."""
+    """Scaling is used instead of a remainder, so that two digests of one layer reveal little more than one does."""
     return (keys % 2**SLOT_BITS) * count >> SLOT_BITS
 
 

@@ -1,4 +1,4 @@
-"""Which pixels lie under which features, held as runs along rows so that size follows outline and not area."""
+"""The pixels under features, stored as runs along rows, so that memory depends on the outline and not the area."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ RUN = np.dtype([("part", np.int32), ("row", np.int32), ("start", np.int32), ("st
 class Footprints:
     """A part is one point, line or polygon of a feature."""
 
-    runs: np.ndarray  # of RUN, in rising order of part
+    runs: np.ndarray  # of RUN, in ascending order of part
     features: np.ndarray  # (parts,) position of each part's feature in its layer
     dimensions: np.ndarray  # (parts,) POINT, LINE or AREA
     centres: np.ndarray  # (parts, 2) the mean x and y of each part's vertices, in the grid's CRS
@@ -62,12 +62,8 @@ def run_bounds(runs: np.ndarray) -> Window:
     return Window(column, row, int(runs["stop"].max()) - column, int(runs["row"].max()) + 1 - row)
 
 
-def _runs_in_rows(runs: np.ndarray, window: Window) -> np.ndarray:
-    return runs[(runs["row"] >= window.row) & (runs["row"] < window.row + window.height)]
-
-
 def runs_in_window(by_cell: Mapping[tuple[int, int], np.ndarray], cell: tuple[int, int], window: Window) -> np.ndarray:
-    """From `Footprints.by_cell` for cells of this size, the runs in the rows of a window that lies in one cell."""
+    """The runs in the rows of a window that lies in one cell. `by_cell` is from `Footprints.by_cell`."""
     return _runs_in_rows(by_cell.get((window.column // cell[0], window.row // cell[1]), np.empty(0, RUN)), window)
 
 
@@ -81,7 +77,7 @@ def paint(runs: np.ndarray, window: Window) -> np.ndarray:
 
 
 def runs_of_masks(parts: Sequence[int], windows: Sequence[Window], masks: np.ndarray) -> np.ndarray:
-    """`masks` is True under each part in its window, with all the windows' rows laid end to end."""
+    """The runs of each part. `masks` has the flattened mask of each part in its window, one after another."""
     lefts, tops, widths, heights = np.array(windows, np.int64).reshape(-1, 4).T
     owners, rows = expanded(tops, tops + heights)
     row_starts = np.cumsum(widths[owners]) - widths[owners]
@@ -102,8 +98,21 @@ def as_runs(part: np.ndarray | int, rows: np.ndarray, starts: np.ndarray, stops:
 
 
 def places_of_runs(runs: np.ndarray) -> np.ndarray:
-    """Pixels as the rising edges of their runs: a run's first pixel, then the one after its last, and so on."""
+    """A set of pixels as sorted run boundaries: a run's first pixel, then the pixel after its last, and so on."""
     return _united(_keys(runs["row"], runs["start"]), _keys(runs["row"], runs["stop"]))
+
+
+def among_places(places: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Whether each pixel is in a set from `places_of_runs`."""
+    return np.searchsorted(places, _keys(rows, columns), side="right") % 2 == 1
+
+
+def _keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return rows.astype(np.int64) << 32 | columns
+
+
+def _runs_in_rows(runs: np.ndarray, window: Window) -> np.ndarray:
+    return runs[(runs["row"] >= window.row) & (runs["row"] < window.row + window.height)]
 
 
 def _united(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
@@ -111,11 +120,3 @@ def _united(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     starts, stops = np.sort(starts), np.sort(stops)
     gaps = np.flatnonzero(starts[1:] > stops[:-1])
     return np.sort(np.concatenate([starts[:1], stops[gaps], starts[gaps + 1], stops[-1:]]))
-
-
-def among_places(places: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return np.searchsorted(places, _keys(rows, columns), side="right") % 2 == 1
-
-
-def _keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return rows.astype(np.int64) << 32 | columns

@@ -1,4 +1,4 @@
-"""Distinct values among millions. Recent numpy hashes them in `unique`, which is many times slower than a sort."""
+"""Grouping millions of whole numbers by sorting. Recent numpy hashes them in `unique`, which is much slower."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 def run_starts(*columns: np.ndarray) -> np.ndarray:
-    """Where each stretch of equal rows begins. Pixels in raster order have long ones, so few are left to sort."""
+    """Where each run of equal rows begins. Pixels in raster order have long runs, so few values are left to sort."""
     starts = np.zeros(len(columns[0]), bool)
     starts[:1] = True
     for column in columns:
@@ -15,7 +15,7 @@ def run_starts(*columns: np.ndarray) -> np.ndarray:
 
 
 def distinct(values: np.ndarray) -> np.ndarray:
-    """The different values of (n,) whole numbers, in rising order."""
+    """The different values of (n,) whole numbers, in ascending order."""
     ordered = np.sort(values[run_starts(values)])
     return ordered[run_starts(ordered)]
 
@@ -37,6 +37,6 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def expanded(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every value of each range, after the index of the range that it is from."""
+    """For every value of each range: the index of its range, and the value."""
     lengths = (stops - starts).astype(np.int64)
     return np.repeat(np.arange(len(starts)), lengths), ranges(starts, lengths)

@@ -23,7 +23,7 @@ UNDECODED = re.compile("[\ud800-\udfff\ufffd]")
 
 
 def clean_label(value: object, origin: str = "The class field") -> Label | None:
-    """A code, a name, or None for an empty value."""
+    """A code, a name, or None for an empty value. `origin` names the source of the value in errors."""
     if value is None or value != value:
         return None
     if isinstance(value, numbers.Real):
@@ -42,7 +42,7 @@ def clean_label(value: object, origin: str = "The class field") -> Label | None:
 
 
 def check_encoding(text: str, origin: str) -> None:
-    """Different names can look the same once their letters are lost."""
+    """Refuse text that was not decoded correctly, because different names can then become the same."""
     if UNDECODED.search(text):
         shown = UNDECODED.sub("?", text)
         raise InputError(
@@ -67,7 +67,7 @@ def clean_labels(values: Iterable[object], origin: str, feedback: Feedback | Non
     for value, label in cleaned.items():
         if isinstance(label, str):
             uses[label] += counts[value]
-    # The last spelling of each key stays. A tie goes to lower case, whatever the order of the features.
+    # The last spelling of each key is kept. In a tie that is the lower-case one, in any order of the features.
     spellings = {label_key(name): name for name in sorted(uses, key=lambda name: (uses[name], name))}
     for value, label in cleaned.items():
         cleaned[value] = spellings[label_key(label)] if isinstance(label, str) else label
@@ -86,10 +86,12 @@ def check_labels(labels: Sequence[Label | None], origin: str, feedback: Feedback
             "Choose the field that holds the class."
         )
     if len(counts) > MAX_CLASSES:
-        raise LimitError(f"{origin} has {len(counts):,} classes, and the limit is {MAX_CLASSES:,}. Merge some.")
+        raise LimitError(f"{origin} has {len(counts):,} classes, and the limit is {MAX_CLASSES:,}. Merge some classes.")
     too_large = [label for label in counts if isinstance(label, int) and abs(label) > MAX_CLASS_CODE]
     if too_large:
-        raise LimitError(f"{origin} holds {listed(too_large)}, beyond ±{MAX_CLASS_CODE:,}. Use smaller class codes.")
+        raise LimitError(
+            f"{origin} holds {listed(too_large)}, which is beyond ±{MAX_CLASS_CODE:,}. Use smaller class codes."
+        )
     names = sorted(label for label in counts if isinstance(label, str))
     spellings = Counter(name.casefold() for name in names)
     alike = [name for name in names if spellings[name.casefold()] > 1]

@@ -1,7 +1,4 @@
-"""Default class colours: the customary one where the name suggests it, and otherwise well-spaced hues.
-
-The classes of a model or a map: their codes, names and colours.
-"""
+"""The classes of a model or a map: their codes, names and colours, and how a raster stores them."""
 
 from __future__ import annotations
 
@@ -19,8 +16,9 @@ import numpy as np
 from ..runtime.errors import InputError, listed
 from ..runtime.limits import MAX_CLASS_CODE
 from .labels import Label, clean_label, label_key
+from .tables import Table, Tabular
 
-CUSTOMARY = {
+CONVENTIONAL_COLOURS = {
     "#2f6fc4": ("water", "river", "lake", "sea", "ocean"),
     "#1e6b34": ("forest", "woodland", "tree", "trees"),
     "#d1392e": ("urban", "built", "developed", "village", "settlement", "building", "buildings"),
@@ -31,47 +29,31 @@ CUSTOMARY = {
     "#4db6ac": ("wetland", "marsh", "swamp"),
     "#e8f1f8": ("snow", "ice", "cloud"),
 }
-DISTINCT = ("#e58f2a", "#8e5bb5", "#38a9d6", "#d95f9a", "#5aa85a", "#8c5a3c", "#d8d34a", "#3d4a9e", "#808890")
-GOLDEN_TURN = 0.381966
+OTHER_COLOURS = ("#e58f2a", "#8e5bb5", "#38a9d6", "#d95f9a", "#5aa85a", "#8c5a3c", "#d8d34a", "#3d4a9e", "#808890")
+GOLDEN_TURN = 0.381966  # the golden angle, as a fraction of the hue circle
 
 UNCLASSIFIED_NAME = "Unclassified"
 UNCLASSIFIED_COLOUR = "#000000"
 HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
 
 
-def default_colours(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
-    used = set(taken)
-    spare = _spare_colours()
-    colours = []
-    for name in names:
-        words = set(re.findall("[a-z]+", name.casefold()))
-        customary = (colour for colour, keywords in CUSTOMARY.items() if words.intersection(keywords))
-        colours.append(next(colour for colour in itertools.chain(customary, spare) if colour not in used))
-        used.add(colours[-1])
-    return colours
-
-
-def rgb(colour: str) -> tuple[int, ...]:
-    return tuple(bytes.fromhex(colour[1:]))
-
-
-def _spare_colours() -> Iterator[str]:
-    yield from DISTINCT
-    for step in itertools.count():
-        shade = colorsys.hsv_to_rgb(step * GOLDEN_TURN % 1, 0.45 + step * 0.23 % 0.45, 0.55 + step * 0.17 % 0.4)
-        yield "#" + bytes(round(255 * channel) for channel in shade).hex()
-
-
 class ClassStyle(NamedTuple):
-    """How a training layer's own style shows one class."""
+    """How a layer's style shows one class: its `name`, and its `colour` as "#rrggbb"."""
 
     name: str
     colour: str
 
 
 @dataclass(frozen=True)
-class Legend:
-    """Classes in rising order of code. `numbered` says that the user gave names, and the codes are ours."""
+class Legend(Tabular):
+    """The classes of samples, a model or a map, in ascending order of code.
+
+    Attributes:
+        codes: The whole-number code of each class.
+        names: The name of each class.
+        colours: The colour of each class, as "#rrggbb".
+        numbered: Whether the user gave names, so that Thematica chose the codes.
+    """
 
     codes: tuple[int, ...]
     names: tuple[str, ...]
@@ -82,7 +64,7 @@ class Legend:
 
     @classmethod
     def of(cls, labels: Iterable[Label | None], styles: Mapping[Label, ClassStyle] | None = None) -> Legend:
-        """Codes stay as given. Names take the free codes from 1, in sorted order."""
+        """The legend of these labels. Codes stay as given. Names get the unused codes from 1, in sorted order."""
         distinct = set(labels)
         by_code: dict[int, Label] = {label: label for label in distinct if isinstance(label, int)}
         texts = sorted(label for label in distinct if isinstance(label, str))
@@ -119,13 +101,16 @@ class Legend:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def table(self) -> Table:
+        return Table(("code", "class", "colour"), self.entries())
+
     def find(self, label: Label | None) -> int | None:
         """The position of a class, by code or by name. A stored legend may have two spellings of one name."""
         if isinstance(label, int):
             return self.codes.index(label) if label in self.codes else None
-        if label is None or label in self.names:
-            return None if label is None else self.names.index(label)
-        return self._only_match(label, label_key)
+        if label is None:
+            return None
+        return self.names.index(label) if label in self.names else self._only_match(label, label_key)
 
     def _only_match(self, name: str, key: Callable[[str], object]) -> int | None:
         alike = [position for position, own in enumerate(self.names) if key(own) == key(name)]
@@ -142,7 +127,7 @@ class Legend:
         return position
 
     def positions(self, codes: np.ndarray) -> np.ndarray:
-        """Positions of codes that are all in the legend."""
+        """The position of each code. All the codes must be in the legend."""
         return np.searchsorted(self.codes, codes)
 
     def only(self, codes: Iterable[int]) -> Legend:
@@ -171,27 +156,9 @@ class Legend:
         return replace(self, codes=codes, names=names, colours=colours)
 
 
-def _styles_of(labels: Sequence[Label], styles: Mapping[Label, ClassStyle]) -> dict[Label, ClassStyle]:
-    """The style of each label that has one, under its own spelling or else under another."""
-    by_key = {label_key(label): style for label, style in styles.items()}
-    return {label: styles.get(label, by_key[label_key(label)]) for label in labels if label_key(label) in by_key}
-
-
-def _names(labels: Sequence[Label], styles: Mapping[Label, ClassStyle]) -> list[str]:
-    """A code takes its name from the style. A name stays, since reference data will be matched to it."""
-    names = [
-        (styles[label].name.strip() if isinstance(label, int) and label in styles else "") or str(label)
-        for label in labels
-    ]
-    uses = Counter(names)
-    return [
-        name if uses[name] == 1 or name == str(label) else f"{name} ({label})" for name, label in zip(names, labels)
-    ]
-
-
 @dataclass(frozen=True)
 class MapCoding:
-    """How a legend is stored in a raster: a type with room for the codes, nodata and unclassified."""
+    """How a legend is stored in a raster: a data type that holds the codes, nodata and unclassified."""
 
     legend: Legend
     dtype: str
@@ -200,7 +167,7 @@ class MapCoding:
 
     @classmethod
     def of(cls, legend: Legend, rejects: bool = False) -> MapCoding:
-        """Unclassified is 0 and nodata the type's extreme, or else the nearest values that no class has."""
+        """Unclassified is 0, and nodata is the limit of the type. If a class has that value, a free one is used."""
         low, high, taken = legend.codes[0], legend.codes[-1], set(legend.codes)
         ranges = (np.iinfo(name) for name in ("uint8", "uint16", "int16", "int32"))
         fit = next(r for r in ranges if r.min <= low and high <= r.max and len(legend) + 2 <= r.max - r.min + 1)
@@ -228,3 +195,45 @@ class MapCoding:
 
     def entries(self) -> list[tuple[int, str, str]]:
         return self.legend.entries(self.unclassified)
+
+
+def default_colours(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+    """The conventional colour where the name suggests one, and otherwise hues that are far apart."""
+    used = set(taken)
+    spare = _spare_colours()
+    colours = []
+    for name in names:
+        words = set(re.findall("[a-z]+", name.casefold()))
+        conventional = (colour for colour, keywords in CONVENTIONAL_COLOURS.items() if words.intersection(keywords))
+        colours.append(next(colour for colour in itertools.chain(conventional, spare) if colour not in used))
+        used.add(colours[-1])
+    return colours
+
+
+def rgb(colour: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(colour[1:]))
+
+
+def _styles_of(labels: Sequence[Label], styles: Mapping[Label, ClassStyle]) -> dict[Label, ClassStyle]:
+    """The style of each label that has one, under its own spelling or else under another."""
+    by_key = {label_key(label): style for label, style in styles.items()}
+    return {label: styles.get(label, by_key[label_key(label)]) for label in labels if label_key(label) in by_key}
+
+
+def _names(labels: Sequence[Label], styles: Mapping[Label, ClassStyle]) -> list[str]:
+    """A code takes its name from the style. A name is kept, because reference data will be matched to it."""
+    names = [
+        (styles[label].name.strip() if isinstance(label, int) and label in styles else "") or str(label)
+        for label in labels
+    ]
+    uses = Counter(names)
+    return [
+        name if uses[name] == 1 or name == str(label) else f"{name} ({label})" for name, label in zip(names, labels)
+    ]
+
+
+def _spare_colours() -> Iterator[str]:
+    yield from OTHER_COLOURS
+    for step in itertools.count():
+        shade = colorsys.hsv_to_rgb(step * GOLDEN_TURN % 1, 0.45 + step * 0.23 % 0.45, 0.55 + step * 0.17 % 0.4)
+        yield "#" + bytes(round(255 * channel) for channel in shade).hex()

@@ -1,4 +1,4 @@
-"""Landsat and Sentinel-2: their bands, and what their products keep in file names and side files."""
+"""Landsat and Sentinel-2: their bands, the scaling of their products, and what their file names mean."""
 
 from __future__ import annotations
 
@@ -17,6 +17,21 @@ class Calibration(NamedTuple):
     scale: float
     offset: float
     fill: float
+
+
+class Sensor(NamedTuple):
+    title: str
+    bands: Mapping[str, tuple[int, int]]  # the centre and width of each, in nanometres
+    stacks: tuple[str, ...]  # the usual orders of its bands. Each has a different number of bands.
+    tasselled_cap: tuple[tuple[float, ...], ...]  # brightness, greenness and wetness from the bands of `bands.ROLES`
+
+
+class Scene(NamedTuple):
+    """What a file's name or metadata says about a scene. Each field is empty if it is unknown."""
+
+    sensor: str = ""
+    product: str = ""  # a key of PRODUCT_TITLES
+    date: str = ""
 
 
 PRODUCTS = {
@@ -48,13 +63,6 @@ ROLE_WAVELENGTHS = {
     "swir1": (1550, 1610, 1750),
     "swir2": (2080, 2200, 2350),
 }
-
-
-class Sensor(NamedTuple):
-    title: str
-    bands: Mapping[str, tuple[int, int]]  # the centre and width of each, in nanometres
-    stacks: tuple[str, ...]  # the usual orders of its bands, which their number tells apart
-    tasselled_cap: tuple[tuple[float, ...], ...]  # brightness, greenness and wetness from reflectance in ROLES
 
 
 _TM_BANDS = {
@@ -145,26 +153,6 @@ SENSORS = {
     ),
 }
 
-
-def calibration(product: str, thermal: bool) -> Calibration:
-    return LANDSAT_TEMPERATURE if thermal and product == "landsat-c2-l2" else PRODUCTS[product]
-
-
-def clear_sky(cloud_type: str) -> np.ndarray:
-    """For each value of a quality band, whether the ground shows."""
-    if cloud_type == "scl":
-        return np.isin(np.arange(SCL_CLASSES + 1), SCL_CLEAR)
-    return np.arange(2**16) & QA_PIXEL_FLAGS == 0
-
-
-class Scene(NamedTuple):
-    """What a file's name or metadata says about a scene. Each field is empty if it is unknown."""
-
-    sensor: str = ""
-    product: str = ""  # a key of PRODUCT_TITLES
-    date: str = ""
-
-
 _LANDSAT_SENSORS = {"T4": "tm", "T5": "tm", "E7": "etm", "C8": "oli", "C9": "oli", "O8": "oli", "O9": "oli"}
 _LANDSAT_NAME = re.compile(
     r"(?<![A-Z])L([TECO])0?([45789])(?:_(L[12])[A-Z]{2}_\d{6}_(\d{8})_\d{8}_(0\d)|\d{6}(\d{7})|(?=_))", re.IGNORECASE
@@ -172,6 +160,17 @@ _LANDSAT_NAME = re.compile(
 _SENTINEL_NAME = re.compile(r"(?<![A-Z])(?:S2[A-D]_|T\d\d[A-Z]{3}_\d{8}T\d{6})", re.IGNORECASE)
 _SENTINEL_BAND_FILE = re.compile(r"S2[A-D]_MSIL(?:1C|2A)_\d{8}T\d{6}_N(\d{4})_.*IMG_DATA.*\.jp2$")
 _DATE = re.compile(r"(?<!\d)((?:19[7-9]|20\d)\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
+
+
+def calibration(product: str, thermal: bool) -> Calibration:
+    return LANDSAT_TEMPERATURE if thermal and product == "landsat-c2-l2" else PRODUCTS[product]
+
+
+def clear_sky(cloud_type: str) -> np.ndarray:
+    """For each value of a quality band, whether the ground is visible."""
+    if cloud_type == "scl":
+        return np.isin(np.arange(SCL_CLASSES + 1), SCL_CLEAR)
+    return np.arange(2**16) & QA_PIXEL_FLAGS == 0
 
 
 def scene_of_file(path: str) -> Scene:
@@ -208,6 +207,9 @@ def _parsed_date(digits: str, pattern: str) -> str:
 
 
 def check_calibration(scale: float | None, offset: float | None) -> None:
-    """None stands for the image's own."""
+    """None means the image's own scale or offset."""
     if scale == 0 or not math.isfinite((scale or 0) + (offset or 0)):
-        raise InputError(f"A scale of {scale} with an offset of {offset} loses the values. Give a scale other than 0.")
+        raise InputError(
+            f"A scale of {scale} with an offset of {offset} cannot be used. "
+            "Give finite numbers, and a scale other than 0."
+        )

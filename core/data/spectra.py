@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..runtime.errors import InputError, listed
+from ..runtime.errors import InputError, counted, listed
 from .bands import BandInfo, band_key, band_label, completed, role_in_name
 from .labels import Label, clean_label
 from .tables import number_in
@@ -21,8 +21,8 @@ NUMBERED_BAND = re.compile(r"(?:b|band)?[ _]?(\d+)")
 NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 SUMMARY = re.compile(r"(?:grand |sub-?)?totals?:?|(?:sum|mean|median|std|stdev):?", re.IGNORECASE)
-NEAR_WAVELENGTH = 0.03  # as a share of the wavelength
-ROUNDING = 0.005  # of a sum or mean, as a spreadsheet shows it
+NEAR_WAVELENGTH = 0.03  # as a fraction of the wavelength
+ROUNDING = 0.005  # the relative error of a sum or mean, as a spreadsheet shows it
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class SpectraTable:
     name: str
     labels: Sequence[Label]  # the class of each row
     rows: Sequence[int]  # its number under the header, from 1
-    columns: Sequence[tuple[str, Sequence[object]]]  # the names and cells of those that could be bands
+    columns: Sequence[tuple[str, Sequence[object]]]  # the name and cells of each column that could be a band
 
     @classmethod
     def of(cls, name: str, columns: Mapping[str, Sequence[object]], class_field: str | None) -> SpectraTable:
@@ -43,7 +43,9 @@ class SpectraTable:
             raise InputError(f"Row {row} of '{name}' has no class in column '{header[position]}'. Fill it in.")
         for row, label in zip(rows, labels):
             if SUMMARY.fullmatch(str(label)):
-                raise InputError(f"Row {row} of '{name}' is called '{label}', as a summary is. Delete or rename it.")
+                raise InputError(
+                    f"Row {row} of '{name}' is called '{label}', so it looks like a summary. Delete or rename it."
+                )
         bands = [
             (title, cells)
             for index, (title, cells) in enumerate(zip(header, zip(*rows.values())))
@@ -63,18 +65,18 @@ class SpectraTable:
         if matched:
             return matched
         whole = len(offered) == band_count >= max(bands)
-        # Some names in common show one naming scheme, in which another name is another band.
+        # If some names match, both sides use the same naming scheme, so a different name is a different band.
         clash = contradicted or (set(offered) & set(wanted) and not _counted_from_one(offered))
         if clash or not (whole or len(offered) == len(wanted)):
             raise InputError(
-                f"'{self.name}' has {len(offered)} columns of values ({listed(title for title, _ in self.columns)}), "
-                f"but '{image_name}' gives {len(wanted)} bands ({listed(bands.values())}). "
+                f"'{self.name}' has {counted(len(offered), 'column')} of values ({listed(titles)}), "
+                f"but '{image_name}' gives {counted(len(wanted), 'band')} ({listed(bands.values())}). "
                 "Start the table with its header, and give it a column of numbers for each band, by name or in order."
             )
         return [number - 1 for number in bands] if whole else list(range(len(offered)))
 
     def values(self, chosen: Sequence[int], signed: bool) -> np.ndarray:
-        """The (rows, bands) values. Unless `signed`, a negative one is taken for a mistake or a missing value."""
+        """The (rows, bands) values. Unless `signed`, a negative value is refused as a mistake or a missing value."""
         values = np.empty((len(self.rows), len(chosen)))
         marks = _decimal_marks([cell for column in chosen for cell in self.columns[column][1]])
         for band, (title, cells) in enumerate(self.columns[column] for column in chosen):
@@ -85,13 +87,13 @@ class SpectraTable:
         return values
 
     def _refuse_summary(self, values: np.ndarray) -> None:
-        """The figures tell one in any language."""
+        """Recognise a last row of sums or means by its values, whatever language its name is in."""
         above, last = values[:-1], self.labels[-1]
         if self.labels.count(last) > 1:
             return
-        # The mean of just two is a usual mixed class.
-        for word, fewest, divisor in (("sum", 2, 1), ("mean", 3, len(above))):
-            if len(above) >= fewest and np.allclose(values[-1], above.sum(axis=0) / divisor, ROUNDING, 0):
+        # The mean of only two rows is a common way to define a mixed class.
+        for word, minimum_rows, divisor in (("sum", 2, 1), ("mean", 3, len(above))):
+            if len(above) >= minimum_rows and np.allclose(values[-1], above.sum(axis=0) / divisor, ROUNDING, 0):
                 raise InputError(
                     f"The last row of '{self.name}', '{last}', is the {word} of the rows above it. "
                     "Delete it, or move it up if it is a class."
@@ -109,7 +111,7 @@ def _is_number(cell: object) -> bool:
 def _header_and_rows(
     name: str, columns: Mapping[str, Sequence[object]], class_field: str | None
 ) -> tuple[list[str], dict[int, Sequence[object]]]:
-    """GDAL takes a header with numbers in it, such as wavelengths, for a row, and invents names."""
+    """If the header has numbers, such as wavelengths, GDAL reads it as a row and invents column names."""
     header = [title.strip() for title in columns]
     rows: dict[int, Sequence[object]] = dict(enumerate(zip(*columns.values()), 1))
     rows = {number: row for number, row in rows.items() if any(map(_text, row))}
@@ -158,7 +160,9 @@ def _columns_by_meaning(
 def _wavelength_in(title: str) -> float:
     """A header that is only a number, in micrometres or nanometres."""
     value = float(title.replace(",", ".")) if NUMBER.fullmatch(title) else 0
-    return 1000 * value if 0.3 < value < 3 and not value.is_integer() else value if 300 < value < 15_000 else 0.0
+    if 0.3 < value < 3 and not value.is_integer():
+        return 1000 * value
+    return value if 300 < value < 15_000 else 0.0
 
 
 def _nearest(band: BandInfo, columns: Sequence[BandInfo]) -> list[bool]:
@@ -173,7 +177,7 @@ def _counted_from_one(keys: Sequence[str]) -> bool:
 
 
 def _decimal_marks(cells: Sequence[object]) -> set[str]:
-    """The marks that some cell shows to be decimal. If every cell is like 1,234, either reading gives one shape."""
+    """The decimal separators that some cell clearly uses. If all cells are like 1,234, only the scale is in doubt."""
     texts = [_text(cell) for cell in cells if not THOUSANDS.fullmatch(_text(cell))]
     return {mark for mark in ".," if not texts or any(mark in text for text in texts)}
 
@@ -181,10 +185,14 @@ def _decimal_marks(cells: Sequence[object]) -> set[str]:
 def _value(cell: object, entry: str, decimal_marks: set[str], signed: bool) -> float:
     text = _text(cell)
     if THOUSANDS.fullmatch(text) and text[-4] not in decimal_marks:
-        raise InputError(f"{entry} is '{text}', which could be thousands or decimals. Write it as 1234 or as 1.2340.")
+        raise InputError(
+            f"{entry} is '{text}', which could be thousands or decimals. Write it in the form 1234 or 1.2340."
+        )
     value = number_in(text, entry)
     if not math.isfinite(value):
         raise InputError(f"{entry} is '{text}'. Give a number.")
     if value < 0 and not signed:
-        raise InputError(f"{entry} is {text}, but the image is not negative. Correct it, or leave that band out.")
+        raise InputError(
+            f"{entry} is {text}, but the image has no negative values. Correct it, or leave that band out."
+        )
     return value

@@ -16,16 +16,18 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are text, whole numbers or reals. None and NaN mean undefined."""
+    """Cells are text, whole numbers or real numbers. None and NaN mean undefined."""
 
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
-    types: Mapping[str, type] = field(
-        default_factory=dict
-    )  # for a column that may be empty, or is not a number or text
+    # The type of a column that may be empty, or that holds neither numbers nor text.
+    types: Mapping[str, type] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """Each row as a dictionary, so that `pandas.DataFrame(table)` works."""
+        """Each row as a dictionary, so that `pandas.DataFrame(table)` works.
+
+        pandas cannot get the columns of a table without rows. Pass `columns=table.columns` to keep them.
+        """
         names = [name for name, _ in self.fields(reserved=())]
         return (dict(zip(names, row)) for row in self.plain_rows())
 
@@ -53,7 +55,8 @@ class Table:
 
     def plain_rows(self) -> Iterator[list[Any]]:
         """Rows of Python's own types, with None for what is undefined. Dates and times are ISO 8601 text."""
-        kinds = [kind if kind in (int, float, bytes) else int if kind is bool else str for _, kind in self.fields()]
+        conversions = {int: int, bool: int, float: float, bytes: bytes}
+        kinds = [conversions.get(kind, str) for _, kind in self.fields()]
         for row in self.rows:
             yield [None if is_undefined(cell) else kind(cell) for cell, kind in zip(row, kinds)]
 
@@ -68,19 +71,9 @@ class Tabular:
         return self.table()._repr_html_()
 
 
-def _shown(cell: object) -> str:
-    return "" if is_undefined(cell) else html.escape(f"{cell:.6g}" if isinstance(cell, float) else str(cell))
-
-
-def _type_of(kinds: set[type]) -> type:
-    if kinds and all(issubclass(kind, numbers.Integral) for kind in kinds):
-        return int
-    return float if all(issubclass(kind, numbers.Real) for kind in kinds) else str
-
-
 @dataclass(frozen=True)
 class Points:
-    """A table with a place for each row."""
+    """A table with a position for each row."""
 
     table: Table
     xs: Sequence[float]
@@ -106,3 +99,13 @@ def number_in(text: str, origin: str) -> float:
         return float(text.replace(",", "."))
     except ValueError:
         raise InputError(f"{origin} is '{text}'. Give a number.") from None
+
+
+def _shown(cell: object) -> str:
+    return "" if is_undefined(cell) else html.escape(f"{cell:.6g}" if isinstance(cell, float) else str(cell))
+
+
+def _type_of(kinds: set[type]) -> type:
+    if kinds and all(issubclass(kind, numbers.Integral) for kind in kinds):
+        return int
+    return float if all(issubclass(kind, numbers.Real) for kind in kinds) else str

@@ -1,7 +1,4 @@
-"""Coordinate reference systems, given as WKT and always in x, y order.
-
-Features on an image in degrees that crosses 180°, or that runs from 0° to 360°.
-"""
+"""Coordinate reference systems, given as WKT and always in x, y order, and longitudes that cross 180°."""
 
 from __future__ import annotations
 
@@ -27,7 +24,7 @@ def as_wkt(reference: osr.SpatialReference | None) -> str:
 
 
 def transformation(source: str, target: str) -> osr.CoordinateTransformation | None:
-    """None if there is nothing to do: the systems are the same, or one is unknown and taken to be the other."""
+    """None if there is nothing to do: the systems are the same, or one is unknown and assumed to be the same."""
     if not source or not target or source == target:
         return None
     with gdal_errors("Cannot transform between the layers' coordinate systems", "Check the CRS of both layers."):
@@ -36,7 +33,7 @@ def transformation(source: str, target: str) -> osr.CoordinateTransformation | N
 
 
 def transform_points(xs: np.ndarray, ys: np.ndarray, source: str, target: str) -> tuple[np.ndarray, np.ndarray]:
-    """A point that the target cannot hold, such as one off the globe, comes back infinite."""
+    """A point that cannot be transformed, such as one outside the globe, gets infinite coordinates."""
     change = transformation(source, target)
     if change is None or not len(xs):
         return xs, ys
@@ -53,9 +50,9 @@ def longitude_span(grid: Grid) -> tuple[float, float] | None:
 
 
 def on_span(part: ogr.Geometry, west: float, east: float) -> list[ogr.Geometry]:
-    """A point, line or polygon at each whole turn of the globe at which it meets the span, or else as it is."""
+    """Copies of a geometry, shifted by 0° or ±360° so that they meet the span. If none does, the geometry itself."""
     left, right, _, _ = part.GetEnvelope()
-    # Transforming wraps longitudes, which turns a feature across 180° into a belt round the globe.
+    # Transforming wraps longitudes, so a feature that crosses 180° would otherwise circle the globe.
     if 180 < right - left < 360 and all(abs(x) > 90 for ring in _rings(part) for x, *_ in ring.GetPoints()):
         part = _moved(part, lambda x: x % 360)
         left, right, _, _ = part.GetEnvelope()

@@ -31,7 +31,7 @@ def gdal_errors(failure: str, remedy: str, error: type[ThematicaError] = InputEr
             if not reasons:
                 raise
         except Exception as cause:
-            # With exceptions off, a failed call returns None, and the next line trips over that.
+            # With exceptions off, a failed call returns None, which causes another exception later.
             if not reasons and not isinstance(cause, RuntimeError):
                 raise
             reasons.append(str(cause))
@@ -40,26 +40,15 @@ def gdal_errors(failure: str, remedy: str, error: type[ThematicaError] = InputEr
         raise error(f"{failure}: {without_secrets(reason).rstrip('.')}. {remedy}")
 
 
-@contextmanager
-def _handled(handler: Callable[[int, int, str], None], exceptions: bool) -> Iterator[None]:
-    with ExitStack() as stack:
-        for module in (gdal, ogr, osr):
-            if hasattr(module, "ExceptionMgr"):  # per thread, from GDAL 3.7
-                stack.enter_context(module.ExceptionMgr(useExceptions=exceptions))
-        gdal.PushErrorHandler(handler)
-        stack.callback(gdal.PopErrorHandler)
-        yield
-
-
 def silent_gdal() -> AbstractContextManager[None]:
-    """For a call that marks its failures in its result."""
-    # GDAL 3.6 cannot switch exceptions off for one thread, but raises only if an error is still on record.
+    """Hide GDAL's errors, for a call whose result shows where it failed."""
+    # GDAL 3.6 cannot switch exceptions off for one thread, but it raises none if the error is reset.
     return _handled(lambda *_: gdal.ErrorReset(), exceptions=False)
 
 
 @contextmanager
 def ignored_gdal_errors() -> Iterator[None]:
-    """Leave the block if GDAL fails in it, and keep the failure from an enclosing `gdal_errors`."""
+    """Leave the block if GDAL fails in it, and hide the failure from an enclosing `gdal_errors`."""
     with suppress(InputError), gdal_errors("", ""):
         yield
 
@@ -82,22 +71,14 @@ def thread_options(**options: str) -> Iterator[None]:
 def open_raster(path: str, direct: bool = False) -> gdal.Dataset:
     """Call inside `gdal_errors`. `direct` reads of an uncompressed TIFF skip GDAL's cache and the lock on it.
 
-    A VRT's sources must not get them, since they misplace pixels when resampling.
+    The sources of a VRT must not be read directly, because that misplaces pixels when resampling.
     """
     direct = direct and gdal.IdentifyDriverEx(path, gdal.OF_RASTER, ["GTiff"]) is not None
     with thread_options(GTIFF_DIRECT_IO="YES" if direct else "NO"):
         dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
     if dataset is None:
-        raise RuntimeError("GDAL does not know it as a raster")
+        raise RuntimeError("GDAL does not recognise it as a raster")
     return dataset if dataset.RasterCount else _own_output(dataset, path) or dataset
-
-
-def _own_output(container: gdal.Dataset, path: str) -> gdal.Dataset | None:
-    """The raster that an output at this path added to a GeoPackage of several."""
-    sources = {source.rpartition(":")[2]: source for source, _ in container.GetSubDatasets()}
-    name = own_layer(path, sources)
-    dataset = open_raster(sources[name]) if name else None
-    return dataset if dataset and dataset.GetMetadataItem("DESCRIPTION") == OUTPUT_MARK else None
 
 
 def element(tag: str, /, *children: Node | str | float, **attributes: object) -> Node:
@@ -120,3 +101,22 @@ def memory_raster(grid: Grid, data_type: int, with_crs: bool = False) -> gdal.Da
 
 def memory_vector() -> ogr.DataSource:
     return (ogr.GetDriverByName("MEM") or ogr.GetDriverByName("Memory")).CreateDataSource("")
+
+
+@contextmanager
+def _handled(handler: Callable[[int, int, str], None], exceptions: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        for module in (gdal, ogr, osr):
+            if hasattr(module, "ExceptionMgr"):  # per thread, from GDAL 3.7
+                stack.enter_context(module.ExceptionMgr(useExceptions=exceptions))
+        gdal.PushErrorHandler(handler)
+        stack.callback(gdal.PopErrorHandler)
+        yield
+
+
+def _own_output(container: gdal.Dataset, path: str) -> gdal.Dataset | None:
+    """The raster that an output at this path added to a GeoPackage that has several rasters."""
+    sources = {source.rpartition(":")[2]: source for source, _ in container.GetSubDatasets()}
+    name = own_layer(path, sources)
+    dataset = open_raster(sources[name]) if name else None
+    return dataset if dataset and dataset.GetMetadataItem("DESCRIPTION") == OUTPUT_MARK else None

@@ -1,4 +1,4 @@
-"""True areas and distances on the ellipsoid, whatever a grid's projection does to them."""
+"""True areas and distances on the ellipsoid, free of the distortion of a grid's projection."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ LATTICE = (257, 33)  # rows and columns at which a pixel is measured. Area chang
 
 
 class Ground:
-    """Without a CRS, the grid's units are taken for metres."""
+    """Measures the pixels of a grid. Without a CRS, its units are assumed to be metres."""
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
@@ -38,7 +38,7 @@ class Ground:
         return float(self._hectares.max())
 
     def pixel_hectares(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Interpolated between the measured pixels."""
+        """The area of each pixel, interpolated between the measured pixels."""
         (above, down), (left, right) = _between(self._rows, rows), _between(self._columns, columns)
         upper, lower = (self._along(row, left, right) for row in (above, above + 1))
         return (lower - upper) * down + upper
@@ -59,10 +59,6 @@ class Ground:
             hectares += lines[above[start]]
             yield slice(start, stop), hectares
 
-    def _along(self, row: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        first = self._hectares[row, left]
-        return (self._hectares[row, left + 1] - first) * right + first
-
     def places(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(n, 3) positions in metres, from the Earth's centre."""
         xs, ys = self._grid.to_map(columns, rows)
@@ -78,19 +74,23 @@ class Ground:
         across, up = normal * np.cos(latitude), normal * (minor / major) ** 2 * np.sin(latitude)
         return np.c_[across * np.cos(longitude), across * np.sin(longitude), up]
 
+    def _along(self, row: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        first = self._hectares[row, left]
+        return (self._hectares[row, left + 1] - first) * right + first
+
     def _measured(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Half the cross product of a pixel's diagonals. One off the globe is given the typical area."""
+        """Half the cross product of a pixel's diagonals. A pixel outside the globe gets the median area."""
         steps = ((0, 0), (1, 1), (1, 0), (0, 1))
         corners = [self.places(columns.ravel() + right, rows.ravel() + down) for right, down in steps]
         areas = np.linalg.norm(np.cross(corners[1] - corners[0], corners[3] - corners[2]), axis=1) / (2 * HECTARE)
         known = (areas > 0) & (areas < math.inf)
         if not known.any():
-            raise InputError("The raster lies nowhere on the globe in its CRS. Check its CRS and its extent.")
+            raise InputError("The raster's coordinates are outside the globe in its CRS. Check its CRS and its extent.")
         return np.where(known, areas, np.median(areas[known])).reshape(columns.shape)
 
 
 def _between(lattice: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lattice's point before each position, and the share of the way to the next."""
+    """The lattice's point before each position, and the fraction of the distance to the next point."""
     places = positions / lattice[1]
     before = np.minimum(places.astype(np.int64), len(lattice) - 2)
     return before, places - before

@@ -41,7 +41,7 @@ def is_in_memory(path: str) -> bool:
 
 
 def output_names(file: Path) -> tuple[str, str]:
-    """The file's own name, and a second one in case a raster and a vector layer both want it."""
+    """The layer name of an output: the file's own name, or a second name if a raster and a vector layer share it."""
     stem = file.stem[:MAX_SHEET_NAME] if file.suffix.lower() in WORKBOOKS else file.stem
     return stem, f"{stem}_2"
 
@@ -59,7 +59,7 @@ def without_credentials(source: str) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """A source or a message as it may be shown or stored. The query of a URL goes too, since it may be a signature."""
+    """A source or a message as it may be shown or stored. A URL loses its query, which may be a signature."""
     return PASSWORD.sub("", URL.sub(r"\1\2", without_credentials(text)))
 
 

@@ -49,13 +49,13 @@ class Gathered(NamedTuple):
     batch: PixelBatch
     left_out: dict[str, int]
     has_data: list[bool]
-    gaps: np.ndarray | None  # see `Sampler.gaps`
+    missing_bands: np.ndarray | None  # see `Sampler.missing_bands`
 
 
 class Sampler:
-    """A labelled layer laid on images that share a grid. `left_out` is complete once `batches` has been read.
+    """Samples a labelled layer on images that share a grid. `left_out` is complete once `batches` has been read.
 
-    A pixel counts once, and one that two classes claim is left out. With `repeat_points`, every point counts.
+    A pixel counts once, and is left out if it belongs to two classes. With `repeat_points`, every point counts.
     """
 
     def __init__(
@@ -71,7 +71,9 @@ class Sampler:
         origin, feature_labels = features.describe_field(class_field), features.labels(class_field, feedback)
         labelled = np.flatnonzero([label is not None for label in feature_labels])
         if not len(labelled):
-            raise InputError(f"{origin} has no feature with a class. Fill it in, or check the filter and selection.")
+            raise InputError(
+                f"{origin} has no feature with a class. Fill in the field, or check the layer's filter and selection."
+            )
         image = images[0]
         warn_of_missing_crs((image.name, image.grid.crs), (features.name, features.crs), feedback)
         self.footprints = find_footprints(features, labelled, image.grid, feedback, max_pixels)
@@ -83,7 +85,8 @@ class Sampler:
         self.part_labels = np.array([positions[feature_labels[owner]] for owner in owners])
         self.part_feature_ids = np.asarray(features.ids, np.int64)[self.footprints.features]
         self.has_data = np.zeros(len(image.bands), bool)  # per band of the first image, under any feature
-        self.gaps = np.zeros((len(self.labels), len(image.bands)), bool)  # by label: bands that lack what others have
+        # By label, the bands that are nodata at a pixel where other bands have data.
+        self.missing_bands = np.zeros((len(self.labels), len(image.bands)), bool)
         self.left_out = Counter(
             {
                 NO_CLASS: len(feature_labels) - len(labelled),
@@ -105,12 +108,12 @@ class Sampler:
         return Provenance.of(self.features, self.footprints)
 
     def check_not_cleaned(self) -> None:
-        """Refuse the layer as reference data if its hard pixels were removed."""
+        """Refuse the layer as reference data if its most difficult pixels were removed."""
         if self.provenance.cleaning:
             raise InputError(
                 f"The points of '{self.features.name}' were {self.provenance.cleaning}. They lack the pixels that are "
                 "hardest to classify, so an accuracy on them would be too high. Use the original features as the "
-                "reference. Run 'Split samples' first, and clean only the training side."
+                "reference. Run 'Split samples' first, and clean only the training layer."
             )
 
     def site_keys(self) -> np.ndarray:
@@ -120,7 +123,7 @@ class Sampler:
 
     @property
     def digest(self) -> str:
-        """Lets a later step recognise this layer's samples. It does not tell where they are."""
+        """Lets a later step recognise this layer's samples. It does not reveal their positions."""
         (keys, sites), grid = self._keys_and_sites, self._images[0].grid
         return make_digest(keys[sites], grid.width * grid.height)
 
@@ -133,9 +136,13 @@ class Sampler:
         return max(1, round(share * (len(keys) - self.footprints.parts_outside()))) if share else 0
 
     def again(self, image: Image, runs: np.ndarray | None = None) -> Sampler:
-        """For another pass with counts of its own, on an image of the same grid and bands, or on other pixels."""
+        """A sampler with new counts, for another pass on an image with the same grid and bands, or on other `runs`."""
         other = copy.copy(self)
-        other._images, other.has_data, other.gaps = [image], np.zeros_like(self.has_data), np.zeros_like(self.gaps)
+        other._images, other.has_data, other.missing_bands = (
+            [image],
+            np.zeros_like(self.has_data),
+            np.zeros_like(self.missing_bands),
+        )
         other.left_out = Counter({reason: self.left_out[reason] for reason in (NO_CLASS, NO_GEOMETRY, OUTSIDE)})
         other.footprints = self.footprints if runs is None else replace(self.footprints, runs=runs)
         return other
@@ -151,7 +158,7 @@ class Sampler:
         return numbered_by_appearance(np.where(given > 0, -given, groups))
 
     def batches(self, feedback: Feedback) -> Iterator[PixelBatch]:
-        """A pass of its own. One that is made anyway can `gather` from its blocks and `record` the results."""
+        """Read the samples. To share another pass over the images instead, call `gather` and `record` from it."""
         layout = Layout.of(self._images)
         by_cell = self.footprints.by_cell(*layout.cell)
 
@@ -169,22 +176,22 @@ class Sampler:
         return (list(strip) for _, strip in itertools.groupby(batches, lambda batch: batch.rows[0] // height))
 
     def record(self, gathered: Gathered) -> PixelBatch:
-        """In the calling thread."""
+        """Add the counts of one window. Call this only in the thread that started the pass."""
         self.left_out.update(gathered.left_out)
         self.has_data |= gathered.has_data
-        if gathered.gaps is not None:
-            self.gaps |= gathered.gaps
+        if gathered.missing_bands is not None:
+            self.missing_bands |= gathered.missing_bands
         return gathered.batch
 
     def gather(self, runs: np.ndarray, blocks: Sequence[Block]) -> Gathered:
-        """In any thread: the samples under the runs of one window, from a block of each image."""
+        """The samples under the runs of one window, from a block of each image. Any thread may call this."""
         ordered = runs[np.lexsort((runs["start"], runs["row"]))]
         repeats = self._repeat_points and (self.footprints.dimensions[runs["part"]] == POINT).any()
         apart = not repeats and not overlap(ordered)  # the usual case, in which no pixel needs sorting
         parts, rows, columns = run_pixels(ordered if apart else runs)
         conflicts = 0
         if not apart:
-            kept, conflicts = self._claims(parts, rows << 32 | columns)
+            kept, conflicts = self._resolve_overlaps(parts, rows << 32 | columns)
             parts, rows, columns = parts[kept], rows[kept], columns[kept]
         pixels = [block.at(rows, columns) for block in blocks]
         valid = np.all([block.valid() for block in pixels], axis=0)
@@ -192,18 +199,22 @@ class Sampler:
         usable = slice(None) if valid.all() else valid
         values = [block.physical(block.raw[:, usable]) for block in pixels]
         batch = PixelBatch(parts[usable], rows[usable], columns[usable], values)
-        gaps = None if valid.all() else self._gaps(parts[~valid], blocks[0].at(rows[~valid], columns[~valid]))
-        return Gathered(batch, {CONFLICT: conflicts, NODATA: int(np.count_nonzero(~valid))}, has_data, gaps)
+        missing_bands = (
+            None
+            if valid.all()
+            else self._find_missing_bands(parts[~valid], blocks[0].at(rows[~valid], columns[~valid]))
+        )
+        return Gathered(batch, {CONFLICT: conflicts, NODATA: int(np.count_nonzero(~valid))}, has_data, missing_bands)
 
-    def _gaps(self, parts: np.ndarray, pixels: Block) -> np.ndarray:
+    def _find_missing_bands(self, parts: np.ndarray, pixels: Block) -> np.ndarray:
         present = np.array([pixels.band_valid(band) for band in range(len(self.has_data))])
-        gaps = np.zeros_like(self.gaps)
+        missing_bands = np.zeros_like(self.missing_bands)
         for band, missing in enumerate(~present & present.any(axis=0)):
-            gaps[self.part_labels[parts[missing]], band] = True
-        return gaps
+            missing_bands[self.part_labels[parts[missing]], band] = True
+        return missing_bands
 
-    def _claims(self, parts: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, int]:
-        """The claims on pixels that stand, and how many pixels are in dispute."""
+    def _resolve_overlaps(self, parts: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, int]:
+        """The indices of the samples to keep, and the number of pixels that belong to two classes."""
         repeats = (self.footprints.dimensions[parts] == POINT) & self._repeat_points
         order = np.flatnonzero(~repeats)
         if not len(order):

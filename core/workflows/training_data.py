@@ -1,7 +1,4 @@
-"""Finding out whether samples have already shaped the data on which they would be validated.
-
-From an image and a training layer to samples.
-"""
+"""From an image and training data to samples, with a check that validating on them would not leak."""
 
 from __future__ import annotations
 
@@ -23,57 +20,38 @@ from ..io.raster.zero_fill import zeros_are_data
 from ..io.sampling import CONFLICT, NODATA, Sampler, describe_left_out
 from ..io.vector.features import Features
 from ..io.vector.provenance import ROW, gap_runs
-from ..runtime.errors import InputError, LimitError, listed
+from ..runtime.errors import InputError, LimitError, counted, listed
 from ..runtime.feedback import Feedback, running
 from ..runtime.limits import MAX_TRAINING_VALUES
 
-# Band numbers that are pasted into BANDS carry no metadata, so this process remembers what its searches chose.
+# Band numbers that are pasted into BANDS carry no metadata, so this process remembers the results of its band searches.
 _SEARCHES: dict[tuple[object, ...], str] = {}
 
 
-def leakage(image: Image, sampler: Sampler) -> str:
-    """Why an accuracy on the layer's samples would be too high, and the remedy. Empty if it would not be."""
-    name, cleaning = sampler.features.name, sampler.provenance.cleaning
-    if sampler.reused(combine_digests(*(band.info.training_digest for band in image.bands))):
-        return (
-            f"Samples of '{name}' were used to make or choose the bands of '{image.name}', so an accuracy on the same "
-            "samples would be too high. Run 'Cross-validate' on the original image with all its bands, and set "
-            "BAND_STEP to repeat the transform or search in each fold. Or validate on independent samples."
-        )
-    if cleaning:
-        return (
-            f"The points of '{name}' were {cleaning}. They lack the pixels that are hardest to classify, so an "
-            "accuracy on them would be too high. Run 'Cross-validate' on the original training layer, and set "
-            "CLEANING to repeat that step in each fold. Or validate on independent samples."
-        )
-    return ""
+def extract_samples(
+    image: RasterLike,
+    training: LayerLike,
+    class_field: str | None = None,
+    *,
+    bands: Sequence[int] | None = None,
+    group_field: str | None = None,
+    feedback: Feedback | None = None,
+) -> Samples:
+    """Read the labelled pixels of an image.
 
+    Args:
+        image: The image.
+        training: Polygons, lines or points in any CRS, or a raster or array of labels.
+        class_field: The field with the class of each feature. Labels need none.
+        bands: The band numbers to use, from 1. By default, all bands.
+        group_field: Features with the same value in this field are never split between training and testing.
+        feedback: Receives progress and messages, and can cancel the run.
 
-def with_digest(bands: Sequence[Band], digest: str) -> tuple[Band, ...]:
-    """The bands, marked as chosen by the samples of the digest."""
-    return tuple(
-        replace(band, info=replace(band.info, training_digest=combine_digests(band.info.training_digest, digest)))
-        for band in bands
-    )
-
-
-def remember_search(image: Image, chosen: Sequence[Band], digest: str) -> None:
-    key = _search_key(image, chosen)
-    _SEARCHES[key] = combine_digests(_SEARCHES.get(key, ""), digest)
-
-
-def with_search_digest(image: Image) -> Image:
-    """If a search chose exactly the bands in use, they get the digest of its samples."""
-    digest = _SEARCHES.get(_search_key(image, image.bands))
-    return replace(image, bands=with_digest(image.bands, digest)) if digest else image
-
-
-def _search_key(image: Image, bands: Sequence[Band]) -> tuple[object, ...]:
-    numbers = frozenset(band.number for band in bands)
-    if image.memory:
-        return image.memory.checksum, numbers
-    changed = os.path.getmtime(image.path) if os.path.exists(image.path) else None
-    return os.path.realpath(image.path), changed, numbers
+    Returns:
+        The pixels in raster order, with their values, classes, groups and positions.
+    """
+    with running(feedback) as feedback:
+        return TrainingData.open(image, training, class_field, bands, group_field, feedback).samples(feedback)
 
 
 @dataclass
@@ -113,28 +91,29 @@ class TrainingData:
         return (*self.image.files, *self.features.files)
 
     def samples(self, feedback: Feedback) -> Samples:
-        """In raster order, so that neither the storage nor the order of the features can sway a result."""
+        """The samples in raster order, so that the storage and the order of the features cannot affect a result."""
         return self.read(feedback)[0]
 
     def read(self, feedback: Feedback) -> tuple[Samples, Sampler, np.ndarray]:
-        """The samples, the layer as it lies on the image, and the part of it that gave each pixel."""
-        sampler = self._sampler(feedback.part(0, 0.4))
-        samples, parts = self._read(sampler, feedback.part(0.4, 1))
+        """The samples, their sampler, and the part of the layer that covers each pixel."""
+        placing, reading, rereading = feedback.parts([2, 3, 0])
+        sampler = self._sampler(placing)
+        samples, parts = self._read(sampler, reading)
         if self.image.zero_fill and self.image.fill_groups and sampler.left_out[NODATA]:
             plain = replace(self.image, zero_fill=False)
             second = sampler.again(plain)
-            with_zeros = self._read(second, feedback.part(1, 1))
+            with_zeros = self._read(second, rereading)
             if zeros_are_data(samples, with_zeros[0]):
                 self.image, sampler, (samples, parts) = plain, second, with_zeros
                 feedback.info(
-                    f"Training pixels are 0 in all bands, so zeros in '{self.image.name}' were taken for data and "
-                    "not for fill."
+                    f"Some training pixels are 0 in all bands, so zeros in '{self.image.name}' are treated as data "
+                    "and not as fill."
                 )
         if not len(parts) and not sampler.left_out[CONFLICT]:
             raise no_data_error(self.image, sampler.has_data, f"under all of '{self.features.name}'")
         self._log(samples, sampler, feedback)
         if sampler.provenance.cleaning:
-            samples = replace(samples, uncleaned=self._uncleaned(samples, sampler, parts, feedback.part(1, 1)))
+            samples = replace(samples, uncleaned=self._uncleaned(samples, sampler, parts, rereading))
         return samples, sampler, parts
 
     def _read(self, sampler: Sampler, feedback: Feedback) -> tuple[Samples, np.ndarray]:
@@ -153,16 +132,16 @@ class TrainingData:
             self.image.band_names,
             from_areas=sampler.has_areas or provenance.from_areas,
             digest=sampler.digest,
-            leakage=leakage(self.image, sampler),
+            leakage=_leakage(self.image, sampler),
             source_polygon_size=0.0 if sampler.has_areas else provenance.polygon_size,
             wavelengths=tuple(band.info.wavelength for band in self.image.bands),
         )
         absent = [(code, name) for code, name, count in zip(legend.codes, legend.names, samples.counts()) if not count]
-        missing = {code: self._why_missing(name, sampler.gaps[codes == code]) for code, name in absent}
+        missing = {code: self._why_missing(name, sampler.missing_bands[codes == code]) for code, name in absent}
         return replace(samples, missing=missing), parts
 
     def _uncleaned(self, samples: Samples, sampler: Sampler, parts: np.ndarray, feedback: Feedback) -> Samples | None:
-        """Cleaned points, with the pixels that their polygons lost read again from the image."""
+        """The cleaned points together with the pixels that cleaning removed, which are read again from the image."""
         runs = gap_runs(self.features, sampler.footprints, self.image.grid)
         gaps = sampler.again(self.image, runs[np.isin(runs["part"], parts)])
         if not 0 < gaps.footprints.pixel_count() <= self._maximum_pixels - len(samples):
@@ -187,13 +166,13 @@ class TrainingData:
         sampler = Sampler([self.image], self.features, self.class_field, feedback, max_pixels=maximum)
         if sampler.footprints.pixel_count() > maximum:
             raise LimitError(
-                f"'{self.features.name}' covers more than {maximum:,} pixels, which is the limit for {bands} bands. "
-                "Use smaller areas, or points drawn within them."
+                f"'{self.features.name}' covers more than {maximum:,} pixels, which is the limit for "
+                f"{counted(bands, 'band')}. Use smaller areas, or points drawn within them."
             )
         return sampler
 
-    def _why_missing(self, name: str, gaps: np.ndarray) -> str:
-        bands = self._bands_with(gaps)
+    def _why_missing(self, name: str, missing_bands: np.ndarray) -> str:
+        bands = self._describe_bands(missing_bands)
         if not bands:
             return (
                 f"Class '{name}' has no usable pixel and is left out. Its features lie outside the image, on nodata, "
@@ -204,29 +183,29 @@ class TrainingData:
             f"{bands}. To keep the class, leave {bands} out of BANDS."
         )
 
-    def _bands_with(self, gaps: np.ndarray) -> str:
-        """Names the bands of rows of `Sampler.gaps`. Empty if leaving them out would leave no band."""
-        bands = [band for band, has_gap in zip(self.image.bands, gaps.any(axis=0)) if has_gap]
+    def _describe_bands(self, missing_bands: np.ndarray) -> str:
+        """Text for the bands in some rows of `Sampler.missing_bands`. Empty if that is none or all of the bands."""
+        bands = [band for band, is_missing in zip(self.image.bands, missing_bands.any(axis=0)) if is_missing]
         if len(bands) in (0, len(self.image.bands)):
             return ""
         names = [band.description for band in bands]
-        numbers = f"band{'s' * (len(bands) > 1)} {listed(band.number for band in bands)}"
+        numbers = f"{'bands' if len(bands) > 1 else 'band'} {listed(band.number for band in bands)}"
         return f"{numbers} ({listed(names)})" if all(names) else numbers
 
     def _log(self, samples: Samples, sampler: Sampler, feedback: Feedback) -> None:
-        left_out, bands = describe_left_out(sampler.left_out), self._bands_with(sampler.gaps)
+        left_out, bands = describe_left_out(sampler.left_out), self._describe_bands(sampler.missing_bands)
         if left_out:
             remedy = f" Some of these samples lack data only in {bands}, which BANDS can leave out." if bands else ""
             feedback.warn(f"Left out of '{self.features.name}': {left_out}.{remedy}")
         for code, name, count in zip(samples.legend.codes, samples.legend.names, samples.counts()):
             if count:
-                feedback.info(f"Class {code}, '{name}': {count:,} pixel{'s' * int(count > 1)}.")
+                feedback.info(f"Class {code}, '{name}': {counted(count, 'pixel')}.")
             else:
                 feedback.warn(samples.missing[code])
 
 
 def open_training_image(raster: RasterLike, bands: Sequence[int] | None, feedback: Feedback) -> Image:
-    """Refuses a classified map, which would only be copied. A stack may include a band of classes."""
+    """Open an image, but refuse a classified map, which would only be copied. A stack may include a map."""
     source = as_raster(raster)
     image = open_image(source, bands, feedback)
     if image.data_band_count == 1 and _shows_classes(open_map(source, feedback.quiet())):
@@ -234,7 +213,52 @@ def open_training_image(raster: RasterLike, bands: Sequence[int] | None, feedbac
             f"'{image.name}' is a classified map or has a colour palette, so its values are not measurements. Choose "
             "the image to classify. To use a map as one of several bands, stack it with the image."
         )
-    return with_search_digest(image)
+    return _with_search_digest(image)
+
+
+def with_digest(bands: Sequence[Band], digest: str) -> tuple[Band, ...]:
+    """The bands, with a record that the samples of the digest were used to choose them."""
+    return tuple(
+        replace(band, info=replace(band.info, training_digest=combine_digests(band.info.training_digest, digest)))
+        for band in bands
+    )
+
+
+def remember_search(image: Image, chosen: Sequence[Band], digest: str) -> None:
+    key = _search_key(image, chosen)
+    _SEARCHES[key] = combine_digests(_SEARCHES.get(key, ""), digest)
+
+
+def _with_search_digest(image: Image) -> Image:
+    """If a search chose exactly the bands in use, they get the digest of its samples."""
+    digest = _SEARCHES.get(_search_key(image, image.bands))
+    return replace(image, bands=with_digest(image.bands, digest)) if digest else image
+
+
+def _search_key(image: Image, bands: Sequence[Band]) -> tuple[object, ...]:
+    numbers = frozenset(band.number for band in bands)
+    if image.memory:
+        return image.memory.checksum, numbers
+    changed = os.path.getmtime(image.path) if os.path.exists(image.path) else None
+    return os.path.realpath(image.path), changed, numbers
+
+
+def _leakage(image: Image, sampler: Sampler) -> str:
+    """Why an accuracy on the layer's samples would be too high, and the remedy. Empty if it would not be."""
+    name, cleaning = sampler.features.name, sampler.provenance.cleaning
+    if sampler.reused(combine_digests(*(band.info.training_digest for band in image.bands))):
+        return (
+            f"Samples of '{name}' were used to make or choose the bands of '{image.name}', so an accuracy on the same "
+            "samples would be too high. Run 'Cross-validate' on the original image with all its bands, and set "
+            "BAND_STEP to repeat the transform or search in each fold. Or validate on independent samples."
+        )
+    if cleaning:
+        return (
+            f"The points of '{name}' were {cleaning}. They lack the pixels that are hardest to classify, so an "
+            "accuracy on them would be too high. Run 'Cross-validate' on the original training layer, and set "
+            "CLEANING to repeat that step in each fold. Or validate on independent samples."
+        )
+    return ""
 
 
 def _shows_classes(raster: ClassMap) -> bool:
@@ -243,9 +267,9 @@ def _shows_classes(raster: ClassMap) -> bool:
 
 
 def _read_in_raster_order(sampler: Sampler, bands: int, feedback: Feedback) -> tuple[np.ndarray, ...]:
-    """Parts, rows, columns and values. Only one row of cells is held twice. Room that stays empty costs no memory."""
-    room, end = sampler.footprints.pixel_count(), 0
-    arrays = (*(np.empty(room, kind) for kind in (np.int32, np.int64, np.int64)), np.empty((room, bands)))
+    """Parts, rows, columns and values. Only one row of cells is held twice, and unused capacity takes no memory."""
+    capacity, end = sampler.footprints.pixel_count(), 0
+    arrays = (*(np.empty(capacity, kind) for kind in (np.int32, np.int64, np.int64)), np.empty((capacity, bands)))
     for batches in sampler.strips(feedback):
         order = np.argsort(np.concatenate([batch.rows << 32 | batch.columns for batch in batches]), kind="stable")
         destinations = np.empty_like(order)
@@ -257,17 +281,3 @@ def _read_in_raster_order(sampler: Sampler, bands: int, feedback: Feedback) -> t
             for array, found in zip(arrays, (batch.parts, batch.rows, batch.columns, batch.values[0].T)):
                 array[own] = found
     return tuple(array[:end] for array in arrays)
-
-
-def extract_samples(
-    image: RasterLike,
-    training: LayerLike,
-    class_field: str | None = None,
-    *,
-    bands: Sequence[int] | None = None,
-    group_field: str | None = None,
-    feedback: Feedback | None = None,
-) -> Samples:
-    """The labelled pixels under polygons, lines or points in any CRS."""
-    with running(feedback) as feedback:
-        return TrainingData.open(image, training, class_field, bands, group_field, feedback).samples(feedback)

@@ -1,4 +1,4 @@
-"""What a band measures, and in which units: read here from any file, and written here into every output."""
+"""Reading a band's description and units from any file, and writing them into every output."""
 
 from __future__ import annotations
 
@@ -30,10 +30,13 @@ SAMPLE_SIDE = 64
 Items = Mapping[str, str]
 
 
+def as_item(content: object) -> str:
+    """A metadata item: JSON, percent-encoded because NetCDF drops quotes and reads text in braces as an array."""
+    return quote(json.dumps(content, separators=(",", ":")), safe=":#[]")
+
+
 def info_item(info: BandInfo) -> str:
-    """JSON, percent-encoded because NetCDF drops quotes and takes text in braces for an array."""
-    stored = {**info.to_json(), "colour": info.colour} if info.colour else info.to_json()
-    return quote(json.dumps(stored, separators=(",", ":")), safe=":")
+    return as_item({**info.to_json(), "colour": info.colour} if info.colour else info.to_json())
 
 
 def attach_info(band: gdal.Band, info: BandInfo) -> None:
@@ -64,7 +67,7 @@ class BandMetadata:
         return completed([self._stated(position, name) for position, name in enumerate(names)], names)
 
     def calibration(self, position: int) -> tuple[float, float]:
-        """The scale and offset that give physical values, also from where GDAL does not look for them."""
+        """The scale and offset that give physical values, including those in metadata that GDAL does not apply."""
         band, own = self._bands[position], self._own[position]
         scale, offset = band.GetScale() or 1.0, band.GetOffset() or 0.0
         is_16_bit = band.DataType in (gdal.GDT_Int16, gdal.GDT_UInt16)

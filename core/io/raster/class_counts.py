@@ -32,9 +32,9 @@ class Classes(NamedTuple):
 
 def as_codes(values: np.ndarray, name: str) -> np.ndarray:
     """A map's values as whole numbers."""
-    unfit = (values != np.rint(values)) | (np.abs(values, dtype=float) > MAX_CLASS_CODE)
-    if unfit.any():
-        value = float(values[unfit][0])
+    invalid = (values != np.rint(values)) | (np.abs(values, dtype=float) > MAX_CLASS_CODE)
+    if invalid.any():
+        value = float(values[invalid][0])
         error, reason = (LimitError, "too large") if value.is_integer() else (InputError, "not a whole number")
         raise error(
             f"'{name}' holds {value:.8g}, which is not a class code: it is {reason}. Choose a classified raster, "
@@ -45,11 +45,11 @@ def as_codes(values: np.ndarray, name: str) -> np.ndarray:
 
 def check_class_count(codes: Collection[object], name: str) -> None:
     if len(codes) > MAX_CLASSES + 1:  # with unclassified
-        raise LimitError(f"'{name}' has over {MAX_CLASSES:,} values. Choose a classified raster.")
+        raise LimitError(f"'{name}' has more than {MAX_CLASSES:,} different values. Choose a classified raster.")
 
 
 def classes_of(block: Block, name: str) -> Classes:
-    """Codes that lie close together are subtracted into place, which is far faster than sorting them."""
+    """The classes in a block. Codes in a small range get their positions by subtraction, which avoids a sort."""
     values, valid = block.physical()[0], block.valid()
     if not valid.any():
         return Classes([None], np.zeros(valid.shape, np.uint8))
@@ -60,23 +60,12 @@ def classes_of(block: Block, name: str) -> Classes:
     if high - low < MAX_CLASSES and (values.dtype.kind != "f" or (values == np.rint(values)).all()):
         codes, kind = list(range(low, high + 1)), np.min_scalar_type(high - low + 1)
         whole = values.astype(np.int32) if values.dtype.kind == "f" else values
-        positions = whole.astype(kind) - np.array(low - 1).astype(kind)  # both wrap round alike
+        positions = whole.astype(kind) - np.array(low - 1).astype(kind)  # any overflow cancels out
     else:
         codes, positions = _scattered_classes(values, name)
     if has_gaps:
         positions *= valid
     return Classes([None, *codes], positions)
-
-
-def _scattered_classes(values: np.ndarray, name: str) -> tuple[list[int], np.ndarray]:
-    """For 16 bits, counting and a look-up are several times faster than sorting and searching."""
-    present = np.bincount(values.ravel()) > 0 if values.dtype == np.uint16 else None
-    distinct = np.unique(values) if present is None else np.flatnonzero(present)
-    codes = as_codes(distinct, name).tolist()
-    check_class_count(codes, name)
-    if present is None:
-        return codes, np.searchsorted(distinct, values).astype(np.uint16) + np.uint16(1)
-    return codes, np.cumsum(present, dtype=np.uint16).take(values)
 
 
 def count_classes(
@@ -110,6 +99,17 @@ def complete_legend(class_map: ClassMap, feedback: Feedback) -> Legend:
     if not len(legend):
         raise no_data_error(class_map.image, np.zeros(1, bool), "everywhere")
     return legend.recoloured(class_map.palette)
+
+
+def _scattered_classes(values: np.ndarray, name: str) -> tuple[list[int], np.ndarray]:
+    """For 16 bits, counting and a look-up are several times faster than sorting and searching."""
+    present = np.bincount(values.ravel()) > 0 if values.dtype == np.uint16 else None
+    distinct = np.unique(values) if present is None else np.flatnonzero(present)
+    codes = as_codes(distinct, name).tolist()
+    check_class_count(codes, name)
+    if present is None:
+        return codes, np.searchsorted(distinct, values).astype(np.uint16) + np.uint16(1)
+    return codes, np.cumsum(present, dtype=np.uint16).take(values)
 
 
 def _combinations(

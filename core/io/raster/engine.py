@@ -1,6 +1,6 @@
-"""How to cut an image into windows: whole storage blocks, so that each is decoded once, within a memory budget.
+"""The block engine: every pass over a raster goes through `map_blocks`.
 
-The block engine: every pass over a raster goes through `map_blocks`.
+Windows consist of whole storage blocks, so that each is decoded once, and they fit a memory budget.
 """
 
 from __future__ import annotations
@@ -20,15 +20,17 @@ from .reader import Block, Reader
 from .storage import TILE
 
 WINDOW_PIXELS = 2**19  # enough to hide the cost of each call, and few enough to stay in the processor's cache
-WINDOW_BYTES = 2**24  # what a window should take, with its results
+WINDOW_BYTES = 2**24  # the memory for one window and its results
 CELL_BYTES = 2**26  # a worker's budget. A larger storage block is read once and shared among the workers.
 HALO_HEIGHTS = 8  # a window is at least this many halos high, or most of its work would be done twice
 TILE_STEP = 16  # TIFF tiles come in multiples of this
 
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True)
 class Layout:
-    """A cell is read in one go. It is one window, or several if the storage's blocks are too large."""
+    """How an image is divided. A cell is read in one call. It is one window, or several if blocks are large."""
 
     extent: Window
     cell: tuple[int, int]  # width and height
@@ -36,7 +38,7 @@ class Layout:
 
     @classmethod
     def of(cls, images: Sequence[Image], result_bytes: int = 0, halo: int = 0) -> Layout:
-        """`result_bytes` is what the work makes of each pixel."""
+        """`result_bytes` is the size of the results per pixel."""
         extent = images[0].grid.window
         pixel_bytes = sum(image.read_bytes for image in images) + result_bytes
         pixels = min(WINDOW_PIXELS, WINDOW_BYTES // pixel_bytes)
@@ -56,7 +58,7 @@ class Layout:
 
     @property
     def tile(self) -> tuple[int, int]:
-        """An output tile size that windows fill whole, so that each tile is compressed once."""
+        """An output tile size that windows fill completely, so that each tile is compressed once."""
         width = TILE if self.cell[0] >= self.extent.width else _tile_side(self.cell[0], TILE)
         return width, TILE if self.window_height >= self.extent.height else _tile_side(self.window_height, TILE)
 
@@ -65,33 +67,6 @@ class Layout:
 
     def windows(self, cell: Window) -> list[Window]:
         return list(cell.tiles(cell.width, self.window_height))
-
-
-def _priority(image: Image) -> tuple[bool, bool, int]:
-    """Strips read as tiles are decoded dozens of times, so they have the first say."""
-    return image.warp_to in (None, image.grid), image.block[0] >= image.grid.width, image.read_bytes
-
-
-def _storage_unit(block: tuple[int, int], extent: Window, pixel_bytes: int) -> tuple[int, int]:
-    """The smallest rectangle of whole blocks that is also whole output tiles, or near it if that is too large."""
-    width, height = min(block[0], extent.width), min(block[1], extent.height)
-    exact_width = width if width == extent.width else math.lcm(width, TILE_STEP)
-    exact_height = math.lcm(height, TILE_STEP)
-    if height < extent.height and exact_width * exact_height * pixel_bytes <= CELL_BYTES:
-        return exact_width, exact_height
-    return _rounded_up(width, TILE_STEP), _rounded_up(height, TILE_STEP if height < TILE else TILE)
-
-
-def _rounded_up(length: int, step: int) -> int:
-    return -(-length // step) * step
-
-
-def _tile_side(length: int, maximum: int) -> int:
-    """The largest multiple of 16, up to `maximum`, that divides `length`."""
-    return max(side for side in range(TILE_STEP, maximum + 1, TILE_STEP) if length % side == 0)
-
-
-Result = TypeVar("Result")
 
 
 def map_blocks(
@@ -105,7 +80,7 @@ def map_blocks(
 ) -> Generator[tuple[Window, Result], None, None]:
     """Call `work(block, ...)` on all cores, with a block of each image, and yield the results in order.
 
-    The images share the first one's grid, if need be through `aligned_to`. `cells` limits the pass to some
+    The images share the first one's grid, if necessary through `aligned_to`. `cells` limits the pass to some
     of the layout's cells, or to parts of them. `halo` adds that many pixels of context around each block.
     """
     layout = layout or Layout.of(images, halo=halo)
@@ -149,8 +124,8 @@ class _Readers:
         for image, reader in zip(self._images, self._by_thread[thread]):
             if reader.found_fill:
                 self._feedback.info_once(
-                    f"'{image.name}' has pixels that are 0 in all bands. They were taken for fill, and are nodata. "
-                    "If they are real, turn off 'Treat zero fill as nodata' (ZERO_FILL)."
+                    f"'{image.name}' has pixels that are 0 in all bands. They are treated as fill, which is nodata. "
+                    "If they are real data, turn off 'Treat zero fill as nodata' (ZERO_FILL)."
                 )
         return blocks
 
@@ -158,3 +133,27 @@ class _Readers:
         for readers in self._by_thread.values():
             for reader in readers:
                 reader.close()
+
+
+def _priority(image: Image) -> tuple[bool, bool, int]:
+    """Strips read as tiles are decoded dozens of times, so an image in strips decides the layout."""
+    return image.warp_to in (None, image.grid), image.block[0] >= image.grid.width, image.read_bytes
+
+
+def _storage_unit(block: tuple[int, int], extent: Window, pixel_bytes: int) -> tuple[int, int]:
+    """The smallest rectangle of whole blocks that is also whole output tiles, or near it if that is too large."""
+    width, height = min(block[0], extent.width), min(block[1], extent.height)
+    exact_width = width if width == extent.width else math.lcm(width, TILE_STEP)
+    exact_height = math.lcm(height, TILE_STEP)
+    if height < extent.height and exact_width * exact_height * pixel_bytes <= CELL_BYTES:
+        return exact_width, exact_height
+    return _rounded_up(width, TILE_STEP), _rounded_up(height, TILE_STEP if height < TILE else TILE)
+
+
+def _rounded_up(length: int, step: int) -> int:
+    return -(-length // step) * step
+
+
+def _tile_side(length: int, maximum: int) -> int:
+    """The largest multiple of 16, up to `maximum`, that divides `length`."""
+    return max(side for side in range(TILE_STEP, maximum + 1, TILE_STEP) if length % side == 0)

@@ -33,15 +33,16 @@ Ranges = Sequence[tuple[float, float]]
 class Raster:
     """An image or map with options for reading it. In QGIS, they come from the layer's properties.
 
-    path: a file path, or any other kind of image, such as an array.
-    name: what messages and reports call the raster. The default is the file's name.
-    crs: a CRS as WKT, which overrides the file's.
-    extra_nodata: by band number, inclusive ranges of physical values that are also nodata.
-    ignored_nodata: the numbers of the bands whose declared nodata value is ignored.
-    styles: by value, the name and colour of each class of a map.
-    zero_fill: whether pixels that are 0 in all bands are nodata, if the image declares no nodata value.
-    plain: read as format 1 models do: with only GDAL's own scale and offset, and with no bad bands or zero fill.
-    memory: set by Thematica, to keep its copy of an in-memory image.
+    Args:
+        path: A file path, or any other kind of image, such as an array.
+        name: What messages and reports call the raster. By default, the file's name.
+        crs: A CRS as WKT, which overrides the file's.
+        extra_nodata: By band number, inclusive ranges of physical values that are also nodata.
+        ignored_nodata: The numbers of the bands whose declared nodata value is ignored.
+        styles: By value, the name and colour of each class of a map.
+        zero_fill: Whether pixels that are 0 in all bands are nodata, if the image declares no nodata value.
+        plain: Read as format 1 models do: with only GDAL's own scale and offset, and no bad bands or zero fill.
+        memory: Thematica sets this, to keep its copy of an in-memory image.
     """
 
     path: Any
@@ -153,7 +154,7 @@ def band_numbers(bands: object) -> list[int] | None:
 
 
 def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Image:
-    """The given bands, or all of them, with alpha tags taken on trust. `opening.open_image` checks those."""
+    """Describe the given bands, or all bands. Alpha tags are not checked here: `opening.open_image` does that."""
     source = as_raster(raster)
     with gdal_errors(f"Cannot open '{source.name}'", READ_REMEDY):
         dataset = open_raster(source.path)
@@ -176,11 +177,38 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
     return replace(image, file_bands=tuple(every), memory=source.memory)
 
 
+def warn_of_missing_crs(first: tuple[str, str], second: tuple[str, str], feedback: Feedback) -> None:
+    """Each argument is a layer's name and CRS."""
+    for (name, crs), (other, other_crs) in ((first, second), (second, first)):
+        if other_crs and not crs:
+            feedback.warn(f"'{name}' has no CRS, so it is assumed to have the CRS of '{other}'.")
+
+
+def float_type(images: Sequence[Image]) -> str:
+    """The smallest floating-point type that holds the images' stored values."""
+    return np.result_type(np.float32, *(image.dtype for image in images)).name
+
+
+def stored_ranges(ranges: Ranges, dtype: np.dtype) -> Ranges:
+    """Nodata ranges as the band's type stores them, without empty ranges and without NaN, which is always nodata."""
+    stored = []
+    for low, high in ranges:
+        if dtype.kind == "f":
+            ends = _float_range(low, high, dtype)
+        elif low == low and high == high:
+            ends = max(np.ceil(low), np.iinfo(dtype).min), min(np.floor(high), np.iinfo(dtype).max)
+        else:
+            continue
+        if ends[0] <= ends[1]:
+            stored.append((dtype.type(ends[0]).item(), dtype.type(ends[1]).item()))
+    return tuple(dict.fromkeys(stored))
+
+
 def _transform(dataset: gdal.Dataset, name: str) -> tuple[float, ...]:
-    """Without one, a raster lies where QGIS draws it: below the x axis, the right way up."""
+    """A raster without a geotransform is placed where QGIS draws it: below the x axis, with its first row on top."""
     transform = dataset.GetGeoTransform(can_return_null=True)
     if transform is None and (dataset.GetGCPCount() or dataset.GetMetadata("RPC")):
-        raise InputError(f"'{name}' is placed by control points and not on a grid. Run 'Warp' on it first.")
+        raise InputError(f"'{name}' is georeferenced by control points and has no grid. Run 'Warp' on it first.")
     return tuple(transform or (0.0, 1.0, 0.0, 0.0, 0.0, -1.0))
 
 
@@ -227,27 +255,12 @@ def _describe_band(dataset: gdal.Dataset, number: int, source: Raster) -> Band:
 
 
 def _unscaled(ends: tuple[float, float], scale: float, offset: float) -> tuple[float, float]:
-    """QGIS takes a user's nodata values after scale and offset. Undoing those rounds, so near whole is whole."""
+    """QGIS gives the user's nodata values as physical values. Convert them, and remove the rounding error."""
     if (scale, offset) == (1, 0):
         return ends
     stored = np.sort((np.array(ends) - offset) / scale)
     low, high = np.where(np.isclose(stored, np.rint(stored), rtol=0, atol=0.01), np.rint(stored), stored).tolist()
     return low, high
-
-
-def stored_ranges(ranges: Ranges, dtype: np.dtype) -> Ranges:
-    """Nodata ranges as the band's type holds them. Empty ones go, as does NaN, which is nodata anyway."""
-    stored = []
-    for low, high in ranges:
-        if dtype.kind == "f":
-            ends = _float_range(low, high, dtype)
-        elif low == low and high == high:
-            ends = max(np.ceil(low), np.iinfo(dtype).min), min(np.floor(high), np.iinfo(dtype).max)
-        else:
-            continue
-        if ends[0] <= ends[1]:
-            stored.append((dtype.type(ends[0]).item(), dtype.type(ends[1]).item()))
-    return tuple(dict.fromkeys(stored))
 
 
 def _float_range(low: float, high: float, dtype: np.dtype) -> tuple[float, float]:
@@ -262,15 +275,3 @@ def _mask_kind(flags: int) -> str:
     if not has_mask_band(flags):
         return ""
     return "dataset" if flags & gdal.GMF_PER_DATASET else "band"
-
-
-def warn_of_missing_crs(first: tuple[str, str], second: tuple[str, str], feedback: Feedback) -> None:
-    """Each argument is a layer's name and CRS."""
-    for (name, crs), (other, other_crs) in ((first, second), (second, first)):
-        if other_crs and not crs:
-            feedback.warn(f"'{name}' has no CRS, so it is taken to be in that of '{other}'.")
-
-
-def float_type(images: Sequence[Image]) -> str:
-    """The smaller type of real that holds the images' stored values."""
-    return np.result_type(np.float32, *(image.dtype for image in images)).name

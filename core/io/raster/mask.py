@@ -27,6 +27,7 @@ class Mask:
 
     @classmethod
     def of(cls, image: Image, polygons: FeaturesLike | None, raster: RasterLike | None, feedback: Feedback) -> Mask:
+        """With neither polygons nor a raster, the whole image is inside the mask."""
         images = () if raster is None else (aligned_to(open_image(raster, [1], feedback), image, feedback),)
         files = images[0].files if images else ()
         if polygons is None:

@@ -51,14 +51,6 @@ class MemoryFile:
         weakref.finalize(self, _delete, self.path).atexit = False
 
 
-def _delete(path: str) -> None:
-    for file in (path, f"{path}.aux.xml"):
-        if gdal.VSIStatL(file):
-            gdal.Unlink(file)
-    with ignored_gdal_errors():  # only some versions of GDAL create the folder
-        gdal.Rmdir(path.rpartition("/")[0])
-
-
 @dataclass(frozen=True)
 class _Band:
     name: str = ""
@@ -103,6 +95,25 @@ def file_of(source: object, name: str, default_name: str) -> str | MemoryFile:
                 return file_of(dataset, name, default_name)
         found = convert(source)
         return found if isinstance(found, str) else _copy(replace(found, name=name or found.name or default_name))
+
+
+def stored_type(band: gdal.Band) -> np.dtype:
+    dtype = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType))
+    is_signed = band.GetMetadataItem("PIXELTYPE", "IMAGE_STRUCTURE") == "SIGNEDBYTE"  # before GDAL 3.7
+    return np.dtype(np.int8) if dtype == np.uint8 and is_signed else dtype
+
+
+def has_mask_band(flags: int) -> bool:
+    """Whether there is a real mask. Nodata and alpha are handled separately, since GDAL applies only one of them."""
+    return not flags & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA) and flags != gdal.GMF_NODATA
+
+
+def _delete(path: str) -> None:
+    for file in (path, f"{path}.aux.xml"):
+        if gdal.VSIStatL(file):
+            gdal.Unlink(file)
+    with ignored_gdal_errors():  # only some versions of GDAL create the folder
+        gdal.Rmdir(path.rpartition("/")[0])
 
 
 def _converter(source: object) -> Callable[[Any], str | _Source] | None:
@@ -241,17 +252,6 @@ def _gdal_band(band: gdal.Band) -> _Band:
         band.GetCategoryNames() or (),
         band.GetDefaultRAT(),
     )
-
-
-def stored_type(band: gdal.Band) -> np.dtype:
-    dtype = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType))
-    is_signed = band.GetMetadataItem("PIXELTYPE", "IMAGE_STRUCTURE") == "SIGNEDBYTE"  # before GDAL 3.7
-    return np.dtype(np.int8) if dtype == np.uint8 and is_signed else dtype
-
-
-def has_mask_band(flags: int) -> bool:
-    """Whether GDAL's mask is more than nodata or alpha. Those are handled apart, since GDAL applies only one of them."""
-    return not flags & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA) and flags != gdal.GMF_NODATA
 
 
 def _opened(file: Any) -> Any:
@@ -413,7 +413,7 @@ def _xarray_transform(array: Any, mapping: Mapping[str, Any]) -> Sequence[float]
     names = ("xc", "yc") if "xc" in array.coords and array["xc"].ndim == 2 else (x, y)  # rioxarray's rotated grid
     if not all(each in array.coords and array[each].dtype.kind in "iuf" for each in names):
         return stored
-    transform = []
+    transform: list[float] = []
     for coordinate, fallback in zip(names, np.reshape(stored or (0, 1, 0, 0, 0, -1), (2, 3))):
         values = array[coordinate].variable.set_dims({y: array.sizes[y], x: array.sizes[x]}).transpose(y, x).values
         across, down = _step(values[0], fallback[1]), _step(values[:, 0], fallback[2])
@@ -435,7 +435,7 @@ def _xarray_bands(array: Any, is_variable: bool) -> list[_Band]:
     """rioxarray lists the names and scales of all the file's bands, also after some bands were selected."""
     count, dimension = (array.shape[0], array.dims[0]) if array.ndim == 3 else (1, "band")
     labels = np.atleast_1d(array[dimension].values) if dimension in array.coords else np.array([])
-    are_numbers = len(labels) == count and labels.dtype.kind in "iu" and labels.min() >= 1
+    are_numbers = len(labels) > 0 and labels.dtype.kind in "iu" and labels.min() >= 1 and len(set(labels)) == count
 
     def per_band(key: str, default: Any) -> list[Any]:
         values = np.atleast_1d(array.attrs.get(key, [])).tolist()

@@ -1,4 +1,4 @@
-"""Opening an image for analysis: which bands are data, and which are masks."""
+"""Opening an image for analysis: which bands are data and which are masks, and its alignment to other rasters."""
 
 from __future__ import annotations
 
@@ -27,34 +27,13 @@ def open_image(raster: RasterLike, bands: Sequence[int] | None, feedback: Feedba
     for band in image.alpha:
         if band.number not in (bands or ()) and _is_binary(image, band, feedback):
             masks.append(band)
-            feedback.info(f"Band {band.number} of '{image.name}' is an alpha band, and was taken for a mask.")
+            feedback.info(f"Band {band.number} of '{image.name}' is an alpha band, and is used as a mask.")
         else:
-            feedback.info(f"Band {band.number} of '{image.name}' is tagged as alpha, but was taken for data.")
+            feedback.info(f"Band {band.number} of '{image.name}' is tagged as alpha, but is used as data.")
     image = replace(image, bands=tuple(band for band in image.bands if band not in masks), alpha=tuple(masks))
     if not bands and not keep_bad:
         image = _without_bad_bands(image, feedback)
     return with_zero_fill(image, feedback) if source.zero_fill and not source.plain else image
-
-
-def _without_bad_bands(image: Image, feedback: Feedback) -> Image:
-    good = tuple(band for band in image.bands if not band.info.bad)
-    if not good:
-        raise InputError(f"Every band of '{image.name}' is marked as bad. Choose the bands to use.")
-    if len(good) < len(image.bands):
-        bad = listed(band.number for band in image.bands if band.info.bad)
-        feedback.info(f"These bands of '{image.name}' are marked as bad, and were left out: {bad}.")
-    return replace(image, bands=good)
-
-
-def _is_binary(image: Image, band: Band, feedback: Feedback) -> bool:
-    alone = replace(image, bands=(replace(band, nodata=((0, 0),), mask=""),), alpha=())
-    visible = []
-    for block in scattered_pixels(alone, feedback):
-        visible += [block.raw[0]] if block.raw.size else []
-        if len(visible) == ENOUGH_BLOCKS:
-            break
-    values = np.concatenate(visible) if visible else np.zeros(1)
-    return bool(np.mean(values == values.max()) >= OPAQUE_SHARE)
 
 
 def aligned_to(image: Image, target: Image, feedback: Feedback) -> Image:
@@ -79,7 +58,8 @@ def placed_on(image: Image, target: Image) -> Image:
     if shapes[0] != shapes[1]:
         raise InputError(
             f"The rows and columns of '{image.name}' are {shapes[0]}, but those of '{target.name}' are {shapes[1]}. "
-            "An array has no position, so it must have the same shape as the raster that it is used with."
+            "An array has no position, so it must have the same shape as the raster that it is used with. "
+            "An image array is (bands, rows, columns)."
         )
     return replace(image, grid=target.grid)
 
@@ -88,3 +68,24 @@ def on_one_grid(images: Sequence[Image]) -> list[Image]:
     """The images, with each bare array on the grid of the first image that has a position."""
     target = next((image for image in images if not image.is_bare_array), images[0])
     return [placed_on(image, target) if image.is_bare_array else image for image in images]
+
+
+def _without_bad_bands(image: Image, feedback: Feedback) -> Image:
+    good = tuple(band for band in image.bands if not band.info.bad)
+    if not good:
+        raise InputError(f"Every band of '{image.name}' is marked as bad. Choose the bands to use.")
+    if len(good) < len(image.bands):
+        bad = listed(band.number for band in image.bands if band.info.bad)
+        feedback.info(f"These bands of '{image.name}' are marked as bad, and were left out: {bad}.")
+    return replace(image, bands=good)
+
+
+def _is_binary(image: Image, band: Band, feedback: Feedback) -> bool:
+    alone = replace(image, bands=(replace(band, nodata=((0, 0),), mask=""),), alpha=())
+    visible = []
+    for block in scattered_pixels(alone, feedback):
+        visible += [block.raw[0]] if block.raw.size else []
+        if len(visible) == ENOUGH_BLOCKS:
+            break
+    values = np.concatenate(visible) if visible else np.zeros(1)
+    return bool(np.mean(values == values.max()) >= OPAQUE_SHARE)

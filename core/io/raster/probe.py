@@ -1,4 +1,4 @@
-"""A quick look at scattered parts of an image."""
+"""A quick sample of pixels from scattered parts of an image."""
 
 from __future__ import annotations
 
@@ -22,20 +22,12 @@ class NoDataError(InputError):
 
 
 def scattered_pixels(image: Image, feedback: Feedback) -> Iterator[Block]:
-    """A spread of pixels from each window, the windows in a fixed shuffled order. Stop when you have seen enough."""
+    """Evenly spaced pixels from each window, with the windows in a fixed random order. The caller may stop early."""
     layout = Layout.of([image])
     cells = layout.cells()
     shuffled = [cells[index] for index in np.random.default_rng(0).permutation(len(cells))]
     with closing(map_blocks([image], _thinned, feedback.part(0, 0), layout, shuffled)) as results:
         yield from (block for _, block in results)
-
-
-def _thinned(block: Block) -> Block:
-    """Valid pixels come first, so that a sliver of data is not missed."""
-    valid = block.valid()
-    found = np.flatnonzero(valid if valid.any() else np.any([block.band_valid(i) for i in range(len(block.raw))], 0))
-    rows, columns = np.divmod(found[:: len(found) // PIXELS_PER_BLOCK + 1], block.window.width)
-    return block.at(rows + block.window.row, columns + block.window.column)
 
 
 def typical_values(image: Image, feedback: Feedback) -> np.ndarray:
@@ -56,7 +48,20 @@ def typical_values(image: Image, feedback: Feedback) -> np.ndarray:
 
 def no_data_error(image: Image, has_data: np.ndarray, where: str) -> InputError:
     empty = [name for name, found in zip(image.band_names, has_data) if not found]
+    verb, pronoun = ("are", "them") if len(empty) > 1 else ("is", "it")
     if empty and len(empty) < len(image.bands):
-        return NoDataError(f"In '{image.name}', {listed(empty)} is nodata {where}. Leave it out of the bands.")
-    which = listed(empty) if empty else "one band or another"
-    return NoDataError(f"In '{image.name}', {which} is nodata {where}. Check the image's nodata value and coverage.")
+        return NoDataError(
+            f"In '{image.name}', {listed(empty)} {verb} nodata {where}. Leave {pronoun} out of the bands."
+        )
+    which = listed(empty) if empty else "at least one band"
+    return NoDataError(
+        f"In '{image.name}', {which} {verb} nodata {where}. Check the image's nodata value and coverage."
+    )
+
+
+def _thinned(block: Block) -> Block:
+    """Sample only the valid pixels, or else those with any valid band, so that a small area of data is not missed."""
+    valid = block.valid()
+    found = np.flatnonzero(valid if valid.any() else np.any([block.band_valid(i) for i in range(len(block.raw))], 0))
+    rows, columns = np.divmod(found[:: len(found) // PIXELS_PER_BLOCK + 1], block.window.width)
+    return block.at(rows + block.window.row, columns + block.window.column)

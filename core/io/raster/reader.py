@@ -1,7 +1,4 @@
-"""A window of pixels in memory, with the rules on nodata and units.
-
-Reading windows of an image. A GDAL handle is not thread-safe, so each thread has its own reader.
-"""
+"""Reading windows of an image, with the rules on nodata and units."""
 
 from __future__ import annotations
 
@@ -18,19 +15,22 @@ from ..crs import transform_points, transformation
 from ..gdal_calls import gdal_errors, memory_raster, open_raster
 from .image import READ_REMEDY, Band, FillGroup, Image
 
-SAME_PLACE = 1e-3  # of a pixel
+ALIGNMENT_TOLERANCE = 1e-3  # of a pixel
 EDGE_POINTS = 9
 MIN_FILL_BANDS = 3
-HOARD_BYTES = 2**25
-HOARD_BYTES_PER_SOURCE = 2**14  # so that parsing a large mosaic again stays a small part of the work
+MAX_WARP_PIXELS = 2**22  # of the source, in one read
+CACHE_GROWTH_BYTES = 2**25
+CACHE_GROWTH_BYTES_PER_SOURCE = 2**14  # so that parsing a large mosaic again stays a small part of the work
 
 
 @dataclass(frozen=True)
 class Block:
-    window: Window  # what the block stands for. The arrays reach `halo` pixels further on every side.
+    """The pixels of one window."""
+
+    window: Window  # the arrays extend `halo` pixels beyond it on every side
     bands: tuple[Band, ...]
     raw: np.ndarray  # (bands, height, width) as stored, or (bands, n) after `at`
-    unmasked: np.ndarray | None  # False under a mask or outside the image. None if that is nowhere.
+    unmasked: np.ndarray | None  # False under a mask or outside the image. None if every pixel is True.
     halo: int = 0
 
     def valid(self) -> np.ndarray:
@@ -53,7 +53,7 @@ class Block:
     def physical(self, raw: np.ndarray | None = None) -> np.ndarray:
         """Values after scale and offset, for the block or any (bands, ...) part of it.
 
-        They are float64 if a band has either, and otherwise keep their type, uncopied.
+        They are float64 if a band has either, and are otherwise returned without a copy.
         """
         raw = self.raw if raw is None else raw
         if all(band.scale == 1 and band.offset == 0 for band in self.bands):
@@ -81,11 +81,13 @@ class Block:
 
 
 class Reader:
+    """Reads windows of one image. A GDAL dataset is not thread-safe, so each thread needs its own reader."""
+
     def __init__(self, image: Image) -> None:
         self._image = image
         self._dataset: gdal.Dataset | None = None
         self.found_fill = False
-        self._least_cached = math.inf  # the low mark of GDAL's cache since the dataset was opened
+        self._minimum_cached = math.inf  # the smallest size of GDAL's cache since the dataset was opened
         self._shift = (0, 0) if image.warp_to is None else whole_pixel_shift(image.warp_to, image.grid)
 
     def read(self, window: Window, halo: int = 0) -> Block:
@@ -107,14 +109,14 @@ class Reader:
         inside = wanted.overlap(self._image.grid.window)
         if inside == wanted:
             return self._read_inside(wanted)
-        raw, unmasked = self._nothing(wanted)
+        raw, unmasked = self._empty_block(wanted)
         if not inside.empty:
             rows, columns = inside.within(wanted)
             raw[:, rows, columns], mask = self._read_inside(inside)
             unmasked[rows, columns] = True if mask is None else mask
         return raw, unmasked
 
-    def _nothing(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    def _empty_block(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros((len(self._image.bands), *window.shape), self._image.dtype), np.zeros(window.shape, bool)
 
     def _read_inside(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
@@ -137,25 +139,31 @@ class Reader:
         # Each block is needed once, and GDAL's shared cache would otherwise grow to a twentieth of all memory.
         for cached in (*masks, dataset):
             cached.FlushCache()
-        self._close_if_hoarding(dataset)
+        self._release_vrt_cache(dataset)
         return raw, unmasked
 
-    def _close_if_hoarding(self, dataset: gdal.Dataset) -> None:
-        """Flushing a VRT misses most bands of a many-band source. Closing frees them, but is slow."""
+    def _release_vrt_cache(self, dataset: gdal.Dataset) -> None:
+        """Close a VRT once the cache has grown too much. Flushing it misses most bands of a many-band source.
+
+        GDAL reports only the total of its cache, so growth from another thread or from QGIS also closes the VRT.
+        That is harmless: the next read opens it again, at most once per window, and gives the same pixels.
+        """
         used = gdal.GetCacheUsed()
-        self._least_cached = min(self._least_cached, used)
-        maximum = max(HOARD_BYTES, HOARD_BYTES_PER_SOURCE * len(self._image.files) * self._image.band_count)
-        if used - self._least_cached > maximum and dataset.GetDriver().ShortName == "VRT":
-            self._dataset, self._least_cached = None, math.inf
+        self._minimum_cached = min(self._minimum_cached, used)
+        maximum = max(
+            CACHE_GROWTH_BYTES, CACHE_GROWTH_BYTES_PER_SOURCE * len(self._image.files) * self._image.band_count
+        )
+        if used - self._minimum_cached > maximum and dataset.GetDriver().ShortName == "VRT":
+            self._dataset, self._minimum_cached = None, math.inf
 
     def _read_warped(self, wanted: Window) -> tuple[np.ndarray, np.ndarray]:
-        """GDAL warps the pixels' positions and not their values, so every rule on nodata holds as it stands."""
+        """GDAL warps the pixels' positions and not their values, so every rule on nodata applies unchanged."""
         source, target = self._image.grid, (self._image.warp_to or self._image.grid).cut(wanted)
-        raw, unmasked = self._nothing(wanted)
+        raw, unmasked = self._empty_block(wanted)
         under = window_under(target, source)
         if under.empty:
             return raw, unmasked
-        if under.width * under.height > 2**22 and max(wanted.shape) > 1:  # a much finer source
+        if under.width * under.height > MAX_WARP_PIXELS and max(wanted.shape) > 1:  # a much finer source
             for part in wanted.tiles((wanted.width + 1) // 2, (wanted.height + 1) // 2):
                 rows, columns = part.within(wanted)
                 raw[:, rows, columns], unmasked[rows, columns] = self._read_warped(part)
@@ -166,10 +174,34 @@ class Reader:
         return values.reshape(len(values), -1).take(nearest, axis=1), unmasked
 
 
+def whole_pixel_shift(target: Grid, source: Grid) -> tuple[int, int] | None:
+    """The source column and row of the target's first pixel, if the two grids' pixels coincide."""
+    columns, rows = source.to_pixel(*transform_points(*target.corners(), target.crs, source.crs))
+    if not np.isfinite([columns, rows]).all():
+        return None
+    column, row = round(float(columns[0])), round(float(rows[0]))
+    expected = Grid(target.width, target.height, (column, 1, 0, row, 0, 1), "").corners()
+    return (column, row) if np.abs(np.subtract((columns, rows), expected)).max() < ALIGNMENT_TOLERANCE else None
+
+
+def window_under(target: Grid, source: Grid) -> Window:
+    """The window of the source that covers the target."""
+    lattice = np.meshgrid(np.linspace(0, target.width, EDGE_POINTS), np.linspace(0, target.height, EDGE_POINTS))
+    xs, ys = target.to_map(lattice[0].ravel(), lattice[1].ravel())
+    positions = np.array(source.to_pixel(*transform_points(xs, ys, target.crs, source.crs)))
+    positions = positions[:, np.isfinite(positions).all(axis=0)]
+    if not positions.size:
+        return Window(0, 0, 0, 0)
+    left, top = positions.min(axis=1).astype(int).tolist()
+    right, bottom = positions.max(axis=1).astype(int).tolist()
+    margin = 2 + max(right - left, bottom - top) // 100  # edges can curve between the points of the lattice
+    return Window(left, top, right - left + 1, bottom - top + 1).grown(margin).overlap(source.window)
+
+
 def _zero_fill(
     dataset: gdal.Dataset, group: FillGroup, planes: dict[int, np.ndarray], window: Window
 ) -> np.ndarray | None:
-    """Where a window is fill, given the planes that were read. None if that is nowhere."""
+    """Where a window is fill, given the planes that were read. None if there is no fill."""
     if group.border is not None:
         return paint(np.frombuffer(group.border, RUN), window)
     in_use = [planes[number] for number in group.numbers if number in planes]
@@ -187,31 +219,6 @@ def _zero_fill(
 def _masked(bands: tuple[Band, ...]) -> list[Band]:
     shared = [band for band in bands if band.mask == "dataset"]
     return shared[:1] + [band for band in bands if band.mask == "band"]
-
-
-def whole_pixel_shift(target: Grid, source: Grid) -> tuple[int, int] | None:
-    """The source column and row of the target's first pixel, if the two grids' pixels coincide."""
-    columns, rows = source.to_pixel(*transform_points(*target.corners(), target.crs, source.crs))
-    if not np.isfinite([columns, rows]).all():
-        return None
-    column, row = round(float(columns[0])), round(float(rows[0]))
-    expected = Grid(target.width, target.height, (column, 1, 0, row, 0, 1), "").corners()
-    return (column, row) if np.abs(np.subtract((columns, rows), expected)).max() < SAME_PLACE else None
-
-
-def window_under(target: Grid, source: Grid) -> Window:
-    lattice = np.meshgrid(np.linspace(0, target.width, EDGE_POINTS), np.linspace(0, target.height, EDGE_POINTS))
-    xs, ys = target.to_map(lattice[0].ravel(), lattice[1].ravel())
-    positions = np.array(source.to_pixel(*transform_points(xs, ys, target.crs, source.crs)))
-    positions = positions[:, np.isfinite(positions).all(axis=0)]
-    if not positions.size:
-        return Window(0, 0, 0, 0)
-    (left, top), (right, bottom) = (
-        positions.min(axis=1).astype(int).tolist(),
-        positions.max(axis=1).astype(int).tolist(),
-    )
-    margin = 2 + max(right - left, bottom - top) // 100  # edges bow between the lattice's points
-    return Window(left, top, right - left + 1, bottom - top + 1).grown(margin).overlap(source.window)
 
 
 def _nearest_pixels(source: Grid, target: Grid) -> np.ndarray:

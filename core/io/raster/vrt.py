@@ -23,7 +23,7 @@ from .image import Band, Image
 from .reader import MIN_FILL_BANDS
 from .zero_fill import black_is_real, has_zero_corner
 
-ALIGNED = 0.1  # of a pixel, across the whole raster
+ALIGNMENT_TOLERANCE = 0.1  # of a pixel, across the whole raster
 INTERPOLATIONS = ("bilinear", "cubic")
 
 
@@ -61,7 +61,7 @@ class VirtualStack:
     ) -> VirtualStack:
         bands = _with_fill_groups(bands)
         has_gaps = mask is not None or any(_has_gaps(each) or not _covers(each.image, grid) for each in bands)
-        has_gaps = has_gaps or any(_blends(each, grid, resampling) and _is_real(each.band) for each in bands)
+        has_gaps = has_gaps or any(_is_interpolated(each, grid, resampling) and _is_float(each.band) for each in bands)
         return cls(bands, grid, *_common_storage([each.band for each in bands], has_gaps), mask, resampling)
 
     def text(self, folder: Path | None = None) -> str:
@@ -91,17 +91,17 @@ class VirtualStack:
     def _sources(self, each: VirtualBand, folder: Path | None) -> list[Node]:
         """Later sources are painted over earlier ones."""
         values, placed = _nodata_values(each), self._placed(each.image)
-        if not _blends(each, self.grid, self.resampling):
+        if not _is_interpolated(each, self.grid, self.resampling):
             named = self._without_gaps(each, values[:-1], folder)
             # A plain copy keeps the stack's own nodata value, and is faster.
             skip = [element("NODATA", repr(value)) for value in values[-1:] if value != self.nodata]
             return [element("ComplexSource" if skip else "SimpleSource", *named, *placed, *skip, resampling="nearest")]
-        values += [math.nan, math.inf, -math.inf] * _is_real(each.band)
+        values += [math.nan, math.inf, -math.inf] * _is_float(each.band)
         named = self._without_gaps(each, values, folder)
         # A simple source would average nodata in with the values.
         if self.resampling not in INTERPOLATIONS or not (values or _has_gaps(each)):
             return [element("ComplexSource", *named, *placed, resampling=self.resampling)]
-        # GDAL's kernels both widen gaps and fill them. So the nearest pixel says where they are, and fills in.
+        # GDAL's kernels can both widen and fill gaps. So the nearest pixel decides what is nodata, and is the fallback.
         gaps = named[0], element("SourceBand", "mask,1")
         as_nodata = element("NODATA", 255), element("ScaleOffset", repr(self.nodata)), element("ScaleRatio", 1)
         return [
@@ -111,14 +111,14 @@ class VirtualStack:
         ]
 
     def _without_gaps(self, each: VirtualBand, values: Sequence[float], folder: Path | None) -> list[Node]:
-        """A source can skip only one nodata value or one mask, so each takes a VRT within the VRT."""
+        """A source can skip only one nodata value or one mask, so each of them needs a nested VRT."""
         image, band = each.image, each.band
         masks = [f"mask,{band.number}"] * bool(band.mask) + [str(alpha.number) for alpha in image.alpha]
         # GDAL does not correct a relative name in an inner VRT when it copies the outer one.
         named = _named(image.path, band.number, None if masks or values else folder)
         for mask in masks:
             mask_band = element("MaskBand", _byte_band(element("SimpleSource", *_named(image.path, mask, None))))
-            # With a nodata value here, GDAL would hand resampling down to the file, which heeds only its mask.
+            # With a nodata value here, GDAL would let the file do the resampling, which applies only its mask.
             masked = replace(self, nodata=None)._wrapped(image.grid, named, extra=[mask_band])
             named = self._wrapped(image.grid, masked, element("UseMaskBand", "true"))
         for value in values:
@@ -138,13 +138,32 @@ class VirtualStack:
 
     def _placed(self, image: Image) -> list[Node]:
         left, top, right, bottom = placement(image, self.grid)
-        # Overviews hold averages, which are no measurement and, in a quality band, nonsense.
+        # Overviews hold averages, which are not measured values and have no meaning in a quality band.
         shrinks = right - left < image.grid.width or bottom - top < image.grid.height
         return [
             *([element("OpenOptions", element("OOI", "NONE", key="OVERVIEW_LEVEL"))] if shrinks else []),
             element("SrcRect", xOff=0, yOff=0, xSize=image.grid.width, ySize=image.grid.height),
             element("DstRect", xOff=left, yOff=top, xSize=right - left, ySize=bottom - top),
         ]
+
+
+def placement(image: Image, grid: Grid) -> tuple[float, float, float, float]:
+    """The image's left, top, right and bottom in the grid's pixels. Its rows must run along the grid's."""
+    columns, rows = grid.to_pixel(*image.grid.corners())
+    moved = grid.to_pixel(*transform_points(*image.grid.corners(), image.grid.crs, grid.crs))
+    if not np.abs(np.subtract(moved, (columns, rows))).max() < ALIGNMENT_TOLERANCE:
+        raise InputError(f"'{image.name}' is in another CRS than the other rasters. Reproject it with 'Warp' first.")
+    (left, right, _, low_left), (top, top_right, bottom, _) = columns.round(6).tolist(), rows.round(6).tolist()
+    if (
+        abs(left - low_left) > ALIGNMENT_TOLERANCE
+        or abs(top - top_right) > ALIGNMENT_TOLERANCE
+        or left > right
+        or top > bottom
+    ):
+        raise InputError(
+            f"'{image.name}' is rotated or flipped relative to the other rasters. Align it with 'Warp' first."
+        )
+    return left, top, right, bottom
 
 
 def _with_fill_groups(bands: Sequence[VirtualBand]) -> list[VirtualBand]:
@@ -195,18 +214,6 @@ def _scenes_of(files: Sequence[VirtualBand]) -> list[Hashable]:
     return [(key[0], key[1], keys[:position].count(key)) for position, key in enumerate(keys)]
 
 
-def placement(image: Image, grid: Grid) -> tuple[float, float, float, float]:
-    """The image's left, top, right and bottom in the grid's pixels. Its rows must run along the grid's."""
-    columns, rows = grid.to_pixel(*image.grid.corners())
-    moved = grid.to_pixel(*transform_points(*image.grid.corners(), image.grid.crs, grid.crs))
-    if not np.abs(np.subtract(moved, (columns, rows))).max() < ALIGNED:
-        raise InputError(f"'{image.name}' is in another CRS than the other rasters. Reproject it with 'Warp' first.")
-    (left, right, _, low_left), (top, top_right, bottom, _) = columns.round(6).tolist(), rows.round(6).tolist()
-    if abs(left - low_left) > ALIGNED or abs(top - top_right) > ALIGNED or left > right or top > bottom:
-        raise InputError(f"'{image.name}' is rotated or flipped against the other rasters. Align it with 'Warp' first.")
-    return left, top, right, bottom
-
-
 def _covers(image: Image, grid: Grid) -> bool:
     left, top, right, bottom = placement(image, grid)
     return left <= 0 and top <= 0 and right >= grid.width and bottom >= grid.height
@@ -216,11 +223,11 @@ def _has_gaps(each: VirtualBand) -> bool:
     return bool(each.band.nodata or each.band.mask or each.image.alpha)
 
 
-def _is_real(band: Band) -> bool:
+def _is_float(band: Band) -> bool:
     return np.dtype(band.dtype).kind == "f"
 
 
-def _blends(each: VirtualBand, grid: Grid, resampling: str) -> bool:
+def _is_interpolated(each: VirtualBand, grid: Grid, resampling: str) -> bool:
     """Whether a pixel of the stack is made from several of the band's."""
     left, top, right, bottom = placement(each.image, grid)
     copied = (left % 1, top % 1, right - left, bottom - top) == (0, 0, each.image.grid.width, each.image.grid.height)
@@ -228,7 +235,7 @@ def _blends(each: VirtualBand, grid: Grid, resampling: str) -> bool:
 
 
 def _common_storage(bands: Sequence[Band], has_gaps: bool) -> tuple[str, float | None]:
-    """A type for all bands, and a nodata value that is no band's real value. That may take a wider type."""
+    """A type for all bands, and a nodata value that no band uses for data. That may need a wider type."""
     dtype = np.result_type(*{band.dtype for band in bands})
     dtype = {"int8": np.dtype("int16"), "int64": np.dtype(float), "uint64": np.dtype(float)}.get(dtype.name, dtype)
     if not has_gaps:

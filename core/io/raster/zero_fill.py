@@ -27,9 +27,9 @@ MIN_EDGE_SHARE = 0.5  # a photograph's border runs along its edges for at least 
 
 
 def with_zero_fill(image: Image, feedback: Feedback) -> Image:
-    """The image, with the rule in force."""
+    """The image, with its zero fill treated as nodata."""
     groups = []
-    for bands in bands_by_source([band for band in image.file_bands if band not in image.alpha]):
+    for bands in _bands_by_source([band for band in image.file_bands if band not in image.alpha]):
         numbers = tuple(band.number for band in bands)
         if not any(band.number in numbers for band in image.bands):
             continue
@@ -40,7 +40,35 @@ def with_zero_fill(image: Image, feedback: Feedback) -> Image:
     return replace(image, zero_fill=True, fill_groups=tuple(groups))
 
 
-def bands_by_source(bands: Sequence[Band]) -> list[list[Band]]:
+def black_is_real(bands: Sequence[Band]) -> bool:
+    return all(band.info.black_is_real or np.dtype(band.dtype).itemsize == 1 for band in bands)
+
+
+def has_zero_corner(image: Image, bands: Sequence[Band]) -> bool:
+    right, bottom = image.grid.width - 1, image.grid.height - 1
+    corners = [Window(column, row, 1, 1) for row in (0, bottom) for column in (0, right)]
+    # One band at a time, because the first is usually enough and each one may need decoding.
+    for band in bands:
+        with closing(Reader(_plain(image, [band]))) as reader:
+            corners = [corner for corner in corners if not reader.read(corner).raw.any()]
+    return bool(corners)
+
+
+def zeros_are_data(without_zeros: Samples, with_zeros: Samples) -> bool:
+    """Whether training pixels show that 0 is a real value. A polygon that only overlaps the fill does not show that.
+
+    It is real if most of a class is 0, or if 0 lies within the spread of a class that has such pixels.
+    """
+    for kept, every in zip(without_zeros.members(), with_zeros.members()):
+        if len(kept) == len(every):
+            continue
+        values = without_zeros.values[kept]
+        if 2 * len(kept) <= len(every) or (np.abs(values.mean(axis=0)) <= NEAR_DEVIATIONS * values.std(axis=0)).all():
+            return True
+    return False
+
+
+def _bands_by_source(bands: Sequence[Band]) -> list[list[Band]]:
     """The sets of bands that share their fill. In a stack, a DEM or another date has data where a scene has none."""
     marked: dict[Hashable, list[Band]] = defaultdict(list)
     spectral: dict[Hashable, list[Band]] = defaultdict(list)
@@ -53,20 +81,6 @@ def bands_by_source(bands: Sequence[Band]) -> list[list[Band]]:
             spectral[band.info.date].append(band)
     groups = [*marked.values(), *(group for group in spectral.values() if len(group) >= MIN_FILL_BANDS)]
     return groups or ([undeclared] if len(undeclared) >= MIN_FILL_BANDS else [])
-
-
-def black_is_real(bands: Sequence[Band]) -> bool:
-    return all(band.info.black_is_real or np.dtype(band.dtype).itemsize == 1 for band in bands)
-
-
-def has_zero_corner(image: Image, bands: Sequence[Band]) -> bool:
-    right, bottom = image.grid.width - 1, image.grid.height - 1
-    corners = [Window(column, row, 1, 1) for row in (0, bottom) for column in (0, right)]
-    # One band at a time, since the first usually settles it and each may need decoding.
-    for band in bands:
-        with closing(Reader(_plain(image, [band]))) as reader:
-            corners = [corner for corner in corners if not reader.read(corner).raw.any()]
-    return bool(corners)
 
 
 def _plain(image: Image, bands: Sequence[Band]) -> Image:
@@ -111,17 +125,3 @@ def _connected_regions(runs: np.ndarray) -> np.ndarray:
         while (regions != regions[regions]).any():
             regions = regions[regions]
     return regions
-
-
-def zeros_are_data(without_zeros: Samples, with_zeros: Samples) -> bool:
-    """Whether training pixels show that 0 is a real value. A polygon that merely overlaps the fill does not.
-
-    It is real if most of a class is 0, or if 0 lies within the spread of a class that has such pixels.
-    """
-    for kept, every in zip(without_zeros.members(), with_zeros.members()):
-        if len(kept) == len(every):
-            continue
-        values = without_zeros.values[kept]
-        if 2 * len(kept) <= len(every) or (np.abs(values.mean(axis=0)) <= NEAR_DEVIATIONS * values.std(axis=0)).all():
-            return True
-    return False

@@ -1,4 +1,4 @@
-"""Where samples came from: the sites of a layer, and the fields by which derived points remember their polygons."""
+"""Where samples came from: the sites of a layer, and the fields in which derived points record their polygons."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ SOURCE_ID = "src_id"  # the id of the feature that gave the pixel
 SOURCE_KEY = "src_key"  # the key of its polygon, line or point, for digests
 SOURCE_SIZE = "src_size"  # the median number of pixels per polygon in the source layer
 SOURCE_CLEANING = "src_clean"  # the step that removed or relabelled pixels of the source layer
-SOURCE_GAPS = "src_gaps"  # pixels that cleaning took from the point's polygon: see `gaps_text`
+SOURCE_GAPS = "src_gaps"  # pixels that cleaning removed from the point's polygon: see `gaps_text`
 RELABELLED_FROM = "was"  # only refined points have it
 PURIFIED, REFINED = "purified", "refined"
 
@@ -34,7 +34,7 @@ CELL_OFFSET = 0.381966  # keeps round coordinates away from the edges of cells
 
 @dataclass(frozen=True)
 class Provenance:
-    """What the points of a layer remember of the features that they were taken from."""
+    """What the points of a layer record about the features that they were taken from."""
 
     feature_ids: np.ndarray  # (parts,) of the source feature, or else the part's own
     from_areas: bool
@@ -50,17 +50,59 @@ class Provenance:
             np.where(footprints.dimensions == POINT, carried_numbers(features, name)[footprints.features], np.nan)
             for name in (SOURCE_FEATURE, SOURCE_ID, SOURCE_SIZE)
         )
-        bare = np.isfinite(sources) & np.isnan(sizes)  # as release 0.2.0 wrote them
-        in_patches, has_holes = _patches(footprints, np.where(bare, sources, np.nan))
-        ids = np.where(np.isfinite(carried), carried, np.where(bare & in_patches, sources, ids)).astype(np.int64)
+        unsized = np.isfinite(sources) & np.isnan(sizes)  # as release 0.2.0 wrote them
+        in_patches, has_holes = _patches(footprints, np.where(unsized, sources, np.nan))
+        ids = np.where(np.isfinite(carried), carried, np.where(unsized & in_patches, sources, ids)).astype(np.int64)
         size = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 0.0
         field = features.find_field(SOURCE_CLEANING)
         steps = set(features.column(field)) if field else set()
-        if bare.any() and features.find_field(RELABELLED_FROM):
+        if unsized.any() and features.find_field(RELABELLED_FROM):
             steps.add(REFINED)
         if in_patches and has_holes:
             steps.add(PURIFIED)
         return cls(ids, size > 0 or in_patches, size, next((each for each in (REFINED, PURIFIED) if each in steps), ""))
+
+
+def gaps_text(runs: Iterable[Sequence[int]], grid: Grid) -> str:
+    """The pixel size, then the row, first column and length of each run. Rows and columns count from the point."""
+    return _pixel_size(grid) + "".join(f" {row},{column},{length}" for row, column, length in runs)
+
+
+def gap_runs(features: Features, footprints: Footprints, grid: Grid) -> np.ndarray:
+    """The pixels that cleaning removed, as runs of the points that record them. Empty for another pixel size."""
+    field, prefix = features.find_field(SOURCE_GAPS), f"{_pixel_size(grid)} "
+    points = footprints.runs[footprints.dimensions[footprints.runs["part"]] == POINT]
+    column = features.column(field) if field else None
+    texts = [str(column[at]) for at in footprints.features[points["part"]].tolist()] if column else []
+    found = [
+        (at, *map(int, run)) for at, text in enumerate(texts) if text.startswith(prefix) for run in GAP.findall(text)
+    ]
+    owners, rows, starts, lengths = np.array(found, np.int64).reshape(-1, 4).T
+    rows, starts = rows + points["row"][owners], starts + points["start"][owners]
+    runs = as_runs(points["part"][owners], rows, starts.clip(min=0), (starts + lengths).clip(max=grid.width))
+    return runs[(rows >= 0) & (rows < grid.height) & (runs["start"] < runs["stop"])]
+
+
+def carried_numbers(features: Features, name: str) -> np.ndarray:
+    """A field's values, which a CSV file holds as text. NaN where there is no number, or no such field."""
+    field = features.find_field(name)
+    if field is None:
+        return np.full(len(features.ids), np.nan)
+    column = features.column(field)
+    numbers = {value: _number(value) for value in set(column)}
+    return np.array([numbers[value] for value in column], float)
+
+
+def part_keys(features: Features, footprints: Footprints, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Each part's key, and the parts that are sites. A derived point has the key of its polygon."""
+    carried = carried_numbers(features, SOURCE_KEY)[footprints.features]
+    on_image = np.zeros(len(carried), bool)
+    on_image[footprints.runs["part"]] = True
+    own = on_image & np.isnan(carried)
+    keys = np.nan_to_num(carried).astype(np.int64)
+    keys[own] = site_keys(_cells(footprints.centres[own], grid))
+    on_image[_inner_points(footprints, own)] = False
+    return keys, np.flatnonzero(on_image)
 
 
 def _patches(footprints: Footprints, sources: np.ndarray) -> tuple[bool, bool]:
@@ -87,38 +129,8 @@ def _places(runs: np.ndarray) -> np.ndarray:
     return runs["row"].astype(np.int64) * ROW + runs["start"]
 
 
-def gaps_text(runs: Iterable[Sequence[int]], grid: Grid) -> str:
-    """The pixel size, then the row, first column and length of each run. Rows and columns count from the point."""
-    return _pixel_size(grid) + "".join(f" {row},{column},{length}" for row, column, length in runs)
-
-
-def gap_runs(features: Features, footprints: Footprints, grid: Grid) -> np.ndarray:
-    """The pixels that cleaning removed, as runs of the points that remember them. None fit a grid of another size."""
-    field, prefix = features.find_field(SOURCE_GAPS), f"{_pixel_size(grid)} "
-    points = footprints.runs[footprints.dimensions[footprints.runs["part"]] == POINT]
-    column = features.column(field) if field else None
-    texts = [str(column[at]) for at in footprints.features[points["part"]].tolist()] if column else []
-    found = [
-        (at, *map(int, run)) for at, text in enumerate(texts) if text.startswith(prefix) for run in GAP.findall(text)
-    ]
-    owners, rows, starts, lengths = np.array(found, np.int64).reshape(-1, 4).T
-    rows, starts = rows + points["row"][owners], starts + points["start"][owners]
-    runs = as_runs(points["part"][owners], rows, starts.clip(min=0), (starts + lengths).clip(max=grid.width))
-    return runs[(rows >= 0) & (rows < grid.height) & (runs["start"] < runs["stop"])]
-
-
 def _pixel_size(grid: Grid) -> str:
     return f"{math.sqrt(grid.pixel_area):.4g}"
-
-
-def carried_numbers(features: Features, name: str) -> np.ndarray:
-    """A field's values, which a CSV file holds as text. NaN where there is no number, or no such field."""
-    field = features.find_field(name)
-    if field is None:
-        return np.full(len(features.ids), np.nan)
-    column = features.column(field)
-    numbers = {value: _number(value) for value in set(column)}
-    return np.array([numbers[value] for value in column], float)
 
 
 def _number(value: object) -> float:
@@ -127,18 +139,6 @@ def _number(value: object) -> float:
     except ValueError:
         return math.nan
     return number if abs(number) < 2**53 else math.nan
-
-
-def part_keys(features: Features, footprints: Footprints, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Each part's key, and the parts that are sites. A derived point has the key of its polygon."""
-    carried = carried_numbers(features, SOURCE_KEY)[footprints.features]
-    on_image = np.zeros(len(carried), bool)
-    on_image[footprints.runs["part"]] = True
-    own = on_image & np.isnan(carried)
-    keys = np.nan_to_num(carried).astype(np.int64)
-    keys[own] = site_keys(_cells(footprints.centres[own], grid))
-    on_image[_inner_points(footprints, own)] = False
-    return keys, np.flatnonzero(on_image)
 
 
 def _cells(centres: np.ndarray, grid: Grid) -> np.ndarray:
@@ -162,7 +162,7 @@ def _geographic_crs(crs: str) -> str:
 
 
 def _inner_points(footprints: Footprints, among: np.ndarray) -> np.ndarray:
-    """The points that touch an earlier one. As sites, a patch of them would show as a patch of matching pixels."""
+    """The points that touch an earlier one. In a digest, a patch of such points would reveal its position."""
     runs = footprints.runs[(among & (footprints.dimensions == POINT))[footprints.runs["part"]]]
     places = _places(runs)
     earlier = places - np.array([[1], [ROW - 1], [ROW], [ROW + 1]])

@@ -1,7 +1,4 @@
-"""Rasterising lines and polygons one at a time, so that overlapping parts each keep their pixels.
-
-Finding the pixels under features.
-"""
+"""Finding the pixels under features. Each part is rasterised alone, so that overlapping parts keep their pixels."""
 
 from __future__ import annotations
 
@@ -17,17 +14,58 @@ from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback
 from ..crs import longitude_span, on_span, transformation
 from ..gdal_calls import gdal_errors, ignored_gdal_errors, memory_raster, memory_vector
-from .features import Features
+from .features import GEOMETRY_REMEDY, Features
 
 BURN_PIXELS = 2**22
-SMALL_SIDE = 32  # making a raster this small costs more than burning it, so it is kept for the next of its shape
+SMALL_SIDE = 32  # making a raster this small costs more than burning it, so it is reused
 
 
-class Burner:
-    """Call it inside `gdal_errors`. The runs of many small parts are traced together, for numpy's cost per call."""
+def find_footprints(
+    features: Features, wanted: np.ndarray, grid: Grid, feedback: Feedback, max_pixels: float = math.inf
+) -> Footprints:
+    """A polygon gives the pixels whose centres it covers, or the one beneath it if it covers none.
+
+    A line gives the pixels that it crosses. `wanted` holds the positions of the features to use.
+    The search stops after `max_pixels`, because the caller will then refuse the layer.
+    """
+    owners: list[int] = []
+    dimensions, envelopes, centres, points = [], [], [], []
+    with gdal_errors(f"Cannot place the features of '{features.name}'", GEOMETRY_REMEDY):
+        burner = _Burner(grid, feedback, max_pixels)
+        for owner, part in _parts(features, wanted, grid, feedback):
+            number, dimension, envelope = len(owners), part.GetDimension(), part.GetEnvelope()
+            owners.append(owner)
+            dimensions.append(dimension)
+            envelopes.append(envelope)
+            centres.append(envelope[::2] if dimension == POINT else _mean_vertex(part, dimension))
+            if dimension == POINT:
+                points.append((number, envelope[0], envelope[2]))
+            elif (window := burner.window(envelope)) and not burner.burn(part, window, number):
+                points.append((number, *_point_within(part)))
+    runs = np.concatenate([*burner.runs(), _point_runs(np.array(points).reshape(-1, 3), grid)], dtype=RUN)
+    extent = _describe_envelopes(np.array(envelopes))
+    order = np.argsort(runs["part"], kind="stable")
+    per_part = np.array(owners, np.int64), np.array(dimensions, np.int8), np.array(centres).reshape(-1, 2)
+    return Footprints(runs[order], *per_part, extent)
+
+
+def no_overlap_error(features: Features, footprints: Footprints, name: str, grid: Grid) -> InputError:
+    if not len(footprints.features):
+        return InputError(
+            f"'{features.name}' has no geometries. If it is a table of points, load it with its X and Y fields."
+        )
+    return InputError(
+        f"No feature of '{features.name}' lies on '{name}'. In the raster's CRS, the features cover "
+        f"{footprints.extent}, and the raster covers {describe_extent(*grid.corners())}. "
+        "Check both layers and their CRS."
+    )
+
+
+class _Burner:
+    """Rasterises parts, inside `gdal_errors`. Many small parts are converted to runs together, to save numpy calls."""
 
     def __init__(self, grid: Grid, feedback: Feedback, max_pixels: float) -> None:
-        self._grid, self._feedback, self._room = grid, feedback, max_pixels
+        self._grid, self._feedback, self._pixels_left = grid, feedback, max_pixels
         self._dataset = memory_vector()
         self._layer = self._dataset.CreateLayer("part")
         self._feature = ogr.Feature(self._layer.GetLayerDefn())
@@ -62,7 +100,7 @@ class Burner:
         return self._found
 
     def _burn(self, window: Window, options: list[str], number: int) -> bool:
-        if self._room < 0:
+        if self._pixels_left < 0:
             return False
         raster, band = self._blank(window)
         gdal.RasterizeLayer(raster, [1], self._layer, burn_values=[1], options=options)
@@ -93,38 +131,9 @@ class Burner:
     def _trace(self) -> None:
         self._feedback.check()
         masks = np.frombuffer(self._masks, bool)
-        self._room -= int(np.count_nonzero(masks))
+        self._pixels_left -= int(np.count_nonzero(masks))
         self._found.append(runs_of_masks(self._parts, self._windows, masks))
         self._parts, self._windows, self._masks = [], [], bytearray()
-
-
-def find_footprints(
-    features: Features, wanted: np.ndarray, grid: Grid, feedback: Feedback, max_pixels: float = math.inf
-) -> Footprints:
-    """A polygon gives the pixels whose centres it covers, or the one beneath it if it covers none.
-
-    A line gives the pixels that it crosses. `wanted` holds the positions of the features to use.
-    Once past `max_pixels` it finds no more, for the caller will refuse.
-    """
-    owners: list[int] = []
-    dimensions, envelopes, centres, points = [], [], [], []
-    with gdal_errors(f"Cannot place the features of '{features.name}'", "Run 'Fix geometries' on the layer."):
-        burner = Burner(grid, feedback, max_pixels)
-        for owner, part in _parts(features, wanted, grid, feedback):
-            number, dimension, envelope = len(owners), part.GetDimension(), part.GetEnvelope()
-            owners.append(owner)
-            dimensions.append(dimension)
-            envelopes.append(envelope)
-            centres.append(envelope[::2] if dimension == POINT else _mean_vertex(part, dimension))
-            if dimension == POINT:
-                points.append((number, envelope[0], envelope[2]))
-            elif (window := burner.window(envelope)) and not burner.burn(part, window, number):
-                points.append((number, *_point_within(part)))
-    runs = np.concatenate([*burner.runs(), _point_runs(np.array(points).reshape(-1, 3), grid)], dtype=RUN)
-    extent = _describe_envelopes(np.array(envelopes))
-    order = np.argsort(runs["part"], kind="stable")
-    per_part = np.array(owners, np.int64), np.array(dimensions, np.int8), np.array(centres).reshape(-1, 2)
-    return Footprints(runs[order], *per_part, extent)
 
 
 def _mean_vertex(part: ogr.Geometry, dimension: int) -> tuple[float, float]:
@@ -140,17 +149,6 @@ def _describe_envelopes(envelopes: np.ndarray) -> str:
     if not len(bounds):
         return "nothing"
     return describe_extent([bounds[:, 0].min(), bounds[:, 1].max()], [bounds[:, 2].min(), bounds[:, 3].max()])
-
-
-def no_overlap_error(features: Features, footprints: Footprints, name: str, grid: Grid) -> InputError:
-    if not len(footprints.features):
-        return InputError(
-            f"'{features.name}' has no geometries. If it is a table of points, load it with its X and Y fields."
-        )
-    return InputError(
-        f"No feature of '{features.name}' lies on '{name}'. In the raster's CRS, the features cover "
-        f"{footprints.extent}, and the raster {describe_extent(*grid.corners())}. Check both layers and their CRS."
-    )
 
 
 def _parts(
@@ -170,7 +168,7 @@ def _parts(
 
 
 def _transformed(part: ogr.Geometry, change: object) -> ogr.Geometry:
-    """A part that the target CRS cannot hold becomes a point that lies on no image."""
+    """A part that cannot be transformed becomes a point at infinity, which lies outside every image."""
     with ignored_gdal_errors():
         if part.Transform(change) == ogr.OGRERR_NONE:
             return part

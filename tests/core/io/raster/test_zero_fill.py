@@ -35,7 +35,7 @@ def nodata_in_map(image, scene, tmp_path, **options):
 def test_zeros_in_all_bands_are_nodata(scene, tmp_path, log, tiny_windows, dtype, bands):
     image = with_zeros(tmp_path / "a.tif", BORDER | PATCHES, dtype)
     assert np.array_equal(nodata_in_map(image, scene, tmp_path, bands=bands, feedback=log), BORDER | PATCHES)
-    assert sum("taken for fill" in line for line in log.infos) == 1
+    assert sum("treated as fill" in line for line in log.infos) == 1
 
 
 def test_a_zero_in_some_bands_is_data(scene, tmp_path):

@@ -109,7 +109,7 @@ def test_a_mask_raster_on_any_grid(scene, tmp_path, tiny_windows, transform, eps
 
 
 def test_a_mosaic_does_not_fill_gdals_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "HOARD_BYTES", 2**20)
+    monkeypatch.setattr(reader, "CACHE_GROWTH_BYTES", 2**20)
     monkeypatch.setattr(layout, "WINDOW_PIXELS", 2**16)
     source = write_raster(tmp_path / "tile.tif", np.ones((6, 1500, 1500), np.uint16), options=["TILED=YES"])
     gdal.BuildVRT(str(tmp_path / "mosaic.vrt"), [source]).FlushCache()

@@ -139,6 +139,7 @@ def test_a_geopackage_is_ambiguous_only_with_a_second_spatial_layer(tool, scene,
         tool.classify(scene.image, training)
 
 
+@pytest.mark.skipif(int(gdal.VersionInfo()) < 3060000, reason="this GDAL reads a Byte GeoPackage as RGBA")
 def test_the_path_of_a_geopackage_means_the_output_that_was_added_to_it(tool, scene, tmp_path):
     project = str(tmp_path / "project.gpkg")
     gdal.Translate(project, scene.image, bandList=[1], creationOptions=["RASTER_TABLE=dem"])

@@ -107,7 +107,7 @@ def test_true_alpha_is_a_mask_and_no_feature(scene, tmp_path, log, bands):
     image = write_raster(tmp_path / "rgba.tif", pixels)
     expected = expected_with_hole(scene, tmp_path, pixels[:3].astype(np.uint16))
     assert np.array_equal(classified(scene, image, tmp_path, bands=bands, feedback=log), expected)
-    assert "taken for a mask" in log.text
+    assert "used as a mask" in log.text
 
 
 @pytest.mark.parametrize("bands", [None, [1, 2, 3, 4], [1, 2]])
@@ -119,7 +119,7 @@ def test_near_infrared_tagged_as_alpha_is_data(scene, tmp_path, log, bands):
     clean = write_raster(tmp_path / "clean.tif", pixels[: len(bands or pixels)].astype(np.uint16))
     expected = oracles.expected_map(replace(scene, image=clean))
     assert np.array_equal(classified(scene, image, tmp_path, bands=bands, feedback=log), expected)
-    assert "taken for data" in log.text
+    assert "used as data" in log.text
 
 
 @pytest.mark.parametrize(
