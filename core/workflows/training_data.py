@@ -132,7 +132,7 @@ class TrainingData:
             self.image.band_names,
             from_areas=sampler.has_areas or provenance.from_areas,
             digest=sampler.digest,
-            leakage=_leakage(self.image, sampler),
+            leakage=leakage(self.image, sampler),
             source_polygon_size=0.0 if sampler.has_areas else provenance.polygon_size,
             wavelengths=tuple(band.info.wavelength for band in self.image.bands),
         )
@@ -243,7 +243,7 @@ def _search_key(image: Image, bands: Sequence[Band]) -> tuple[object, ...]:
     return os.path.realpath(image.path), changed, numbers
 
 
-def _leakage(image: Image, sampler: Sampler) -> str:
+def leakage(image: Image, sampler: Sampler) -> str:
     """Why an accuracy on the layer's samples would be too high, and the remedy. Empty if it would not be."""
     name, cleaning = sampler.features.name, sampler.provenance.cleaning
     if sampler.reused(combine_digests(*(band.info.training_digest for band in image.bands))):
