@@ -187,7 +187,7 @@ def test_symbols_that_differ_in_case_stay_apart_with_a_warning(scene, tmp_path, 
 @pytest.mark.parametrize(
     ("geometries", "labels", "message"),
     [
-        ([box(200, 0, 5, 5)], [1], "features cover x 502000 to 502050.*raster x 500000 to 500900"),
+        ([box(200, 0, 5, 5)], [1], "features cover x 502000 to 502050.*raster covers x 500000 to 500900"),
         ([point(1, 1), point(2, 2)], [1.0, 2.5], "holds 2.5"),
         ([point(i % 90, i // 90) for i in range(300)], list(range(300)), "looks like an id"),
         ([point(1, 1)] * 2002, list(range(1001)) * 2, "limit is 1,000"),

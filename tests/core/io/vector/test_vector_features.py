@@ -20,7 +20,7 @@ from thematica.core.data.legend import ClassStyle, Legend
 from thematica.core.data.tables import spreadsheet_safe
 from thematica.core.io.raster.maps import read_legend
 
-pytestmark = pytest.mark.filterwarnings("ignore::thematica.core.errors.ThematicaWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::thematica.core.ThematicaWarning")
 
 POLYGONS = [box(*each) for each in BOXES]
 LABELS = np.repeat(NAMES, 3).tolist()
