@@ -196,7 +196,7 @@ class _ProductSearch:
 
 
 class _TreeSearch:
-    """The same result from a k-d tree, which is quicker for many points in few bands."""
+    """The same result from a k-d tree, which is faster for many points in few bands."""
 
     def __init__(self, points: np.ndarray, count: int) -> None:
         self._count, self._tree = count, scipy_module("spatial").cKDTree(points.T, leafsize=32, balanced_tree=False)

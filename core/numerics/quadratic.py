@@ -1,4 +1,4 @@
-"""Squared Mahalanobis distances to many _Factorisation at once: in float64, and in float32 with an error bound.
+"""Squared Mahalanobis distances to many Gaussians at once: in float64, and in float32 with an error bound.
 
 `BlockTriangularForms` and `PairedForms` arrange the distances as matrix products with [x - centre; 1].
 Each needs about half the work of a plain product.
