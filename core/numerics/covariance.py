@@ -73,7 +73,7 @@ def fit_gaussians(samples: Samples, feedback: Feedback, pooled: bool = False) ->
     bands, statistics = informative_statistics(samples, feedback)
     if not pooled:
         names = [name for name, count in zip(samples.legend.names, samples.counts()) if count]
-        return ClassGaussians(bands, statistics, regular_covariances(statistics, names, feedback))
+        return ClassGaussians(bands, statistics, _regularised_covariances(statistics, names, feedback))
     if is_singular(statistics.pooled(), statistics.total()):
         feedback.warn(
             f"The pooled covariance of {counted(len(samples), 'pixel')} in {counted(len(bands), 'band')} is singular, "
@@ -167,7 +167,7 @@ def regular_pooled(statistics: ClassStatistics) -> np.ndarray:
     return _shrunk_pooled(pooled, total, statistics.counts.sum()) if is_singular(pooled, total) else pooled
 
 
-def regular_covariances(statistics: ClassStatistics, names: Sequence[str], feedback: Feedback) -> np.ndarray:
+def _regularised_covariances(statistics: ClassStatistics, names: Sequence[str], feedback: Feedback) -> np.ndarray:
     """The class covariances. One that is singular or has too few pixels is shrunk towards the pooled covariance."""
     covariances, total, pooled = statistics.covariances.copy(), statistics.total(), statistics.pooled()
     target, bands = shrinkage_target(pooled, total, statistics.counts, is_singular(pooled, total)), len(total)

@@ -22,9 +22,4 @@ def method_section(classifier: Classifier, bands: BandAxis, diagnostics: Any) ->
     return []
 
 
-def method_details(classifier: Any, band_names: Any, samples: Any, feedback: Any) -> list[Part]:
-    diagnostics = classifier.diagnostics(samples, feedback) if hasattr(classifier, "diagnostics") else None
-    return method_section(classifier, BandAxis(band_names), diagnostics)
-
-
 import_modules(__name__)

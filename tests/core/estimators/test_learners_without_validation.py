@@ -35,7 +35,7 @@ def test_no_figure_in_the_log_or_in_a_saved_models_report(name, leaky, log):
     restored.legend_, restored.band_count_ = trained.legend_, trained.band_count_
     restored.restore(trained.arrays(), {"bands": 4, "classes": 3})
     assert np.array_equal(restored.predict(leaky.values), trained.predict(leaky.values))
-    diagnostics = restored.diagnostics(None, log) if hasattr(restored, "diagnostics") else None
+    diagnostics = restored.diagnostics(None, log)
     page = Report("", "", method_section(restored, BandAxis.of(leaky), diagnostics), log).html()
     assert "No validation figure is given" in page and not FIGURE.search(page + log.text)
     if name == "automatic":
