@@ -13,8 +13,18 @@ from typing import Any
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback
 from ..runtime.settings import check_choice
-from .sensors import ROLE_WAVELENGTHS, ROLES, SENSORS, date_in
+from .sensors import SENSORS, date_in
 
+ROLES = ("blue", "green", "red", "nir", "swir1", "swir2")
+# The shortest, usual and longest central wavelength of a band in each role, in nanometres.
+ROLE_WAVELENGTHS = {
+    "blue": (450, 485, 519),
+    "green": (520, 560, 585),
+    "red": (625, 660, 690),
+    "nir": (785, 842, 905),
+    "swir1": (1550, 1610, 1750),
+    "swir2": (2080, 2200, 2350),
+}
 THERMAL_NANOMETRES = 8000
 MAX_PHOTOGRAPH_BANDS = 4
 SAME_BAND_TOLERANCE = 0.1  # two sensors' wavelengths for one band name may differ by this fraction

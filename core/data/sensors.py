@@ -53,17 +53,6 @@ SCL_CLASSES = 12
 SCL_CLEAR = (2, 4, 5, 6, 7, 11)  # the others are no data, defective, cloud shadow, cloud and cirrus
 QA_PIXEL_FLAGS = 0b11111  # fill, dilated cloud, cirrus, cloud and cloud shadow
 
-ROLES = ("blue", "green", "red", "nir", "swir1", "swir2")
-# The shortest, usual and longest central wavelength of a band in each role, in nanometres.
-ROLE_WAVELENGTHS = {
-    "blue": (450, 485, 519),
-    "green": (520, 560, 585),
-    "red": (625, 660, 690),
-    "nir": (785, 842, 905),
-    "swir1": (1550, 1610, 1750),
-    "swir2": (2080, 2200, 2350),
-}
-
 
 _TM_BANDS = {
     "b1": (485, 70),

@@ -45,7 +45,7 @@ def as_codes(values: np.ndarray, name: str) -> np.ndarray:
 
 def check_class_count(codes: Collection[object], name: str) -> None:
     if len(codes) > MAX_CLASSES + 1:  # with unclassified
-        raise LimitError(f"'{name}' has more than {MAX_CLASSES:,} different values. Choose a classified raster.")
+        raise LimitError(f"'{name}' has over {MAX_CLASSES:,} values. Choose a classified raster.")
 
 
 def classes_of(block: Block, name: str) -> Classes:

@@ -48,7 +48,7 @@ class MemoryFile:
         self.is_bare_array = False  # whether the source has no position on the ground
         self.source_files: tuple[str, ...] = ()  # which no output may replace
         self.checksum = 0  # of the pixels
-        weakref.finalize(self, _delete, self.path).atexit = False
+        weakref.finalize(self, _delete, self.path)
 
 
 @dataclass(frozen=True)

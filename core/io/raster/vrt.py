@@ -67,8 +67,8 @@ class VirtualStack:
     def text(self, folder: Path | None = None) -> str:
         """`folder` is where the VRT is saved. Paths inside it are relative, so that the folder can be moved."""
         if folder is not None:
-            for each in (*self.bands, *([self.mask] if self.mask else [])):
-                each.image.check_on_disk("A VRT", "Save the output as a GeoTIFF, or save the image to a file first.")
+            for image in [each.image for each in self.bands] + ([self.mask.image] if self.mask else []):
+                image.check_on_disk("A VRT", "Save the output as a GeoTIFF, or save the image to a file first.")
         bands = [self._band(number, each, folder) for number, each in enumerate(self.bands, 1)]
         crs = [element("SRS", self.grid.crs)] if self.grid.crs else []
         transform = element("GeoTransform", ", ".join(repr(float(term)) for term in self.grid.transform))

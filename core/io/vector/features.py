@@ -158,9 +158,6 @@ def as_vector(source: FeaturesLike, feedback: Feedback | None = None) -> Feature
     return source if isinstance(source, Features) else read_features(source, feedback=feedback)
 
 
-as_features = as_vector
-
-
 def read_features(source: PathLike | Any, spatial: bool = True, feedback: Feedback | None = None) -> Features:
     """Read a vector layer or a table.
 

@@ -133,3 +133,49 @@ def test_samples_know_their_wavelengths(image, labels):
     assert samples.wavelengths == (450, 660, 0)
     assert samples.with_bands([2, 0]).wavelengths == (0, 450)
     assert core.Samples.from_arrays(samples.values, samples.codes).with_bands([0]).wavelengths == ()
+
+
+TASKS = {
+    "classify": lambda *data, folder: core.classify(*data, folder / "map.tif").samples,
+    "cross_validate": lambda *data, folder: core.cross_validate(*data),
+    "measure_separability": lambda *data, folder: core.measure_separability(*data),
+    "select_bands": lambda *data, folder: core.select_bands(*data, folder / "bands.tif"),
+    "class_signatures": lambda *data, folder: core.class_signatures(*data, reference=data[1]),
+    "sample_sensitivity": lambda *data, folder: core.sample_sensitivity(*data).curve,
+}
+
+
+@pytest.mark.filterwarnings("ignore::thematica.core.ThematicaWarning")
+@pytest.mark.parametrize("task", TASKS)
+def test_a_task_on_arrays_gives_the_table_of_the_files(task, values, labels, layer, tmp_path):
+    unnamed = write_raster(tmp_path / "unnamed.tif", values)
+    expected = TASKS[task](unnamed, layer, "cover", folder=tmp_path).table()
+    assert list(TASKS[task](values, labels, None, folder=tmp_path).table()) == list(expected)
+
+
+@pytest.mark.filterwarnings("ignore::thematica.core.ThematicaWarning")
+def test_a_whole_project_on_arrays(values, labels, tmp_path):
+    output, points = tmp_path / "output.tif", tmp_path / "points.gpkg"
+    core.fisher_transform(values, labels, None, output)
+    core.principal_components(values, output)
+    core.local_statistics(values, output)
+    core.spectral_indices(values, output, roles={"red": 1, "nir": 2})
+    core.stack_bands([values, values[0]], output)
+    for clean in (core.purify_samples, core.refine_training):
+        clean(values, labels, None, points)
+        assert set(core.read_features(points).column("class")) == {3, 300}
+    assert len(core.split_samples(labels, None).validation.ids) == 2
+    model = core.classify(values, labels, None, output, scores=tmp_path / "scores.tif").model
+    mapped = read(output)
+    core.apply_model(values, model, output, mask_raster=labels)
+    assert np.array_equal(read(output)[labels > 0], mapped[labels > 0])
+    core.suggest_samples(values, model, points, existing=labels)
+    core.sample_sensitivity(values, strata=labels.astype(float) + 1)
+    core.smooth_probabilities(read(tmp_path / "scores.tif"), output)
+    core.majority_filter(mapped, output)
+    core.design_sample(mapped, points)
+    accuracy = pytest.approx(np.mean(mapped[labels > 0] == labels[labels > 0]))
+    assert core.assess_accuracy(mapped, labels, None, training=labels).matrix.overall_accuracy == accuracy
+    assert core.compare_maps(mapped, np.ma.masked_equal(labels, 0)).matrix.overall_accuracy == accuracy
+    core.sample_sensitivity(values, labels * (np.arange(40) < 15)[:, None], reference=labels)
+    core.compare_accuracy(mapped, output, labels, None)

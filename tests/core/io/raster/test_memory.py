@@ -91,6 +91,7 @@ FORMS = {
     "DataArray": with_rioxarray,
     "DataArray, masked": lambda path: with_rioxarray(path, masked=True),
     "DataArray, scaled": lambda path: with_rioxarray(path, mask_and_scale=True),
+    "DataArray, in chunks": lambda path: pytest.importorskip("dask.array") and with_rioxarray(path, chunks=16),
     "DataArray, transposed": lambda path: with_rioxarray(path).transpose("x", "band", "y"),
     "DataArray, with a time": lambda path: with_rioxarray(path).expand_dims("time"),
     "Dataset": lambda path: with_rioxarray(path, band_as_variable=True),
@@ -196,7 +197,14 @@ def test_a_selection_of_an_xarray_has_its_own_grid_and_bands(rioxarray, path, va
     assert image.grid.transform == (500_095, 20, 0, 4_999_600, 0, 10)
     np.testing.assert_array_equal(pixels(part), expected_pixels(values)[[3, 1], ::-1, 10:30:2])
     assert describe_image(rioxarray.open_rasterio(path).sel(band=3)).band_names == ("red",)
-    assert describe_image(rioxarray.open_rasterio(path)[:, 2:3, 1:2]).grid.transform == (500_010, 10, 0, 4_999_980, 0, -10)
+    assert describe_image(rioxarray.open_rasterio(path)[:, 2:3, 1:2]).grid.transform == (
+        500_010,
+        10,
+        0,
+        4_999_980,
+        0,
+        -10,
+    )
 
 
 @pytest.mark.parametrize("transform", [(5e5, 10, 2, 5e6, 3, -10), (11.1, 1 / 3600, 0, 47.3, 0, -1 / 3600)])
