@@ -229,9 +229,8 @@ class _LikelihoodFold:
         for start in range(0, len(forms), step):
             some = slice(start, start + step)
             scaled = self._scratch.array("scaled", (*forms[some].shape[:2], count), np.float64)
-            scaled = product(forms[some], pixels.take(rows[some], axis=0), scaled).reshape(
-                len(scaled), -1, classes * count
-            )
+            scaled = product(forms[some], pixels.take(rows[some], axis=0), scaled)
+            scaled = scaled.reshape(len(scaled), -1, classes * count)
             np.einsum("skn,skn->sn", scaled, scaled, out=distances[some])
         return distances.reshape(len(forms), classes, count).swapaxes(0, 1)
 
@@ -252,7 +251,8 @@ class PairDistances:
     def __init__(self, gaussians: _SubsetGaussians, pairs: np.ndarray, feedback: Feedback) -> None:
         classes, places = np.unique(pairs, return_inverse=True)
         self.pairs, self._every_class, self._feedback = pairs, gaussians, feedback
-        self._gaussians, (self._first, self._second) = gaussians.only(classes), places.reshape(-1, 2).T
+        self._gaussians = gaussians.only(classes)
+        self._first, self._second = places.reshape(-1, 2).T
 
     def only(self, positions: np.ndarray) -> PairDistances:
         return PairDistances(self._every_class, self.pairs[positions], self._feedback)
@@ -304,8 +304,11 @@ class PairDistances:
         first, second = both(halves)
         factors = _cholesky(np.add(first, second, out=first))
         offsets = _whitened(factors, np.subtract(*both(means))[:, None])[:, 0]
+        # The second term undoes the halving of the covariances.
         own = np.add(*both(_log_determinants(_cholesky(halves)))) / 2 + len(means) * np.log(2)
-        return ((offsets * offsets).sum(axis=0) / 8 + np.maximum(_log_determinants(factors) - own, 0) / 2).T
+        mean_term = (offsets * offsets).sum(axis=0) / 8
+        covariance_term = np.maximum(_log_determinants(factors) - own, 0) / 2
+        return (mean_term + covariance_term).T
 
 
 def _summarised(distances: np.ndarray) -> np.ndarray:
@@ -373,9 +376,8 @@ class _SubsetGaussians:
                 pooled = _sliced(self._pooled, bands)
                 singular = ~_independent(pooled, floors).all(axis=0)
                 target = shrinkage_target(pooled, _sliced(self._total, bands), self._all_counts, singular)
-                covariances = np.where(
-                    shrunk, shrunk_towards(covariances, target[..., None], self._counts), covariances
-                )
+                blended = shrunk_towards(covariances, target[..., None], self._counts)
+                covariances = np.where(shrunk, blended, covariances)
         return covariances, shrunk
 
 

@@ -291,7 +291,8 @@ def _band_use(found: Selection, best_subsets: Sequence[Subset]) -> Chart:
 
     if bands.has_wavelengths:
         return Chart(draw, caption)
-    order = np.argsort(-uses, kind="stable")[: min(np.count_nonzero(uses), CHARTED_BANDS)]
+    order = np.argsort(-uses, kind="stable")[:CHARTED_BANDS]
+    order = order[uses[order] > 0]
     labels = band_labels(found.band_names)
     names = [f"{found.band_numbers[position]}: {labels[position]}" for position in order]
     return class_bars(names, percentages[order], colours[order].tolist(), axis, caption)
