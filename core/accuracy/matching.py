@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..data.labels import Label
+from ..data.labels import Label, label_key
 from ..data.legend import Legend
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback
@@ -23,7 +23,8 @@ def match_reference(
 ) -> tuple[Legend, list[int]]:
     """A legend of the classes of both sides, and the code of each reference label in it."""
     legend = legend.with_codes(map_codes)
-    positions = [legend.find(label) for label in labels]
+    merged = _merged_labels(legend, labels, feedback)
+    positions = [legend.find(merged.get(label, label)) for label in labels]
     unknown = sorted((label for label, position in zip(labels, positions) if position is None), key=str)
     for label in unknown:
         sharing = [code for code, name, _ in legend.entries() if name.casefold() == f"{label} ({code})".casefold()]
@@ -43,6 +44,14 @@ def match_reference(
     added = {label: label if isinstance(label, int) else next(free) for label in unknown}
     codes = [added[label] if at is None else legend.codes[at] for label, at in zip(labels, positions)]
     return legend.with_classes({code: str(label) for label, code in added.items()}), codes
+
+
+def former_codes(legend: Legend, labels: Sequence[Label]) -> list[set[int | None]]:
+    """For each label, the codes that 'Merge classes' gave to classes that had this label. None is unclassified."""
+    by_key: dict[Label, set[int | None]] = {}
+    for label, code in legend.former_labels:
+        by_key.setdefault(label_key(label), set()).add(code)
+    return [by_key.get(label_key(label), set()) for label in labels]
 
 
 def no_common_class_error(legend: Legend, labels: Sequence[Label]) -> InputError:
@@ -110,6 +119,25 @@ def warn_of_one_sided(matrix: ErrorMatrix, feedback: Feedback) -> None:
             f"The reference has one class, '{matrix.names[int(referenced.argmax())]}', so only its producer's accuracy "
             "is meaningful. Add samples of the other classes."
         )
+
+
+def _merged_labels(legend: Legend, labels: Sequence[Label], feedback: Feedback) -> dict[Label, int]:
+    """The present code of each label that 'Merge classes' removed from the map.
+
+    The result is empty if any label now belongs to another class, because the reference may then use the new labels.
+    """
+    merged = {}
+    for label, codes in zip(labels, former_codes(legend, labels)):
+        position = legend.find(label)
+        if position is not None and codes - {legend.codes[position]}:
+            return {}
+        if position is None and len(codes) == 1 and (code := next(iter(codes))) is not None:
+            merged[label] = code
+    if merged:
+        names = dict(zip(legend.codes, legend.names))
+        readings = ", ".join(f"'{label}' as '{names.get(code, code)}'" for label, code in merged.items())
+        feedback.warn(f"The map was changed by 'Merge classes', so the reference is read in the same way: {readings}.")
+    return merged
 
 
 def _best_pairing(matrix: ErrorMatrix) -> int:

@@ -13,6 +13,8 @@ from ...accuracy.assessment import Assessment, Reuse
 from ...accuracy.design import Design
 from ...accuracy.matching import (
     NO_LABEL_CODES,
+    OTHER_NUMBERING,
+    former_codes,
     match_reference,
     refuse_other_numbering,
     rests_on_our_numbers,
@@ -234,8 +236,8 @@ class ClassMatch:
 
     legend: Legend
     unclassified: int | None
-    label_codes: np.ndarray  # the code of each reference label
-    by_code: bool  # whether the reference has only codes
+    labels: Sequence[Label]  # of the reference
+    label_codes: np.ndarray  # the code of each label in `legend`
     doubtful_codes: Legend | None = None  # set if the match depends on codes that the reference may not share
 
     @classmethod
@@ -243,19 +245,38 @@ class ClassMatch:
         mapped = set(codes) - {class_map.unclassified}
         legend, label_codes = match_reference(class_map.legend, mapped, labels, feedback)
         doubtful_codes = class_map.legend if rests_on_our_numbers(class_map.legend, labels) else None
-        by_code = all(isinstance(label, int) for label in labels)
-        return cls(legend, class_map.unclassified, np.array(label_codes), by_code, doubtful_codes)
+        return cls(legend, class_map.unclassified, labels, np.array(label_codes), doubtful_codes)
 
     def tally(self, codes: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> Tally:
         """`codes` are the map's values, and `labels` are positions among the reference labels."""
+        self._refuse_former_labels(codes, labels, counts)
         mapped = np.where(codes == self.unclassified, len(self.legend), self.legend.positions(codes))
         tally = Tally(mapped, self.legend.positions(self.label_codes)[labels], counts, self.legend.names)
-        if self.by_code:
+        if all(isinstance(label, int) for label in self.labels):
             refuse_other_numbering(tally.matrix(), self.doubtful_codes or self.legend, self.doubtful_codes is not None)
         return tally
 
     def wrong(self, codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return (codes != self.label_codes[labels]) | (codes == self.unclassified)
+
+    def _refuse_former_labels(self, codes: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> None:
+        """Stop if the labels that 'Merge classes' changed agree better with the map in their former meaning."""
+        changed, agreeing_now, agreeing_before = [], 0, 0
+        for position, former in enumerate(former_codes(self.legend, self.labels)):
+            code = int(self.label_codes[position])
+            others = [self.unclassified if each is None else each for each in former - {code}]
+            # A class that only became unclassified is still a true class, and its samples are errors.
+            if others and (former != {None} or (codes == code).any()):
+                own = labels == position
+                changed.append(self.labels[position])
+                agreeing_now += counts[own & (codes == code)].sum()
+                agreeing_before += max(counts[own & (codes == other)].sum() for other in others)
+        if agreeing_before > agreeing_now:
+            raise InputError(
+                f"{OTHER_NUMBERING}. 'Merge classes' changed the meaning of {listed(changed)} in the map, and the "
+                "reference fits the former meaning better. Make the same changes in the reference, or assess the map "
+                "from before the merge."
+            )
 
 
 def open_maps(rasters: Sequence[RasterLike], feedback: Feedback) -> list[ClassMap]:

@@ -45,7 +45,7 @@ def test_renumbering_as_advised_keeps_the_names(named_map, tmp_path, log):
 
 
 def test_training_names_cannot_meet_reference_codes(scene, tmp_path):
-    with pytest.raises(core.InputError, match="one kind for both"):
+    with pytest.raises(core.InputError, match="either names or codes in both"):
         core.class_signatures(
             *scene.arguments, reference=small_training(tmp_path / "r.gpkg", [2, 3, 1]), reference_field="class"
         )

@@ -40,7 +40,7 @@ def accuracy(*arguments, **options):
     return core.cross_validate(*arguments, **options).best.assessment.overall.value
 
 
-@pytest.mark.parametrize(("name", "suffix"), zip(STEPS, ["tif", "vrt", "img", "tif"]))
+@pytest.mark.parametrize(("name", "suffix"), list(zip(STEPS, ["tif", "vrt", "img", "tif"])))
 def test_the_same_samples_are_refused_and_others_are_validated(noise, tmp_path, name, suffix):
     bands = tmp_path / f"bands.{suffix}"
     derive(name, noise, bands)
@@ -97,7 +97,7 @@ def test_other_steps_still_run_but_give_no_figure(noise, tmp_path, log):
     assert independent.curve.accuracies.mean() < CHANCE + MARGIN
 
 
-@pytest.mark.parametrize(("position", "name"), enumerate(STEPS, 1))
+@pytest.mark.parametrize(("position", "name"), list(enumerate(STEPS, 1)))
 def test_processing_refuses_and_offers_the_step_in_each_fold(run, noise, tmp_path, position, name):
     made = run(name, **noise.parameters, COUNT=2, OUTPUT=tmp_path / "bands.tif")
     for leaky in [{"INPUT": made["OUTPUT"]}] + [{"BANDS": made.get("SELECTED")}] * ("SELECTED" in made):
