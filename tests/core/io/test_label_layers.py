@@ -177,5 +177,6 @@ def test_a_whole_project_on_arrays(values, labels, tmp_path):
     accuracy = pytest.approx(np.mean(mapped[labels > 0] == labels[labels > 0]))
     assert core.assess_accuracy(mapped, labels, None, training=labels).matrix.overall_accuracy == accuracy
     assert core.compare_maps(mapped, np.ma.masked_equal(labels, 0)).matrix.overall_accuracy == accuracy
-    core.sample_sensitivity(values, labels * (np.arange(40) < 15)[:, None], reference=labels)
+    is_north = np.arange(40)[:, None] < 15
+    core.sample_sensitivity(values, labels * is_north, reference=labels * ~is_north)
     core.compare_accuracy(mapped, output, labels, None)
