@@ -40,7 +40,6 @@ MATRIX = Choice(
     "covariance",
     {"covariance": "Covariance", "correlation": "Correlation"},
 )
-MATRICES = tuple(MATRIX.options)
 _SCRATCH = Scratch()
 
 

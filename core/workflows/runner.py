@@ -7,14 +7,13 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..data.grid import Window
 from ..data.samples import Samples
 from ..estimators.base import Method
-from ..estimators.blocks import CONFIDENCE, OUTPUT, SCORES, BlockResult, RasterSpec, Request, map_rasters
+from ..estimators.blocks import CONFIDENCE, OUTPUT, SCORES, BlockResult, RasterSpec, Request
 from ..estimators.model import Model
 from ..io.output.rasters import RasterOutput, pass_feedback, write_results
 from ..io.paths import PathLike
@@ -137,14 +136,3 @@ def _process_block(
         sample.add(block)
     wanted = block.without_halo(mask.valid(block, mask_blocks)).ravel()
     return method.process_block(block, wanted, request, feedback)
-
-
-class MapRequest(dict):
-    """Temporary: remove once refine.py calls `raster_outputs`."""
-
-    @classmethod
-    def staged(cls, staging: Any, *paths: Any) -> MapRequest:
-        return cls(raster_paths(Outputs(staging, Feedback()), *paths))
-
-    def outputs(self, coding: Any, has_probabilities: bool, training_digest: str) -> list[RasterOutput]:
-        return raster_outputs(map_rasters(coding, has_probabilities), self, training_digest)
