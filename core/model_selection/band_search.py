@@ -37,7 +37,6 @@ BAND_COUNT = Integer(
     0,
     maximum=100,
 )
-MAX_COUNT = BAND_COUNT.maximum
 CRITERION = Choice(
     "Criterion",
     "How subsets are ranked. Separability is the Bhattacharyya distance between two classes. Its computing time does "
