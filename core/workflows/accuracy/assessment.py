@@ -45,7 +45,7 @@ def assess_accuracy(
     Args:
         classified: The map: a raster of class codes, as a path, a dataset or an array.
         reference: Points, lines or polygons of known class, or a raster or array of labels.
-        reference_field: The field with the true class, as a code or a name. Labels in a raster need none.
+        reference_field: The field with the true class, as a code or a name. It is not needed for a label raster.
         group_field: Samples with the same value in this field are a cluster. By default, each polygon or line is one.
         strata: The raster in whose classes the points were drawn. Points from `design_sample` do not need it.
         training: The layer that trained the map, for an exact count of the samples that were also training pixels.
@@ -131,7 +131,7 @@ def compare_accuracy(
         classified: The first map: a raster of class codes, as a path, a dataset or an array.
         other: The second map. It may have another grid and other class codes.
         reference: Points, lines or polygons of known class, or a raster or array of labels.
-        reference_field: The field with the true class, as a code or a name. Labels in a raster need none.
+        reference_field: The field with the true class, as a code or a name. It is not needed for a label raster.
         group_field: Samples with the same value in this field are a cluster. By default, each polygon or line is one.
         strata: The raster in whose classes the points were drawn. Points from `design_sample` do not need it.
         training: The layer that trained the maps, for an exact count of the samples that were also training pixels.

@@ -47,7 +47,7 @@ def cross_validate(
     Args:
         image: The image, as a path, a dataset or a (bands, rows, columns) array.
         training: The training areas, as a path or a GeoDataFrame, or a raster or array of labels.
-        class_field: The field with the class of each feature. Labels in a raster need none.
+        class_field: The field with the class of each feature. It is not needed for a label raster.
         classifiers: A classifier, its id, or any estimator with `fit` and `predict`; or a list of these.
         bands: The numbers of the bands to use, from 1. By default, all bands are used.
         group_field: Features with the same value in this field stay in one fold.

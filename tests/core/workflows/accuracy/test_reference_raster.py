@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from osgeo import gdal
-from support.assessments import SECOND, samples_of
+from support.assessments import SECOND, samples_of, write_points
 from support.files import TRANSFORM, read, write_raster
 
 from thematica import core
@@ -129,3 +129,17 @@ def test_what_is_no_reference_map_is_refused(tmp_path, values, transform, messag
     classified = write_raster(tmp_path / "map.tif", np.ones((40, 40), np.uint8))
     with pytest.raises(core.InputError, match=message):
         compare_maps(classified, write_raster(tmp_path / "ref.tif", values.reshape(40, 40), transform))
+
+
+def test_maps_references_strata_and_training_may_be_arrays(tmp_path, log):
+    true = np.tile(np.repeat([1, 2, 3], 10), (30, 1))
+    mapped = np.where(np.random.default_rng(0).random(true.shape) < 0.8, true, true % 3 + 1)
+    labels = np.where((np.indices(true.shape) % 5 < 3).all(axis=0), true, 0)
+    assert compare_maps(mapped, true, training=labels, feedback=log).overall.value == np.mean(mapped == true)
+    result = core.assess_accuracy(mapped, labels, training=labels, feedback=log)
+    assert result.overall.value == np.mean((mapped == true)[labels > 0])
+    assert (result.tally.cluster_count, result.reuse.count) == (36, 324)
+    on_file = write_raster(tmp_path / "true.tif", true.astype(np.uint8))
+    points = write_points(tmp_path / "p.gpkg", np.arange(30), 0, true[0]), "class"
+    both = core.compare_accuracy(mapped, on_file, *points, strata=true, feedback=log)
+    assert (both.first.overall.value, both.second.overall.value) == pytest.approx((np.mean(mapped[0] == true[0]), 1))
