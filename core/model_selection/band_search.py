@@ -79,7 +79,8 @@ MAX_OTHER_SUBSETS = 5_000  # classified by any other classifier
 MAX_DISTANCE_SUBSETS = 100_000_000  # all subsets count, because branch and bound may prune none
 MAX_WORK = 2 * 10**12  # the sum of the subsets' sizes x pixels x classes
 MAX_COVARIANCE_VALUES = 250_000_000  # (folds + 2) x classes x bands x bands: 2 GB
-QUICK_WORK = 10**8  # a larger search is validated in 2 folds, which together take about as long as the search
+QUICK_WORK = 10**8  # a larger search may be validated in 2 folds, which together take about as long as the search
+MIN_GROUPS_FOR_TWO_FOLDS = 20  # per class. With fewer, training on half of them overestimates the error greatly.
 LISTED_BY_ERROR, LISTED_BY_DISTANCE = 1_000, 20  # subsets of each size in the table
 SUBSETS_PER_ROUND = 2**15
 
@@ -261,7 +262,8 @@ class Search(Configurable):
         if samples.leakage or self.ranks_by != "error":
             return None
         is_quick = is_batched(self.trial_classifier()) and self._work(samples) * len(samples) <= QUICK_WORK
-        return make_folds(samples, self.folds if is_quick else 2, self.seed)
+        has_few_groups = samples.distinct_counts(samples.groups).min() < MIN_GROUPS_FOR_TWO_FOLDS
+        return make_folds(samples, self.folds if is_quick or has_few_groups else 2, self.seed)
 
     def _validate(self, samples: Samples, folds: Folds, feedback: Feedback | None = None) -> ErrorMatrix | None:
         with running(feedback) as feedback:

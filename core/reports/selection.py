@@ -33,10 +33,7 @@ CRITERIA = {
     "all pairs": "a soft minimum of the Bhattacharyya distances B of all pairs of classes: -ln(mean(exp(-B)))",
 }
 WEIGHTED = "Some polygons are much larger than others, so their weight in the errors is limited, as it is in training."
-FEWER_FOLDS = (
-    "To save time, each fold was trained on only half of the training areas, so this error can be much too high. "
-    "For a better estimate, run 'Cross-validate' on all bands, and choose this search in BAND_STEP."
-)
+FEWER_FOLDS = "To save time, each fold was trained on half of the training areas, so this error may be a little high."
 SEARCH_CAVEAT = (
     "Selecting the lowest of many errors underestimates the true error. The tables and the chart therefore show only "
     "how much each subset's error exceeds the lowest. The distances are optimistic, because the same samples were used "

@@ -61,10 +61,12 @@ class Real(Setting):
         return float(value)
 
     def _allowed(self) -> str:
-        low = f"{'above' if self.exclude_minimum else 'of at least'} {self.minimum:g}"
-        high = f"{'below' if self.exclude_maximum else 'of at most'} {self.maximum:g}"
+        if math.isfinite(self.maximum - self.minimum) and not (self.exclude_minimum or self.exclude_maximum):
+            return f"a number from {self.minimum:g} to {self.maximum:g}"
+        low = f"{'above' if self.exclude_minimum else 'at least'} {self.minimum:g}"
+        high = f"{'below' if self.exclude_maximum else 'at most'} {self.maximum:g}"
         limits = [text for text, end in ((low, self.minimum), (high, self.maximum)) if math.isfinite(end)]
-        return f"a number {' and '.join(limits)}" if limits else "a finite number"
+        return f"a number that is {' and '.join(limits)}" if limits else "a finite number"
 
 
 @dataclass(frozen=True)

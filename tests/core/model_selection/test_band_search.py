@@ -304,9 +304,17 @@ def test_the_score_of_arrays_is_computed_when_it_is_read():
 
 @pytest.mark.parametrize(("classifier", "folds"), [("maximumlikelihood", 5), ("minimumdistance", 2)])
 def test_the_summary_says_when_the_score_comes_from_fewer_folds(classifier, folds):
-    summary = selection_summary(core.ExhaustiveSearch(2, classifier).select(*planted(3, [0, 1], classes=3)))
+    values, labels = planted(3, [0, 1], classes=3)[:2]  # without groups, each pixel is its own
+    summary = selection_summary(core.ExhaustiveSearch(2, classifier).select(values, labels))
     assert f"each of {folds} folds" in summary
-    assert ("can be much too high" in summary) == (folds == 2)
+    assert ("may be a little high" in summary) == (folds == 2)
+
+
+def test_a_search_on_few_polygons_is_validated_in_all_folds():
+    """Two folds gave errors of up to 23% on a scene whose error is under 3%."""
+    values, labels = planted(3, [0, 1], classes=3)[:2]
+    groups = np.unique(labels, return_inverse=True)[1] * 6 + np.arange(len(labels)) // 3 % 6
+    assert core.ExhaustiveSearch(2, "minimumdistance").select(values, labels, groups).nested_folds == 5
 
 
 def test_a_scikit_learn_estimator_can_be_tried():
