@@ -204,6 +204,7 @@ def _profiles(signatures: Signatures) -> Chart:
         bands.draw(axes)
         for mean, deviation, colour in zip(training.means[:MAX_CLASSES], training.deviations, legend.colours):
             bands.plot(axes, mean, colour, deviation)
+        axes.set_ylabel("Pixel value")
         axes.grid(axis="y")
         class_key(axes, legend, MAX_CLASSES)
 
@@ -276,7 +277,7 @@ def _quantile_plots(signatures: Signatures) -> list[Chart]:
         "Q-Q plots of squared Mahalanobis distances. A normal distribution follows the line. Points above the right "
         "end of the line indicate heavy tails."
     )
-    return [Chart(draw, caption, _panels_size(len(tested), 2.1))] if tested else []
+    return [Chart(draw, caption, _panels_size(len(tested), 2.3))] if tested else []
 
 
 def _plotted_values(signatures: Signatures, maximum: int) -> list[np.ndarray]:

@@ -69,7 +69,8 @@ def _draw_locations(figure: Figure, result: Suggestions) -> None:
     axes, candidates = figure.subplots(), result.candidates
     for reason, chosen in zip(("unfamiliar", "uncertain"), np.split(result.chosen, [result.unfamiliar_count])):
         axes.scatter(candidates.columns[chosen], candidates.rows[chosen], 16, SUGGESTION_COLOURS[reason], label=reason)
-    axes.set_xlim(candidates.columns.min() - 1, candidates.columns.max() + 1)
-    axes.set_ylim(candidates.rows.max() + 1, candidates.rows.min() - 1)
-    axes.set(xlabel="Column", ylabel="Row", aspect="equal")
+    axes.update_datalim(np.column_stack([candidates.columns, candidates.rows]))
+    axes.autoscale()
+    axes.invert_yaxis()
+    axes.set(xlabel="Column", ylabel="Row", aspect="equal", adjustable="datalim")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

@@ -97,7 +97,7 @@ def test_what_cannot_be_split_is_refused(tmp_path, log):
     layer = write_vector(tmp_path / "a.gpkg", SQUARES[:2], code=[1, 2])
     with pytest.raises(core.InputError, match="nothing can be held out"):
         split_samples(layer, "code", feedback=log)
-    with pytest.raises(core.InputError, match=r"such as 0\.3"):
+    with pytest.raises(core.InputError, match="above 0 and below 1"):
         split_samples(layer, "code", share=30)
     with pytest.raises(core.OutputError, match="also an input"):
         split_samples(layer, "code", layer)
