@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from osgeo import gdal
 from scipy import ndimage
 from support.files import box, point, read, read_rows, write_raster, write_vector
 from support.scenes import BOXES, NAMES
@@ -35,7 +36,12 @@ def test_statlog_error_after_purifying(statlog, wrong, seed, maximum):
 
 
 def test_north_carolina_keeps_its_rare_class_and_its_codes(north_carolina, log, tmp_path):
-    result = purify_samples(*north_carolina.arguments, tmp_path / "kept.gpkg", feedback=log).purification
+    # PROJ 8 applies a datum shift of 0.8 m to these polygons and PROJ 9 applies none, so they would cover different
+    # pixels. With the image's CRS assigned to them, every version purifies the same 1,911 pixels.
+    image, polygons = north_carolina.image, str(tmp_path / "polygons.gpkg")
+    gdal.VectorTranslate(polygons, north_carolina.training, dstSRS=gdal.Open(image).GetProjection(), reproject=False)
+    result = purify_samples(image, polygons, "label", tmp_path / "kept.gpkg", feedback=log).purification
+    assert len(result.samples) == 1911
     counts = result.counts()[result.samples.counts() > 0]
     assert (counts[:, 0] / counts.sum(axis=1)).min() > 0.8
     again = core.extract_samples(north_carolina.image, tmp_path / "kept.gpkg", "label", feedback=log)
