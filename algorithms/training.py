@@ -151,7 +151,12 @@ class RefineTrainingAlgorithm(Algorithm):
         removed = tr("One point per dropped pixel, with the class that the pixel resembles.")
         return [
             *declare.samples(),
-            classifier_parameter(tr("The classifier that checks the training pixels. It uses its default settings.")),
+            classifier_parameter(
+                tr(
+                    "The classifier that checks the training pixels, with its default settings. Choose "
+                    "the one that will make the map, because the refined points can be worse for other classifiers."
+                )
+            ),
             *declare.settings(RefineSettings),
             _kept_output(),
             declare.vector_output("REMOVED", tr("Removed samples"), removed, declare.POINTS),

@@ -183,7 +183,8 @@ def _refinement_advice(result: Refinement, before: ErrorMatrix, after: ErrorMatr
     else:
         advice = [
             f"Apply the model, or train this classifier on the refined points. Refining increased its accuracy by "
-            f"{100 * gain:.1f} percentage points."
+            f"{100 * gain:.1f} percentage points. Other classifiers can be less accurate with these points than with "
+            "the original layer."
         ]
     counts = after.counts
     poor = [name for name, hits, total in zip(after.names, np.diag(counts), counts.sum(axis=0)) if 2 * hits < total]

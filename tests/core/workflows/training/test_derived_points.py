@@ -154,11 +154,11 @@ def test_the_polygons_survive_processing(run, noisy, tmp_path, suffix):
 
 
 @pytest.mark.filterwarnings("ignore::thematica.core.ThematicaWarning")
-def test_north_carolina_loses_nothing_by_cleaning(north_carolina, tmp_path):
+def test_north_carolina_after_cleaning(north_carolina, tmp_path):
     image, _, field = north_carolina.arguments
 
-    def mapped(training):
-        result = core.classify(image, training, field, tmp_path / "map.tif", "autoclassify")
+    def mapped(training, classifier="autoclassify"):
+        result = core.classify(image, training, field, tmp_path / "map.tif", classifier)
         accuracy = core.assess_accuracy(tmp_path / "map.tif", north_carolina.reference, field).overall.value
         return accuracy, result.model.smoothing
 
@@ -166,9 +166,12 @@ def test_north_carolina_loses_nothing_by_cleaning(north_carolina, tmp_path):
     core.purify_samples(*north_carolina.arguments, tmp_path / "purified.gpkg")
     core.refine_training(*north_carolina.arguments, tmp_path / "refined.gpkg")
     old = as_in_release_0_2(tmp_path / "purified.gpkg", tmp_path / "old.gpkg", field)
-    for points in (tmp_path / "purified.gpkg", tmp_path / "refined.gpkg", old):
+    refined = tmp_path / "refined.gpkg"
+    assert mapped(refined, "maximumlikelihood")[0] > mapped(north_carolina.training, "maximumlikelihood")[0]
+    # The points were refined for maximum likelihood. The automatic choice loses 1.1 to 2.4 points on them (six seeds).
+    for points, allowed_loss in ((tmp_path / "purified.gpkg", 0), (old, 0), (refined, 0.025)):
         found = mapped(points)
-        assert found[0] > accuracy - 0.025 and found[1] == radius > 0
+        assert found[0] >= accuracy - allowed_loss and found[1] == radius > 0
         with pytest.raises(core.InputError, match="would be too high"):
             core.cross_validate(image, points, field)
 
