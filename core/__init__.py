@@ -32,6 +32,7 @@ from .io.raster.image import Raster
 from .io.vector.features import Features, read_features
 from .model_selection.automatic import AutoClassifier
 from .model_selection.band_search import ExhaustiveSearch, MaxMinDistance, SequentialSearch
+from .model_selection.classification import Classification
 from .model_selection.cross_validation import cross_validate_samples
 from .model_selection.holdout import hold_out
 from .runtime.errors import Cancelled, InputError, LimitError, ModelError, OutputError, ThematicaError, ThematicaWarning
@@ -46,7 +47,7 @@ from .training.suggestion import Candidates, SuggestSettings, suggest
 from .workflows.accuracy.assessment import assess_accuracy, compare_accuracy, compare_maps, estimate_areas
 from .workflows.accuracy.cross_validation import cross_validate
 from .workflows.accuracy.sampling_design import design_sample
-from .workflows.classify import apply_model, classify, classify_by_spectra
+from .workflows.classify import apply_model, classify, classify_by_spectra, predict_window
 from .workflows.features.derived_bands import local_statistics, spectral_indices
 from .workflows.features.stacking import stack_bands
 from .workflows.features.transforms import fisher_transform, principal_components
@@ -65,6 +66,7 @@ __all__ = [
     "Cancelled",
     "Candidates",
     "ClassStyle",
+    "Classification",
     "Classifier",
     "Correlation",
     "ErrorMatrix",
@@ -136,6 +138,7 @@ __all__ = [
     "measure_separability",
     "merge_classes",
     "merged_classes",
+    "predict_window",
     "principal_components",
     "purify",
     "purify_samples",

@@ -13,6 +13,7 @@ from thematica import core
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
 EXAMPLES = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL) for page in PAGES}
+OPTIONAL_LIBRARIES = ("sklearn", "pandas", "geopandas", "rasterio", "rioxarray")
 NEED_MORE = ("architecture.md", "cluster.md")  # run by their own tests
 
 
@@ -25,7 +26,11 @@ def test_examples_run(page, scene, tmp_path, monkeypatch):
     before, names = set(tmp_path.iterdir()), {"core": core}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", core.ThematicaWarning)
-        exec("\n".join(EXAMPLES[page]), names)
+        for example in EXAMPLES[page]:
+            for library in OPTIONAL_LIBRARIES:  # such examples come last on their page
+                if library in example:
+                    pytest.importorskip(library)
+            exec(example, names)
     assert set(tmp_path.iterdir()) > before or len(names) > 2
 
 
