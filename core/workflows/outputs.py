@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 FAILURE_PAGE = '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>No report</title><p>{}</p></html>\n'
 
 
-def _write_report(temporary_path: Path | None, build: Callable[[], Report], feedback: Feedback) -> None:
+def write_report(temporary_path: Path | None, build: Callable[[], Report], feedback: Feedback) -> None:
     """Build and write the report, if one was asked for. A failure to build it does not discard the other outputs.
 
     The page then gives the cause, so that the report of an earlier run is not left to describe the new outputs.
@@ -69,7 +69,7 @@ class Outputs(Generic[Result]):
 
     def report(self, path: PathLike | None, render: Callable[[Result], Report]) -> None:
         """A report that cannot be drawn does not discard the other outputs."""
-        self.file(path, lambda temporary, result: _write_report(temporary, lambda: render(result), self._feedback))
+        self.file(path, lambda temporary, result: write_report(temporary, lambda: render(result), self._feedback))
 
     def save(self, result: Result) -> Result:
         for temporary, write in self._writers:
