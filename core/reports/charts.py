@@ -176,15 +176,6 @@ def class_axis(axes: Axes, names: Sequence[str]) -> np.ndarray:
     return positions
 
 
-def band_axis(axes: Axes, names: Sequence[str], most_ticks: int, most_letters: int = 12) -> np.ndarray:
-    """Put bands along the x axis, and return their places."""
-    places = np.arange(len(names))
-    ticks = places[:: -(-len(names) // most_ticks)]
-    axes.set_xticks(ticks)
-    axes.set_xticklabels([short(names[tick], most_letters) for tick in ticks], rotation=30, ha="right")
-    return places
-
-
 def class_key(axes: Axes, legend: Legend, max_classes: int, max_characters: int = 18) -> None:
     """Put a key to the classes' colours on the right of the axes."""
     lines = [axes.plot([], [], color=colour, lw=4)[0] for colour in legend.colours[:max_classes]]

@@ -11,12 +11,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.legend import Legend
-from ..data.samples import Samples, numbered_by_appearance, spatial_blocks
+from ..data.samples import PER_PIXEL, Samples, numbered_by_appearance, spatial_blocks
 from ..numerics.moments import mean_and_scatter
 from ..runtime.feedback import Feedback
 from ..runtime.parallel import slices
@@ -237,9 +237,6 @@ def _buckets_of(random_keys: np.ndarray) -> np.ndarray:
 def _appended(samples: Samples, values: np.ndarray, code: int) -> Samples:
     """The new samples have no group, feature or position."""
     padding = (0, len(values))
-    return replace(
-        samples,
-        values=np.concatenate([samples.values, values]),
-        codes=np.pad(samples.codes, padding, constant_values=code),
-        **{name: np.pad(getattr(samples, name), padding) for name in ("groups", "feature_ids", "rows", "columns")},
-    )
+    padded: dict[str, Any] = {name: np.pad(getattr(samples, name), padding) for name in PER_PIXEL if name != "values"}
+    padded["codes"][len(samples) :] = code
+    return replace(samples, values=np.concatenate([samples.values, values]), **padded)

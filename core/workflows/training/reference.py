@@ -53,7 +53,7 @@ class ReferenceSampler(Sampler):
         super().__init__([image], features, field, feedback, repeat_points=True, max_pixels=maximum)
         if self.footprints.pixel_count() > maximum:
             raise LimitError(
-                f"'{features.name}' covers more than the limit of {maximum:,} pixels. Use a sample of points inside it."
+                f"'{features.name}' covers too many pixels: the limit is {maximum:,}. Use a sample of points instead."
             )
         self._band_names, self._leakage = image.band_names, leakage(image, self)
         self._places = places_of_runs(self.footprints.runs)
