@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..core import classifier_types
+from ..core.runtime.settings import Choice
 from ..qgis_bridge.translation import tr
 from . import parameters as declare
 from .inputs import Inputs
@@ -36,7 +37,8 @@ def classifier_titles() -> list[str]:
 
 
 def classifier_parameter(help: str) -> Parameter:
-    return declare.choice("CLASSIFIER", tr("Classifier"), help, classifier_titles())
+    options = dict(zip(classifier_names(), classifier_titles()))
+    return declare.setting("CLASSIFIER", Choice("Classifier", help, FIXED_ORDER[0], options))
 
 
 def read_classifier(inputs: Inputs) -> str:

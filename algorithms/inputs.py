@@ -187,7 +187,7 @@ class Inputs:
         """A vector layer. A plain table has the geometries that its coordinate columns give."""
         return self._vector(name)[0]
 
-    def vector_layer(self, name: str) -> QgsVectorLayer | None:
+    def _vector_layer(self, name: str) -> QgsVectorLayer | None:
         return self._vector(name)[1]
 
     def _vector(self, name: str) -> tuple[QgsProcessingFeatureSource, QgsVectorLayer | None]:
@@ -249,12 +249,12 @@ class Inputs:
         carried = (find_field(source.fields().names(), each) for each in CARRIED_FIELDS)
         wanted += [each for each in carried if each and fields]
         crs = self.raster_layer(on).crs() if on else QgsCoordinateReferenceSystem()
-        return features_of(source, self.vector_layer(name), wanted, crs, self._context, self.feedback)
+        return features_of(source, self._vector_layer(name), wanted, crs, self._context, self.feedback)
 
     def table(self, name: str) -> Features:
         """A layer with all its fields."""
         source, crs = self.source(name), QgsCoordinateReferenceSystem()
-        return features_of(source, self.vector_layer(name), source.fields().names(), crs, self._context, self.feedback)
+        return features_of(source, self._vector_layer(name), source.fields().names(), crs, self._context, self.feedback)
 
     def optional_features(self, name: str, fields: Sequence[str] = (), on: str | None = "INPUT") -> Features | None:
         return self.features(name, fields, on) if self.given(name) else None
@@ -284,7 +284,7 @@ class Inputs:
             if kind == "multilayer":
                 found += self._read("LayerList", name)
             else:
-                found.append(self.raster_layer(name) if kind == "raster" else self.vector_layer(name))
+                found.append(self.raster_layer(name) if kind == "raster" else self._vector_layer(name))
         return with_dependencies([layer for layer in found if layer is not None], self._context.project())
 
     def _given_parameters(self, kinds: Sequence[str]) -> list[tuple[str, str]]:

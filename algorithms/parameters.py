@@ -37,10 +37,6 @@ LARGEST = sys.float_info.max
 IS_IMAGE = "thematica_image"  # the key in a parameter's metadata that marks it as the image
 
 
-def _helped(parameter: Parameter, help: str) -> Parameter:
-    parameter.setHelp(help)
-    return parameter
-
 
 def advanced(*parameters: Parameter) -> list[Parameter]:
     for parameter in parameters:
@@ -67,11 +63,6 @@ def needs_geometry(parameter: QgsProcessingParameterFeatureSource) -> bool:
     return parameter.dataTypes() != [NO_GEOMETRY]
 
 
-def _with_suggestions(parameter: Parameter) -> Parameter:
-    """Let the dialog suggest a layer. The class is given by name, because QGIS may save the metadata as text."""
-    parameter.setMetadata({"widget_wrapper": {"class": f"{__package__}.dialog_defaults.SuggestingWrapper"}})
-    return parameter
-
 
 def field(name: str, title: str, help: str, layer: str, optional: bool = False) -> Parameter:
     return _helped(QgsProcessingParameterField(name, title, parentLayerParameterName=layer, optional=optional), help)
@@ -81,35 +72,14 @@ def band(name: str, title: str, help: str, layer: str = "INPUT", multiple: bool 
     return _helped(QgsProcessingParameterBand(name, title, None, layer, optional=True, allowMultiple=multiple), help)
 
 
-def choice(name: str, title: str, help: str, options: Sequence[str]) -> Parameter:
-    return _helped(QgsProcessingParameterEnum(name, title, list(options), defaultValue=0), help)
-
-
 def choices(name: str, title: str, help: str, options: Sequence[str], default: Sequence[int]) -> Parameter:
     parameter = QgsProcessingParameterEnum(name, title, list(options), True, list(default) or None, not default)
     return _helped(parameter, help)
 
 
-def integer(
-    name: str, title: str, help: str, default: int | None, minimum: int = 0, maximum: int = 2**31 - 1
-) -> Parameter:
+def real(name: str, title: str, help: str, default: float | None, minimum: float, maximum: float) -> Parameter:
     """With no default, it is optional."""
-    kind = QgsProcessingParameterNumber.Type.Integer
-    return _helped(QgsProcessingParameterNumber(name, title, kind, default, default is None, minimum, maximum), help)
-
-
-def real(
-    name: str, title: str, help: str, default: float | None, minimum: float = -LARGEST, maximum: float = LARGEST
-) -> Parameter:
-    """With no default, it is optional."""
-    kind = QgsProcessingParameterNumber.Type.Double
-    return _helped(QgsProcessingParameterNumber(name, title, kind, default, default is None, minimum, maximum), help)
-
-
-def with_decimals(parameter: Parameter, decimals: int) -> Parameter:
-    """The dialog otherwise rounds to six."""
-    parameter.setMetadata({"widget_wrapper": {"decimals": decimals}})
-    return parameter
+    return setting(name, Real(title, help, default, minimum, maximum))
 
 
 def flag(name: str, title: str, help: str, default: bool = False) -> Parameter:
@@ -197,21 +167,18 @@ def samples(optional: bool = False) -> list[Parameter]:
 
 def setting(name: str, declared: Setting) -> Parameter:
     """The parameter for one of core's settings. `Inputs.setting` reads it."""
-    texts, default = (tr(declared.title), tr(declared.help)), declared.default
-    if isinstance(declared, Integer):
-        return integer(name, *texts, default, declared.minimum, min(declared.maximum, MAX_INTEGER))
-    if isinstance(declared, Real):
-        parameter = real(name, *texts, default, max(declared.minimum, -LARGEST), min(declared.maximum, LARGEST))
-        return with_decimals(parameter, declared.decimals) if declared.decimals else parameter
+    title, help = tr(declared.title), tr(declared.help)
+    if isinstance(declared, (Integer, Real)):
+        return _helped(_number(name, title, declared), help)
     if isinstance(declared, Choice):
-        parameter = choice(name, *texts, [tr(label) for label in declared.options.values()])
-        parameter.setDefaultValue(list(declared.options).index(default))
-        return parameter
-    return flag(name, *texts, default)
+        labels = [tr(label) for label in declared.options.values()]
+        position = list(declared.options).index(declared.default)
+        return _helped(QgsProcessingParameterEnum(name, title, labels, defaultValue=position), help)
+    return flag(name, title, help, declared.default)
 
 
 def settings(owner: type, *only: str) -> list[Parameter]:
-    """The parameters for the declared fields of one of core's dataclasses, or for some. `Inputs.build` reads them."""
+    """The parameters for the settings of one of core's dataclasses, or `only` some. `Inputs.build` reads them."""
     fields = {each.name: each for each in declared_fields(owner)}
     parameters = []
     for each in (fields[name] for name in only or fields):
@@ -222,3 +189,24 @@ def settings(owner: type, *only: str) -> list[Parameter]:
 
 def parameter_name(declared: Field) -> str:
     return declared.metadata["parameter"] or declared.name.upper()
+
+
+def _number(name: str, title: str, declared: Integer | Real) -> Parameter:
+    types = QgsProcessingParameterNumber.Type
+    kind, largest = (types.Integer, MAX_INTEGER) if isinstance(declared, Integer) else (types.Double, LARGEST)
+    limits = max(declared.minimum, -largest), min(declared.maximum, largest)
+    parameter = QgsProcessingParameterNumber(name, title, kind, declared.default, declared.default is None, *limits)
+    if isinstance(declared, Real) and declared.decimals:
+        parameter.setMetadata({"widget_wrapper": {"decimals": declared.decimals}})
+    return parameter
+
+
+def _helped(parameter: Parameter, help: str) -> Parameter:
+    parameter.setHelp(help)
+    return parameter
+
+
+def _with_suggestions(parameter: Parameter) -> Parameter:
+    """Let the dialog suggest a layer. The class is given by name, because QGIS may save the metadata as text."""
+    parameter.setMetadata({"widget_wrapper": {"class": f"{__package__}.dialog_defaults.SuggestingWrapper"}})
+    return parameter
