@@ -26,7 +26,8 @@ from ..core import InputError
 from ..core.data.labels import clean_labels
 from ..core.io.gdal_calls import gdal_errors, open_raster
 from ..core.io.raster.maps import LEGEND_KEY, SCORE_KEY
-from ..core.io.vector.features import CARRIED_FIELDS, find_field, has_coordinates
+from ..core.io.vector.coordinates import has_coordinates
+from ..core.io.vector.features import CARRIED_FIELDS, find_field
 from ..qgis_bridge.layers import plain_value, primary_key, raster_of
 
 CLASS_PARAMETERS = ("CLASS_FIELD", "REFERENCE_FIELD")
@@ -113,7 +114,9 @@ def _follow_layer(
         context.setProject(QgsProject.instance())
         layer = QgsProcessingParameters.parameterAsVectorLayer(parameter, getattr(value, "source", value), context)
         # For the same layer, as when "Selected features only" is ticked, the user's choice stays.
-        is_new = layer is not None and layer.source() != shown
+        # Before the dialog is visible, the user has not chosen anything yet.
+        is_opening = not sender.wrappedWidget().window().isVisible()
+        is_new = layer is not None and (is_opening or layer.source() != shown)
         field.setGuiDefaultValueOverride(_best_field(layer) if is_new else None)
         shown = None if layer is None else layer.source()
 

@@ -126,6 +126,14 @@ def test_the_defaults_after_a_run(key, open_dialog, desktop, run, scene):
         assert shown(open_dialog(key), "INPUT", "TRAINING", "CLASS_FIELD") == ["scene", "sites", "class"]
 
 
+@pytest.mark.parametrize("name", ["first", "second"])
+def test_the_class_field_is_suggested_for_whichever_layer_is_active(name, open_dialog, desktop, run, scene):
+    layers = {each: QgsVectorLayer(scene.training, each) for each in ("first", "second")}
+    QgsProject.instance().addMapLayers([QgsRasterLayer(scene.image, "scene"), *layers.values()])
+    desktop.activeLayer = lambda: layers[name]
+    assert shown(open_dialog("maximumlikelihood"), "TRAINING", "CLASS_FIELD") == [name, "class"]
+
+
 def test_a_map_is_not_the_default_image_even_if_it_is_the_only_raster(open_dialog, run, scene):
     run("maximumlikelihood", load=True, **scene.parameters, OUTPUT="TEMPORARY_OUTPUT")
     assert shown(open_dialog("maximumlikelihood"), "INPUT") != ["Map"]
@@ -219,7 +227,7 @@ def test_a_failed_run_does_not_load_an_older_map(open_dialog, run, scene, tmp_pa
     log = dialog.findChild(QTextEdit, "txtLog")
     dialog.runButton().click()
     wait_until(lambda: "Execution failed" in log.toPlainText())
-    assert "Give every class one" in log.toPlainText()
+    assert "for every class" in log.toPlainText()
     assert QgsProject.instance().count() == 0
 
 
