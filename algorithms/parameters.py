@@ -37,7 +37,6 @@ LARGEST = sys.float_info.max
 IS_IMAGE = "thematica_image"  # the key in a parameter's metadata that marks it as the image
 
 
-
 def advanced(*parameters: Parameter) -> list[Parameter]:
     for parameter in parameters:
         parameter.setFlags(parameter.flags() | Parameter.Flag.FlagAdvanced)
@@ -61,7 +60,6 @@ def vector(name: str, title: str, help: str, kind: object = ANY_GEOMETRY, option
 
 def needs_geometry(parameter: QgsProcessingParameterFeatureSource) -> bool:
     return parameter.dataTypes() != [NO_GEOMETRY]
-
 
 
 def field(name: str, title: str, help: str, layer: str, optional: bool = False) -> Parameter:

@@ -35,9 +35,9 @@ from ..core import Features, InputError, Raster
 from ..core.data.labels import Label, clean_label
 from ..core.data.legend import ClassStyle
 from ..core.io.paths import public_name, without_credentials, without_secrets
+from ..core.io.vector.coordinates import is_longitude
 from ..core.io.vector.features import (
     CONTAINERS,
-    is_longitude,
     lacks_geojson_crs,
     layer_location,
     only_layer,

@@ -36,7 +36,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::thematica.core.ThematicaWarning
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     """Most of the time would go to waiting for the network to stop, and to simulating pixels for reports."""
-    monkeypatch.setattr("thematica.core.estimators.gaussian.DRAWS", (200, 512))
+    monkeypatch.setattr("thematica.core.estimators.gaussian.MAX_DRAWS", 512)
     monkeypatch.setattr("thematica.core.estimators.network.PATIENCE", 0)
 
 

@@ -55,11 +55,15 @@ CASES = {
     "model file": ("applymodel", {"MODEL": "huge.npz"}, "the limit is 1,024 MB"),
     "spectra": ("spectralangle", {"TRAINING": None, "SPECTRA": "library.csv"}, "the limit is 10,000"),
     "sizes": ("samplesensitivity", {"PERCENTAGES": ",".join(str(n / 100) for n in range(1, 9999))}, r"\b50\b"),
-    "strata": ("samplesensitivity", {**EVERYWHERE, "TRAINING": None, "STRATA": "ids.vrt"}, "over 100 values"),
+    "strata": (
+        "samplesensitivity",
+        {**EVERYWHERE, "TRAINING": None, "STRATA": "ids.vrt", "ZERO_FILL": False},
+        "over 100 values",
+    ),
     "reference pixels": (
         "samplesensitivity",
         {"INPUT": "vast.vrt", "REFERENCE": "continents.gpkg"},
-        "the limit is 11,111,111",
+        "the limit of 11,111,111",
     ),
     "points": ("samplingdesign", {"SIZE": None, "TARGET_ERROR": 1e-4}, "over 200,000 points"),
     "forest nodes": (

@@ -87,13 +87,15 @@ def test_a_spectrum_without_a_shape_is_unclassified_and_then_an_error(key, level
     pixels = small_pixels()
     pixels[:, 0, :2] = level
     image = write_raster(tmp_path / "flat.tif", pixels)
-    results = run(key, **{**scene.parameters, "INPUT": image}, **outputs(key, tmp_path))
+    results = run(key, **{**scene.parameters, "INPUT": image}, ZERO_FILL=False, **outputs(key, tmp_path))
     assert np.flatnonzero(read(results["OUTPUT"]) == 0).tolist() == [0, 1]
     assert np.isfinite(read(results["DISTANCES"])).all()
     assert "spectrum" in run.log.warned[0]
     places = [point(0, 0), point(1, 0), point(4, 5), point(500, 0)]  # the third was trained on
     reference = write_vector(tmp_path / "r.gpkg", places, c=["meadow", "crop", "crop", "crop"])
-    found = run("accuracy", CLASSIFIED=results["OUTPUT"], REFERENCE=reference, REFERENCE_FIELD="c")
+    found = run(
+        "accuracy", CLASSIFIED=results["OUTPUT"], REFERENCE=reference, REFERENCE_FIELD="c", TRAINING=scene.training
+    )
     assert (found["OVERALL_ACCURACY"], found["SAMPLES_USED"], found["SAMPLES_LEFT_OUT"]) == (1 / 3, 3, 1)
     for words in ("'meadow'", "training", "outside"):
         assert any(words in warning for warning in run.log.warned), words
@@ -103,7 +105,9 @@ def test_a_stratum_with_one_sample(run, plain, tmp_path):
     places = [point(column, 1) for column in (1, 5, 35, 39, 65)]
     reference = write_vector(tmp_path / "r.gpkg", places, c=["crop"] * 2 + ["forest"] * 2 + ["water"])
     found = run("areaestimate", CLASSIFIED=plain.map, REFERENCE=reference, REFERENCE_FIELD="c")
-    assert (found["OVERALL_ACCURACY"], found["OVERALL_STANDARD_ERROR"]) == (pytest.approx(1), None)
+    # The stratum is collapsed with another for the variance, and the interval still shows that five points are few.
+    assert (found["OVERALL_ACCURACY"], found["OVERALL_STANDARD_ERROR"]) == (pytest.approx(1), 0)
+    assert found["OVERALL_LOW"] < 0.7
     assert any("'water'" in warning for warning in run.log.warned)
 
 

@@ -19,6 +19,6 @@ def test_the_tutorials_figures(run, tmp_path):
         assert f"{words} {run('accuracy', **reference)['OVERALL_ACCURACY']:.2%}" in text
         assert not run.log.warned
     run("areaestimate", **reference, REPORT=tmp_path / "areas.html")
-    for figure in ("1,350", "1,536", "201"):
-        assert f" {figure} " in text
-        assert f">{figure}<" in (tmp_path / "areas.html").read_text(encoding="utf-8")
+    for figure in ("1,350", "1,536", "1,242 to 1,892"):
+        assert f" {figure} ha" in text
+        assert f">{figure}<" in (tmp_path / "areas.html").read_text(encoding="utf-8").replace("\N{NO-BREAK SPACE}", " ")
