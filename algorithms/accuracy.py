@@ -262,8 +262,8 @@ class SamplingDesignAlgorithm(Algorithm):
         "Calculates how many reference points a map needs, divides them among its classes, and draws them at random."
         "\n\n"
         "Enter the true class of each point in the empty field 'reference', without looking at the map. Then run "
-        "'Area estimate' or 'Accuracy assessment'. Keep the other fields, because they hold the design. With them, "
-        "the points can also assess a later version of the map, or another map of the same area."
+        "'Area estimate' or 'Accuracy assessment'. Keep the other fields, because they hold the design. With these "
+        "fields, you can also use the points to assess a later version of the map, or another map of the same area."
     )
 
     def parameters(self) -> list[Parameter]:
@@ -384,7 +384,7 @@ class CrossValidateAlgorithm(Algorithm):
 
     def parameters(self) -> list[Parameter]:
         chosen = tr("One or more classifiers. All are tested on the same folds.")
-        table = tr("For each classifier, the best first: accuracy with its 95% interval, kappa and class means.")
+        table = tr("One row per classifier, the best first: accuracy with its 95% interval, kappa and class means.")
         return [
             *declare.samples(),
             declare.choices("CLASSIFIER", tr("Classifiers"), chosen, classifier_titles(), [0]),
@@ -441,7 +441,12 @@ def _reference(help: str = "") -> list[Parameter]:
             tr("Reference"),
             help or tr("Points, lines or polygons of known class, in any CRS, or a table with coordinate columns."),
         ),
-        declare.field("REFERENCE_FIELD", tr("Reference field"), tr("The true class: a code or a name."), "REFERENCE"),
+        declare.field(
+            "REFERENCE_FIELD",
+            tr("Reference field"),
+            tr("The field with the true class, as a code or a name."),
+            "REFERENCE",
+        ),
     ]
 
 
@@ -456,8 +461,8 @@ def _group_field() -> Parameter:
 
 def _strata() -> Parameter:
     help = tr(
-        "The raster in whose classes the points were drawn. Points from 'Sampling design' store their strata and do "
-        "not need it. Give it for a stratified sample from another tool or from an earlier release."
+        "The raster whose classes were the strata for drawing the points. Points from 'Sampling design' store their "
+        "strata and do not need it. Give it for a stratified sample from another tool or from an earlier release."
     )
     return declare.raster("STRATA", tr("Strata"), help, optional=True)
 

@@ -80,8 +80,8 @@ class SpectralIndicesAlgorithm(Algorithm):
         "Computes indices of vegetation (NDVI, EVI, SAVI), water (NDWI, MNDWI), moisture (NDMI), built-up land "
         "(NDBI), burnt areas (NBR) and bare soil (BSI), the tasselled cap, and any ratio or normalised difference.\n\n"
         "Choose the sensor, or choose the bands by hand in the advanced parameters. EVI, SAVI and the tasselled cap "
-        "need reflectance from 0 to 1. For an image of raw counts, give the scale and offset here, or set them with "
-        "'Stack bands'."
+        "need reflectance from 0 to 1. For an image of raw counts (digital numbers), give the scale and offset here, "
+        "or set them with 'Stack bands'."
     )
 
     def parameters(self) -> list[Parameter]:
@@ -230,7 +230,7 @@ def _append_parameter() -> Parameter:
 def _compress_parameter() -> Parameter:
     help = tr(
         "Without compression, the run is about twice as fast. Compression saves little space for floating-point "
-        "values, but much for nodata areas."
+        "values, but a lot of space for nodata areas."
     )
     return declare.advanced(declare.flag("COMPRESS", tr("Compress the output"), help, default=True))[0]
 

@@ -1,4 +1,4 @@
-"""Thematica's engine. It needs numpy and GDAL, and nothing of QGIS. docs/python.md is its manual.
+"""Thematica's engine. It needs numpy and GDAL, but not QGIS. docs/python.md is its manual.
 
 `__all__` lists the functions, classes and errors that users need. docs/api.md is generated from their docstrings.
 """

@@ -23,8 +23,8 @@ class ApplyModelAlgorithm(Algorithm):
     keywords = ("predict", "classify raster", "signature file", "batch", "transfer")
     help = tr(
         "Maps an image with a saved model, so that you can train once and map many images with the same bands.\n\n"
-        "Bands are matched by what they measure, such as their wavelength, or else by name or position. Values are "
-        "compared after each band's scale and offset, so the images may be stored differently.\n\n"
+        "Bands are matched by their metadata, such as the wavelength, or else by name or position. Each band's scale "
+        "and offset are applied first, so the images may store their values differently.\n\n"
         "An image that the model cannot map is refused. The message gives the likely cause: an offset, a gain, "
         "the band order, another sensor or another date."
     )

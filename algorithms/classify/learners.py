@@ -48,7 +48,7 @@ class SupportVectorMachineAlgorithm(ExtendedClassifierAlgorithm):
         "Finds the boundary with the widest margin between each pair of classes. The margins are converted to "
         "probabilities, using held-out training areas. Each pixel is assigned to its most probable class.\n\n"
         "It makes no assumption about the distribution of the classes. Choose it when there are few training "
-        "pixels. Unless the kernel is linear, mapping takes longer when the classes overlap more."
+        "pixels. With the RBF kernel, mapping takes longer when the classes overlap more."
     )
     method = SupportVectorMachine
     first_settings = ("kernel", "search")

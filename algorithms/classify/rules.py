@@ -42,7 +42,7 @@ class MaximumLikelihoodAlgorithm(ExtendedClassifierAlgorithm):
         "Choose it when each class is one compact cluster and has at least ten training pixels per band. If a "
         "class has several spectral subclasses, such as bare and green fields, train each as a separate class, or "
         "use 'Gaussian mixture'.\n\n"
-        "With losses, some errors can cost more than others, and each pixel gets the class with the lowest "
+        "Losses are the costs of different errors. If you give them, each pixel gets the class with the lowest "
         "expected loss. With rejection, pixels that are far from their class are left unclassified."
     )
     method = MaximumLikelihood
@@ -71,7 +71,7 @@ class MinimumDistanceAlgorithm(ClassifierAlgorithm):
         "Assigns each pixel to the class whose mean is nearest. It assumes that all classes have the same variance "
         "in all bands.\n\n"
         "Choose it when there are only a few training pixels, or as a quick baseline. Standardise the bands if "
-        "they have different units. Otherwise the band with the widest range decides the result."
+        "they have different units. Otherwise the band with the widest range dominates the result."
     )
     method = MinimumDistance
 

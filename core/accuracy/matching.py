@@ -101,7 +101,8 @@ def raster_labels(legend: Legend, reference: Legend, codes: Sequence[int], feedb
     feedback.info("The classes were matched by code.")
     if reference.numbered:
         feedback.warn(
-            f"The reference was trained on names, but the map has codes. They are read as {_numbering(reference)}."
+            "The reference map was trained on class names, but the map has codes. They are read as "
+            f"{_numbering(reference)}."
         )
     return list(codes)
 
@@ -136,7 +137,10 @@ def _merged_labels(legend: Legend, labels: Sequence[Label], feedback: Feedback) 
     if merged:
         names = dict(zip(legend.codes, legend.names))
         readings = ", ".join(f"'{label}' as '{names.get(code, code)}'" for label, code in merged.items())
-        feedback.warn(f"The map was changed by 'Merge classes', so the reference is read in the same way: {readings}.")
+        feedback.warn(
+            "The map was changed by 'Merge classes', so the same changes are applied to the reference classes: "
+            f"{readings}."
+        )
     return merged
 
 

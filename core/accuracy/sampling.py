@@ -34,7 +34,7 @@ ERROR_TOLERANCE = 1.1  # the expected standard error may exceed the target by th
 TARGET_ERROR = Real(
     "Target standard error",
     "The standard error of overall accuracy that the sample should give. 0.01 gives a 95% interval of about ±2 "
-    "percentage points. Half the error needs four times as many points.",
+    "percentage points. To halve the standard error, you need four times as many points.",
     0.01,
     minimum=0,
     maximum=1,

@@ -186,7 +186,8 @@ def _value(cell: object, entry: str, decimal_marks: set[str], signed: bool) -> f
     text = _text(cell)
     if THOUSANDS.fullmatch(text) and text[-4] not in decimal_marks:
         raise InputError(
-            f"{entry} is '{text}', which could be thousands or decimals. Write it in the form 1234 or 1.2340."
+            f"{entry} is '{text}', in which the separator could mark thousands or decimals. Write it in the form 1234 "
+            "or 1.2340."
         )
     value = number_in(text, entry)
     if not math.isfinite(value):

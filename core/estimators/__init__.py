@@ -1,4 +1,4 @@
-"""Classifiers and transforms, with one module or package per family. They work on arrays and know nothing of files."""
+"""Classifiers and transforms, with one module or package per family. They work on arrays and do not read files."""
 
 from __future__ import annotations
 

@@ -232,9 +232,9 @@ class _Matcher:
         )
         if old_transforms & new_transforms:
             return (
-                "The image's components come from another fit of the transform than the model's, so they are other "
-                "combinations of the bands. Save the Model of the transform that made the training image, and make "
-                "the components with 'Apply model'."
+                "The image's components were computed with a different transform from the one used in training, so "
+                "they are different combinations of the bands. Save the Model of the transform that made the training "
+                "image, and make the components with 'Apply model'."
             )
         if new_transforms and not old_transforms and not found:
             return (
@@ -242,7 +242,10 @@ class _Matcher:
                 "bands. Apply it to the image that the components were made from, or train on the components."
             )
         if self._other_numbering and not found:
-            return f"One image has Landsat's band names and the other Sentinel-2's, for other wavelengths. {REMEDY}"
+            return (
+                "One image has Landsat band names and the other has Sentinel-2 band names. The same name means a "
+                f"different wavelength in each. {REMEDY}"
+            )
         absent = [band.title for band in left if not self._candidates[band.number]]
         if absent:
             return f"No band matches {listed(absent)}. {REMEDY}"

@@ -44,8 +44,9 @@ PRIORS = ChoiceOrByClass(
 )
 REJECT = Real(
     "Rejection probability",
-    "A pixel is left unclassified if less than this share of its class is expected to be so far from the class mean. "
-    "0.01 rejects 1% of a Gaussian class, and most pixels of covers that have no training areas. 0 rejects nothing.",
+    "A pixel is left unclassified if the probability of being so far from the mean of its class is below this value. "
+    "0.01 rejects 1% of a Gaussian class, and most pixels of land-cover types that have no training areas. 0 rejects "
+    "nothing.",
     0.0,
     minimum=0,
     maximum=1,

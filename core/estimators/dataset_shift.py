@@ -152,7 +152,7 @@ def _best_change(raw: _Space, space: _Space, pixels: np.ndarray, before: _Match)
         after = space.match(change.undone(pixels))
         whole = _matches_whole(before, after, change)
         if whole or _matches_part(before, after, change):
-            # An exact match is no better evidence of the kind of change than a match within the sampling error.
+            # An exact match identifies the kind of change no better than a match within the sampling error does.
             cost = max(after.forward, -0.2) + max(after.backward, -0.2) + after.histogram + PENALTIES[change.kind]
             found.append((cost, change, whole))
     return min(found, key=lambda each: each[0])[1:] if found else (None, False)

@@ -36,7 +36,8 @@ MAX_DISTANCE = Real(
 )
 COVARIANCE = Choice(
     "Covariance",
-    "Use each class's own covariance, or one for all classes: the mean of theirs, weighted by class size.",
+    "Use each class's own covariance, or a pooled covariance for all classes. The pooled covariance is the mean of "
+    "the class covariances, weighted by class size.",
     "class",
     {"class": "Per class", "pooled": "Pooled"},
 )

@@ -20,8 +20,9 @@ from .bayes import PRIORS, Priors, class_priors, prior_penalties
 PROJECTED_FUNCTIONS = 3  # the report shows histograms of this many
 CUTOFF = Choice(
     "Cutoff",
-    "The boundary between two classes: halfway between their projected means, or at the mean of those weighted by "
-    "sample size, which is nearer to the larger class. With more than two classes, only the midpoint is possible.",
+    "The boundary between two classes: halfway between their projected means, or at the average of the two means, "
+    "weighted by sample size. The weighted cutoff is nearer to the larger class. With more than two classes, only the "
+    "midpoint is possible.",
     "midpoint",
     {"midpoint": "Midpoint", "weighted": "Weighted by sample sizes"},
 )

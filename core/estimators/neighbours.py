@@ -28,7 +28,7 @@ BATCH_CANDIDATES = 2**15
 NEIGHBOURS = Integer(
     "Neighbours",
     "The number of training pixels that vote. A larger number is less sensitive to wrong labels, "
-    "but small classes then lose more often.",
+    "but misses more pixels of small classes.",
     7,
     minimum=1,
     maximum=MAX_NEIGHBOURS,

@@ -181,7 +181,7 @@ class PrincipalComponents(Projection):
         self._start_fitting(TrainingSummary((), moments.minima, moments.maxima))
         covariance = moments.covariance()
         if not np.isfinite(covariance).all():
-            raise InputError("The image holds values too large to square. Declare its nodata value.")
+            raise InputError("The image has values that are too large for computing a variance. Set its nodata value.")
         rank, spreads = len(independent_bands(covariance)), np.sqrt(np.diag(covariance))
         if not rank:
             raise InputError("No band varies over the valid pixels. Check the image and the chosen bands.")

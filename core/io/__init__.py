@@ -1,1 +1,1 @@
-"""The only importer of GDAL: rasters, vectors, the block engine, outputs and model files."""
+"""The only package that imports GDAL: rasters, vectors, the block engine, outputs and model files."""

@@ -29,7 +29,7 @@ from .vector.rasterising import find_footprints, no_overlap_error
 NO_CLASS = "features with no class"
 NO_GEOMETRY = "features with no geometry"
 OUTSIDE = "features or parts outside the raster"
-CONFLICT = "pixels claimed by two classes"
+CONFLICT = "pixels that belong to two classes"
 NODATA = "samples on nodata"
 
 

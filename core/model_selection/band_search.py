@@ -50,7 +50,7 @@ CRITERION = Choice(
 )
 FORM = Choice(
     "Form",
-    "The first form ranks each subset by its own least separable pair of classes. The classic form finds the least "
+    "The default form ranks each subset by its own least separable pair of classes. The classic form finds the least "
     "separable pair on all bands and considers only that pair, so another pair may be separated less well.",
     "worst pair",
     {
@@ -216,7 +216,7 @@ class Search(Configurable):
 
     def _check_subsets(self, subsets: int, bands: int, limit: int, qualifier: str = "") -> None:
         if subsets > limit:
-            wanted = f"{self.count} of {bands} bands" if self.count else f"any number of {bands} bands"
+            wanted = f"{self.count} of {bands} bands" if self.count else f"any number of the {bands} bands"
             size = f"{subsets:,}" if subsets < 10**21 else f"{Decimal(subsets):.1e}"
             raise LimitError(
                 f"Choosing {wanted} requires {size} subsets, and the limit{qualifier} is {limit:,}. {self.remedy}"
@@ -323,8 +323,8 @@ class Search(Configurable):
         subsets, work = sum(self.subset_counts(bands).values()), self._work(samples)
         if work * pixels > MAX_WORK:
             raise LimitError(
-                f"Trying {counted(subsets, 'subset')} on {pixels:,} training pixels is too much work, and the "
-                f"limit for this search is {MAX_WORK // work:,} pixels. {self.remedy}"
+                f"Trying {counted(subsets, 'subset')} on {pixels:,} training pixels would take too long. The limit "
+                f"for this search is {MAX_WORK // work:,} pixels. {self.remedy}"
             )
 
 

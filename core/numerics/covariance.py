@@ -110,7 +110,9 @@ def constant_bands_error() -> InputError:
 def finite_spreads(spreads: np.ndarray) -> np.ndarray:
     """Return the variances or deviations, or raise `InputError` if they overflowed."""
     if not np.isfinite(spreads).all():
-        raise InputError("The training pixels have values too large to square. Declare the image's nodata value.")
+        raise InputError(
+            "The training pixels have values that are too large for computing a variance. Set the image's nodata value."
+        )
     return spreads
 
 

@@ -300,7 +300,9 @@ def _weighted_matrix(matrix: ErrorMatrix) -> Part:
         [name, *(cell or "0" for cell in cells), sum(cells)]
         for name, cells in zip([*matrix.row_names, "Total"], percents.tolist())
     ]
-    caption = "The weighted error matrix, in per cent of the whole area. The map is in rows, the reference in columns."
+    caption = (
+        "The weighted error matrix, in percent of the whole area. The map is in rows and the reference in columns."
+    )
     table = Table(["Map", *matrix.names, "Total"], rows)
     return Matrix(table, _shades(matrix.cells), "Map", "Reference", caption, ".2f")
 

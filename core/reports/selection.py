@@ -46,7 +46,8 @@ def separability_summary(found: Separability) -> str:
     overlapping = np.count_nonzero(np.triu(distances < GOOD, 1))
     text = (
         f"The least separable pair is {_named(found, pairs[0])}, with a Jeffries-Matusita distance of "
-        f"{distances[pairs[0]]:.3f} out of 2. Pairs below {GOOD}: {overlapping:,} of {len(pairs):,}."
+        f"{distances[pairs[0]]:.3f} out of 2. Number of pairs with a distance below {GOOD}: {overlapping:,} of "
+        f"{len(pairs):,}."
     )
     if found.leakage:
         text += f" The distances describe only these samples, and no error is given. {found.leakage}"

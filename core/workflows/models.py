@@ -165,7 +165,7 @@ def _check_ranges(model: Model, values: np.ndarray, image: Image, feedback: Feed
 def _compared_ranges(model: Model, position: int, values: np.ndarray, image: Image) -> str:
     band, (low, high) = model.bands[position], np.percentile(values[position], [1, 99])
     return (
-        f"'{band.name}' ran from {band.minimum:.6g} to {band.maximum:.6g} in training, but runs from "
+        f"'{band.name}' ranged from {band.minimum:.6g} to {band.maximum:.6g} in training, but ranges from "
         f"{low:.6g} to {high:.6g} in '{image.name}'."
     )
 

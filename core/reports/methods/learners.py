@@ -117,8 +117,9 @@ def _svm(machine: SupportVectorMachine, bands: BandAxis, diagnostics: None) -> l
     parts: list[Part] = [
         Heading("Support vectors"),
         Text(
-            f"Each pair of classes has a machine with {machine.describe_kernel()}. Its support vectors are the "
-            "training pixels on or beyond the margin, so a class with many of them overlaps other classes."
+            f"Each pair of classes has its own support vector machine, with {machine.describe_kernel()}. Its support "
+            "vectors are the training pixels on or beyond the margin, so a class with many of them overlaps other "
+            "classes."
         ),
         TableView(Table(["Class", "Support vectors"], list(zip(legend.names, counts))), colours=legend.colours),
     ]
@@ -132,8 +133,8 @@ def _search(machine: SupportVectorMachine) -> Matrix:
     rows = [(f"{gamma:.4g}" if gamma else "linear", *row) for gamma, row in zip(gammas, errors)]
     chosen = np.outer(gammas == machine.gamma_, costs == machine.cost_)
     caption = (
-        "The share of held-out pixels that at least one machine of their class assigned wrongly, weighted by the class "
-        "balance. The shaded pair was chosen, so its error is optimistic. It describes the training areas "
+        "The share of held-out pixels that at least one pairwise machine assigned to another class, weighted by the "
+        "class balance. The shaded setting was chosen, so its error is optimistic. It describes the training areas "
         "and not the map."
     )
     table = Table(["Gamma", *(f"{cost:.4g}" for cost in costs)], rows)
@@ -175,7 +176,9 @@ def _automatic(classifier: AutoClassifier, bands: BandAxis, diagnostics: None) -
         return [*parts, NO_VALIDATION]
     columns = classifier.option_titles_, classifier.option_briers_, classifier.option_accuracies_
     rows = [(*(column[option] for column in columns), "chosen" if option == chosen else "") for option in order]
-    caption = "Selecting the highest of many scores overestimates accuracy. Quote the nested figures above."
+    caption = (
+        "Selecting the highest of many scores overestimates accuracy. Report the nested cross-validation figures above."
+    )
     figures = [
         ("Nested cross-validation accuracy", f"{classifier.accuracy_:.2%}"),
         ("Mean class accuracy", shown(float(classifier.mean_class_accuracy_), ".2%")),

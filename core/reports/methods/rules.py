@@ -300,7 +300,7 @@ def _spectra_chart(spectra: np.ndarray, owners: np.ndarray, legend: Legend, band
         axes.grid(axis="y")
         _add_class_key(figure, legend)
 
-    return Chart(draw, caption if step == 1 else f"{caption} Only one in every {step} is shown.")
+    return Chart(draw, caption if step == 1 else f"{caption} Only one spectrum in every {step} is shown.")
 
 
 def _add_class_key(figure: Figure, legend: Legend) -> None:

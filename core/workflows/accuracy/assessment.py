@@ -220,7 +220,7 @@ def _estimate_areas(data: ReferenceData, feedback: Feedback) -> AreaEstimate:
     result = estimate(assessment, samples.mapped_hectares(assessment.tally.names), feedback)
     feedback.info(summary(assessment))
     for name, area in zip(assessment.tally.names, result.hectares):
-        feedback.info(f"Hectares of '{name}': {with_interval(area, ',.2f')}.")
+        feedback.info(f"Estimated area of '{name}', in hectares: {with_interval(area, ',.2f')}.")
     return result
 
 

@@ -136,7 +136,7 @@ class DrawnPoints:
             if not members.any():
                 raise InputError(
                     f"'{features.name}' has a sampling design, but its field 'stratum' is missing or empty. "
-                    "Join that field from the points as 'Sampling design' wrote them, by the field 'sample'."
+                    "Join that field from the original output of 'Sampling design', using the field 'sample'."
                 )
             members = _without_copies(features, texts, members, labelled)
         if not members.any():
@@ -197,7 +197,7 @@ class DrawnPoints:
         if not (is_valid and np.allclose(numbers[0], hectares[strata], rtol=EXTENT_TOLERANCE, atol=0)):
             raise InputError(
                 f"The fields {listed(('stratum', *SIZE_FIELDS))} of '{self.layer}' contradict each other, so they were "
-                "changed after the points were drawn. Restore them from the points as 'Sampling design' wrote them."
+                "changed after the points were drawn. Restore them from the original output of 'Sampling design'."
             )
         drawn = np.zeros(len(self.names))
         drawn_by_sample = dict(zip(zip(texts["design_id"][rows], strata), numbers[2]))  # Samples can be merged.

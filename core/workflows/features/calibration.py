@@ -78,7 +78,7 @@ def calibrate(sources: Sequence[VirtualBand], settings: CalibrationSettings, fee
         _check_fit(spectral, settings.product, feedback)
     others = [each.band.name for each in sources if not each.spectral]
     if others:
-        feedback.info(f"These bands are not the product's, and keep their values and nodata: {listed(others)}.")
+        feedback.info(f"These bands do not belong to the product, and keep their values and nodata: {listed(others)}.")
     unknown = [each.band.name for each, answer in zip(sources, answers) if answer is None]
     if unknown:
         feedback.warn(
@@ -259,9 +259,9 @@ def _refuse_negative(sources: Sequence[VirtualBand], counts: Sequence[np.ndarray
         if share > NEGATIVE_SHARES[product]:
             remedy = f"'{PRODUCT_TITLES['sentinel-2-old']}'" if product == "sentinel-2" else "no product"
             raise InputError(
-                f"As {PRODUCT_TITLES[product]}, {share:.0%} of band '{each.band.name}' in '{each.image.name}' would "
-                f"have negative reflectance. The files do not have this product's offset, or it is already removed. "
-                f"Choose {remedy}. {OVERRIDE}"
+                f"If read as {PRODUCT_TITLES[product]}, {share:.0%} of band '{each.band.name}' in '{each.image.name}' "
+                "would have negative reflectance. The files do not have this product's offset, or it is already "
+                f"removed. Choose {remedy}. {OVERRIDE}"
             )
 
 

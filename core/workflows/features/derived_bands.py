@@ -271,7 +271,8 @@ def _check_units(
     if sensor and all(band.scale == 1 and not band.offset for band in image.bands) and image.dtype.kind != "f":
         feedback.warn(
             f"'{image.name}' holds raw counts. The counts of Landsat and of recent Sentinel-2 products have an offset, "
-            f"so these indices differ from those of reflectance. They are still useful as features. {UNITS_REMEDY}"
+            "so these indices differ from those of reflectance. They are still useful for classification. "
+            f"{UNITS_REMEDY}"
         )
 
 

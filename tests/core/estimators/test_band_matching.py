@@ -74,7 +74,7 @@ def test_sensors():
         (bands("B04 B05 B08"), bands("B4 B5 B6", "landsat-oli"), "'B05, 705 nm'"),
         (bands("B04 B08 B8A"), bands("B4 B5 B6", "landsat-oli"), "too few or too many"),
         (bands("B3 B4", "landsat-oli"), bands("B8 B4", "landsat-oli"), "'B3, 561 nm'"),
-        (bands("B2 B3 B4 B5 B6 B7"), bands(SENTINEL), "Landsat's band names"),
+        (bands("B2 B3 B4 B5 B6 B7"), bands(SENTINEL), "Landsat band names"),
         (bands("red green"), bands("blue green"), "'red'"),
         (bands("B2 B3"), bands("B4 B5"), "'B2', 'B3'"),
         (bands("slope height"), bands("height aspect"), "'slope'"),
@@ -136,7 +136,7 @@ def test_components_match_only_those_of_the_same_transform(scene, tmp_path):
     core.classify(tmp_path / "first_pc.tif", scene.training, "class", tmp_path / "map.tif", model=model)
     core.stack_bands([second, tmp_path / "same_pc.tif"], tmp_path / "stack.vrt", names=list("abcdefgh"))
     core.apply_model(tmp_path / "stack.vrt", model, tmp_path / "map.tif")
-    with pytest.raises(core.ModelError, match=r"another fit of the transform.*'Apply model'"):
+    with pytest.raises(core.ModelError, match=r"a different transform.*'Apply model'"):
         core.apply_model(tmp_path / "own_pc.tif", model, tmp_path / "other.tif")
 
     core.classify(*scene.arguments, tmp_path / "direct.tif", model=model)

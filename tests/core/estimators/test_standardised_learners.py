@@ -104,7 +104,7 @@ def test_a_class_without_pixels_is_left_out(learner):
     assert model.predict(values[[0, -1]]).tolist() == [0, 2]
 
 
-@pytest.mark.parametrize(("scale", "message"), [(0, "Every band is constant"), (1e200, "too large to square")])
+@pytest.mark.parametrize(("scale", "message"), [(0, "Every band is constant"), (1e200, "too large for computing")])
 def test_useless_values_are_refused(learner, scale, message):
     values, labels = blobs()
     with pytest.raises(core.InputError, match=message):

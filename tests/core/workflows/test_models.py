@@ -88,7 +88,7 @@ def test_a_mismatch_names_both_sides(model):
         applied(model, small_pixels()[:3])
     with pytest.raises(core.ModelError, match=r"'B08'\).*'B11'\)"):
         applied(model, small_pixels(), names=["B02", "B03", "B04", "B11"])
-    with pytest.raises(core.ModelError, match=r"other units: 'B02' ran from 0\.0.* runs from \d{3}"):
+    with pytest.raises(core.ModelError, match=r"other units: 'B02' ranged from 0\.0.* ranges from \d{3}"):
         applied(model, small_pixels(), units=None)
     assert applied(model, small_pixels(), units=None, check_units=False).all()
 
