@@ -117,7 +117,7 @@ class Results:
             style_on_load(self._context, self.values[name], output.style)
 
     def _destination(self, name: str) -> str:
-        value = self._parameters.get(name)
+        value: Any = self._parameters.get(name)
         if isinstance(value, QgsProcessingOutputLayerDefinition):
             value = value.sink
         if hasattr(value, "valueAsString"):

@@ -63,7 +63,7 @@ CASES = {
     "reference pixels": (
         "samplesensitivity",
         {"INPUT": "vast.vrt", "REFERENCE": "continents.gpkg"},
-        "the limit of 11,111,111",
+        "the limit is 11,111,111",
     ),
     "points": ("samplingdesign", {"SIZE": None, "TARGET_ERROR": 1e-4}, "over 200,000 points"),
     "forest nodes": (
@@ -77,7 +77,7 @@ CASES = {
     "subsets": ("exhaustivesearch", {**EVERYWHERE, "INPUT": "200.vrt"}, "maximum likelihood is 2,000,000"),
     "slow subsets": ("exhaustivesearch", {**EVERYWHERE, "INPUT": "200.vrt", "CLASSIFIER": 1}, " is 5,000"),
     "distance subsets": ("maxmindistance", {**EVERYWHERE, "INPUT": "200.vrt"}, "is 100,000,000"),
-    "search work": ("exhaustivesearch", {"INPUT": "20.vrt", "TRAINING": "counties.gpkg"}, "too much work"),
+    "search work": ("exhaustivesearch", {"INPUT": "20.vrt", "TRAINING": "counties.gpkg"}, "would take too long"),
     "covariances": ("sequentialsearch", {"INPUT": "2000.vrt", "TRAINING": "900.gpkg", "COUNT": 1}, "too large"),
 }
 

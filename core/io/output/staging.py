@@ -42,8 +42,7 @@ class Staging:
 
     def optional(self, final: PathLike | None) -> Path | None:
         """As `temporary_path`, for an output that the user may skip."""
-        is_skipped = isinstance(final, (str, bool)) and not final
-        return None if final is None or is_skipped else self.temporary_path(final)
+        return self.temporary_path(final) if final is not None and is_requested(final) else None
 
     def _reserve(self, final: PathLike) -> Path:
         target = _output_location(final)
@@ -162,6 +161,11 @@ def check_outputs(outputs: Iterable[PathLike], inputs: Iterable[PathLike]) -> No
             staging._reserve(output)
     finally:
         staging._discard()
+
+
+def is_requested(path: object) -> bool:
+    """Whether an optional output was asked for. Raises `OutputError` if the value is not a path."""
+    return path is not None and path is not False and bool(as_path(path, "output", OutputError))
 
 
 def same_destination_error(destination: object) -> OutputError:
