@@ -97,7 +97,7 @@ class PurifySamplesAlgorithm(Algorithm):
         "Removes training pixels that are mislabelled, mixed or outliers, and writes the other pixels as points that "
         "you can train on. A pixel is removed if the most similar pixels belong to other classes, or if it is isolated "
         "and far from its class.\n\n"
-        "Rare classes have the same weight as common ones, spectral subclasses are kept, and the tests never remove "
+        "Rare classes are protected, spectral subclasses are kept, and the tests never remove "
         "more than half of a class. Never purify reference data, because the map's accuracy would be overestimated."
     )
 
@@ -216,7 +216,8 @@ class SampleSensitivityAlgorithm(Algorithm):
         "sizes, either from training areas or from an existing land-cover raster. It trains a classifier on each "
         "sample and measures its accuracy. Reference pixels are never used for training.\n\n"
         "The recommended size is the smallest one whose accuracy is within one standard deviation of the highest "
-        "accuracy. A sample of that size can be saved as a training layer, so that an old map can train a new one."
+        "accuracy. A sample of that size can be saved as a training layer, so that you can use an old map as the "
+        "training data for a new one."
     )
 
     def parameters(self) -> list[Parameter]:

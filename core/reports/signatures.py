@@ -34,9 +34,10 @@ ELLIPSE_SHARE = 0.95
 NO_PROBLEMS = "No problem was found. Classify the image, and then assess the map on independent reference data."
 NORMALITY_CAPTION = (
     "With thousands of pixels, even a tiny departure from normality is significant. The rating therefore depends on "
-    "the size of the departure, and not on p. Skew has the scale of the skewness of one band: below 0.5 is good, and "
-    "above 1 is poor. The tail ratio is the kurtosis divided by that of a normal distribution: within a factor of 1.2 "
-    "is good, and beyond a factor of 1.5 is poor. A normal distribution has 1% of its pixels outside the 99% ellipsoid."
+    "the size of the departure, and not on p. Skew is on the same scale as the skewness of a single band: below 0.5 "
+    "is good, and above 1 is poor. The tail ratio is the kurtosis divided by that of a normal distribution: within a "
+    "factor of 1.2 is good, and beyond a factor of 1.5 is poor. A normal distribution has 1% of its pixels outside "
+    "the 99% ellipsoid."
 )
 
 

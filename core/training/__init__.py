@@ -1,1 +1,1 @@
-"""Judging and improving training data."""
+"""Checking and improving training data."""

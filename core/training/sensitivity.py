@@ -283,5 +283,5 @@ def _fractions_that_fit(
     if not fitting:
         raise LimitError(f"A sample of {100 * fractions[0]:g}% {problem}")
     if fitting != fractions:
-        feedback.warn(f"Sizes from {100 * fractions[len(fitting)]:g}% up were left out, because they {problem}")
+        feedback.warn(f"Sizes of {100 * fractions[len(fitting)]:g}% or more were left out, because they {problem}")
     return fitting

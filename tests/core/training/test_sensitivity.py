@@ -91,7 +91,7 @@ def test_classes_too_large_for_memory_give_the_same_rule(priors, scene, layers, 
 def test_other_classifiers_leave_out_what_does_not_fit(scene, layers, monkeypatch, log):
     monkeypatch.setattr(population, "POOL_VALUES", 24 * 200)
     curve = sample_sensitivity(scene.image, None, None, "minimumdistance", FEW, **layers, feedback=log).curve
-    assert curve.fractions == [0.001, 0.1] and "Sizes from 100% up were left out" in log.text
+    assert curve.fractions == [0.001, 0.1] and "Sizes of 100% or more were left out" in log.text
     with pytest.raises(core.LimitError, match="50%"):
         sample_sensitivity(scene.image, None, None, "minimumdistance", SensitivitySettings([0.5]), **layers)
 
