@@ -8,7 +8,7 @@ from typing import Any
 from .. import core
 from ..core import InputError
 from ..core.data.bands import ROLES
-from ..core.estimators.projection import COMPONENT_COUNT, MATRIX, PrincipalComponents
+from ..core.estimators.projection import COMPONENT_COUNT, MATRIX, VARIANCE, PrincipalComponents
 from ..core.features.indices import INDEX_NAMES, INDICES, OFFSET, SCALE, SENSOR
 from ..core.features.texture import RADIUS, STATISTICS
 from ..core.runtime.feedback import Feedback
@@ -22,6 +22,8 @@ from .parameters import Parameter
 from .results import Results
 
 COUNT = replace(COMPONENT_COUNT, minimum=0)  # in Processing, 0 also means all components
+
+VARIANCE_PERCENTAGE = replace(VARIANCE, title="Variance to keep, %", maximum=100 * VARIANCE.maximum)
 
 
 class StackBandsAlgorithm(Algorithm):
@@ -168,14 +170,10 @@ class PrincipalComponentsAlgorithm(Algorithm):
     )
 
     def parameters(self) -> list[Parameter]:
-        variance = tr(
-            "Keeps the fewest components that explain this percentage of the variance. "
-            "Use it instead of the number of components."
-        )
         return [
             declare.image(),
             declare.setting("COUNT", COUNT),
-            declare.real("VARIANCE", tr("Variance to keep, %"), variance, None, 1, 100),
+            declare.setting("VARIANCE", VARIANCE_PERCENTAGE),
             declare.setting("MATRIX", MATRIX),
             *declare.advanced(declare.bands()),
             *_mask_parameters(tr("The statistics are also computed only from these pixels.")),
@@ -292,7 +290,7 @@ def _pairs(inputs: Inputs, name: str) -> list[tuple[int, int]]:
 
 
 def _component_settings(inputs: Inputs) -> dict[str, Any]:
-    percentage = inputs.optional_real("VARIANCE")
+    percentage = inputs.setting("VARIANCE", VARIANCE_PERCENTAGE)
     return {
         "count": inputs.setting("COUNT", COUNT) or None,
         "variance": None if percentage is None else percentage / 100,
@@ -303,10 +301,7 @@ def _component_settings(inputs: Inputs) -> dict[str, Any]:
 def _mask_parameters(note: str) -> list[Parameter]:
     polygons = f"{tr('Only the pixels inside these polygons are transformed.')} {note}"
     raster = f"{tr('Only the pixels where this raster is neither 0 nor nodata are transformed.')} {note}"
-    return declare.advanced(
-        declare.vector("MASK", tr("Mask polygons"), polygons, declare.POLYGONS, optional=True),
-        declare.raster("MASK_RASTER", tr("Mask raster"), raster, optional=True),
-    )
+    return declare.masks(polygons, raster)
 
 
 def _transform_outputs(report: str) -> list[Parameter]:

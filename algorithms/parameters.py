@@ -142,6 +142,13 @@ def zero_fill() -> Parameter:
     return advanced(flag("ZERO_FILL", tr("Treat zero fill as nodata"), help, default=True))[0]
 
 
+def masks(polygons_help: str, raster_help: str) -> list[Parameter]:
+    return advanced(
+        vector("MASK", tr("Mask polygons"), polygons_help, POLYGONS, optional=True),
+        raster("MASK_RASTER", tr("Mask raster"), raster_help, optional=True),
+    )
+
+
 def bands() -> Parameter:
     return band("BANDS", tr("Bands"), tr("The bands to use. By default, all bands are used."), multiple=True)
 

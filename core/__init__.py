@@ -35,7 +35,16 @@ from .model_selection.band_search import ExhaustiveSearch, MaxMinDistance, Seque
 from .model_selection.classification import Classification
 from .model_selection.cross_validation import cross_validate_samples
 from .model_selection.holdout import hold_out
-from .runtime.errors import Cancelled, InputError, LimitError, ModelError, OutputError, ThematicaError, ThematicaWarning
+from .runtime.errors import (
+    Cancelled,
+    InputError,
+    LimitError,
+    ModelError,
+    OutputError,
+    ThematicaError,
+    ThematicaWarning,
+    WrongTypeError,
+)
 from .runtime.feedback import Feedback
 from .spatial.filters import local_majority, local_probabilities, merged_classes
 from .training.advice import training_advice
@@ -105,6 +114,7 @@ __all__ = [
     "Table",
     "ThematicaError",
     "ThematicaWarning",
+    "WrongTypeError",
     "__version__",
     "allocate_samples",
     "apply_model",

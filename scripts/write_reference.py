@@ -23,7 +23,8 @@ Names in **bold** are required. An optional output is only written if you give i
 API_INTRODUCTION = """# Python reference
 
 This page is generated from the code. It lists every public name of `thematica.core`. For an introduction and the
-accepted types of input, see [Python](python.md).
+accepted types of input, see [Python](python.md). In every function, `feedback` is a `Feedback` object that receives
+progress and messages, and can cancel the run.
 """
 API_SECTIONS = {
     "Tasks on images and layers": lambda member: inspect.isfunction(member) and ".workflows." in member.__module__,

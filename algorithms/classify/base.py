@@ -21,10 +21,7 @@ from ..results import Results
 def mask_parameters() -> list[Parameter]:
     polygons = tr("Map only inside these polygons. Training areas outside them are still used.")
     raster = tr("Map only where this raster is neither 0 nor nodata. It may have any resolution and CRS.")
-    return declare.advanced(
-        declare.vector("MASK", tr("Mask polygons"), polygons, declare.POLYGONS, optional=True),
-        declare.raster("MASK_RASTER", tr("Mask raster"), raster, optional=True),
-    )
+    return declare.masks(polygons, raster)
 
 
 def smoothing_parameter(help: str = SMOOTHING.help, default: int | None = SMOOTHING.default) -> list[Parameter]:

@@ -111,7 +111,6 @@ def estimate_from_labels(
         pixels: The number of pixels in each stratum, by its code or name.
         strata: The stratum of each sample. By default, the strata are the mapped classes.
         pixel_hectares: The area of one pixel, in hectares.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         An `AreaEstimate`, with `hectares`, `shares`, `overall`, `users`, `producers` and `table()`.

@@ -166,7 +166,6 @@ def assess_labels(
         mapped: The mapped class of each sample, as a code or a name. An empty label means unclassified.
         reference: The true class of each sample.
         groups: The group of each sample, such as its polygon. Samples of one group are treated as a cluster.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         An `Assessment`, with `overall`, `producers`, `users`, `kappa`, `matrix` and `class_table()`.

@@ -85,7 +85,6 @@ def compare_labels(
         groups: The group of each sample, such as its polygon. Samples of one group are treated as a cluster.
         resamples: The number of bootstrap resamples for the intervals.
         seed: The random seed of the bootstrap.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         A `Comparison`, with McNemar's `p_value`, `accuracy_difference`, `kappa_difference` and `table()`.

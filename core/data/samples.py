@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..runtime.errors import InputError, counted
+from ..runtime.errors import InputError, check_type, counted
 from ..runtime.feedback import Feedback
 from ..runtime.parallel import core_count, slices
 from .grouping import distinct, grouped, run_starts
@@ -192,6 +192,11 @@ def band_ranges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = values[:whole].reshape(-1, joined * bands)
         values = np.vstack([rows.min(axis=0).reshape(-1, bands), rows.max(axis=0).reshape(-1, bands), values[whole:]])
     return values.min(axis=0), values.max(axis=0)
+
+
+def check_samples(samples: Samples) -> Samples:
+    check_type(samples, Samples, "samples", "Make them with core.extract_samples or core.Samples.from_arrays.")
+    return samples
 
 
 def as_pixel_table(values: ArrayLike) -> np.ndarray:

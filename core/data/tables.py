@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import html
+import math
 import numbers
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -79,6 +81,13 @@ class Points:
     xs: Sequence[float]
     ys: Sequence[float]
     crs: str  # WKT, or empty if unknown
+
+    def geometries(self) -> Iterator[bytes]:
+        """The WKB of each point. It is empty where x is NaN."""
+        return (b"" if math.isnan(x) else struct.pack("<BIdd", 1, 1, x, y) for x, y in zip(self.xs, self.ys))
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
 
 
 def is_undefined(cell: object) -> bool:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Union
 
-from ..runtime.errors import InputError, listed
+from ..runtime.errors import InputError, WrongTypeError, listed
 from ..runtime.imports import import_modules
 from .base import METHODS, Classifier
-from .conventions import WrongTypeError
 from .external import ExternalClassifier, Predictor, is_predictor
 
 ClassifierLike = Union[Classifier, Predictor, str]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.bands import BandInfo
 from ..data.legend import Legend, MapCoding
-from ..data.samples import Samples, band_ranges
+from ..data.samples import Samples, band_ranges, check_samples
 from ..numerics.covariance import constant_bands_error, finite_spreads
 from ..numerics.products import argmin_rows, float32_centre
 from ..runtime.errors import InputError, listed
@@ -153,13 +153,23 @@ class Method(Estimator):
     def _start_fitting(self, training: TrainingSummary) -> None:
         """Check the settings, which `set_params` may have changed, and forget an earlier fit."""
         self.__post_init__()
+        self._forget_fit()
+        self.training_, self.band_count_ = training, len(training.minima)
+
+    def _forget_fit(self) -> None:
         for name in (*FITTED_ATTRIBUTES, *self.stored):
             vars(self).pop(name, None)
-        self.training_, self.band_count_ = training, len(training.minima)
+
+    def set_params(self: AnyMethod, **settings: Any) -> AnyMethod:
+        """Change settings by name. An earlier fit is discarded, because it was made with other settings."""
+        super().set_params(**settings)
+        if settings:
+            self._forget_fit()
+        return self
 
     def _start_fitting_samples(self, samples: Samples) -> None:
         """As `_start_fitting`, for a method that needs classes."""
-        names = samples.present().legend.names
+        names = check_samples(samples).present().legend.names
         if len(names) < 2:
             raise InputError(
                 f"{self.title} needs at least two classes with usable pixels, and found "
@@ -219,6 +229,11 @@ class Classifier(Method):
     def context_radius(self, samples: Samples) -> int:
         """The radius for smoothing the probabilities, if the user gives none."""
         return 0
+
+    @property
+    def limits_polygons(self) -> bool:
+        """Whether training limits the weight of very large polygons."""
+        return False
 
     @property
     def rejects(self) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from ..data.labels import clean_label
 from ..data.legend import Legend
 from ..data.samples import as_pixel_table
-from ..runtime.errors import InputError, listed
+from ..runtime.errors import InputError, WrongTypeError, listed
 from ..runtime.settings import Configurable
 
 if TYPE_CHECKING:
@@ -25,10 +25,6 @@ Self = TypeVar("Self", bound="Estimator")
 
 class UnavailableError(InputError, AttributeError):
     """An estimator is not fitted, or lacks a method. It is an AttributeError so that `hasattr` returns False."""
-
-
-class WrongTypeError(InputError, TypeError):
-    """An argument has a type that cannot be used."""
 
 
 @dataclasses.dataclass(eq=False)

@@ -66,6 +66,10 @@ class NearestNeighbours(StandardisedClassifier):
         "voters_": "int:",
     }
 
+    @property
+    def limits_polygons(self) -> bool:
+        return True
+
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         polygons = PolygonWeights.of(samples)
         kept, weights = polygons.subsample(self.max_samples, self.seed, feedback)

@@ -104,9 +104,13 @@ class NeuralNetwork(StandardisedClassifier):
         """The size of every layer, from the bands to the classes."""
         return (self.band_count_, *self.layers, len(self.legend_))
 
+    @property
+    def limits_polygons(self) -> bool:
+        return self.balance != "none"
+
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         maximum = min(MAX_PIXELS, MAX_VALUES // self.band_count_)
-        polygons = PolygonWeights.of(samples, limit=self.balance != "none")
+        polygons = PolygonWeights.of(samples, limit=self.limits_polygons)
         kept, weights = polygons.balanced(self.balance, maximum, self.seed, feedback)
         values = self._learn_scale(kept)
         folds = make_folds(kept, TUNING_FOLDS, self.seed).of_sample

@@ -116,13 +116,17 @@ class SupportVectorMachine(StandardisedClassifier):
         "searched_errors_": "float: gammas, costs",
     }
 
+    @property
+    def limits_polygons(self) -> bool:
+        return self.balance != "none"
+
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         if len(self.legend_) > MAX_CLASSES:
             raise LimitError(
                 f"There are {len(self.legend_)} classes, and a support vector machine allows at most {MAX_CLASSES}. "
                 "Merge classes, or use the neural network or the random forest."
             )
-        polygons = PolygonWeights.of(samples, limit=self.balance != "none")
+        polygons = PolygonWeights.of(samples, limit=self.limits_polygons)
         kept, weights = polygons.balanced(self.balance, self.max_samples, self.seed, feedback)
         values = self._learn_scale(kept)
         self.cost_ = float(self.cost or DEFAULT_COSTS[self.kernel])

@@ -11,6 +11,7 @@ from osgeo import gdal, ogr
 
 from ..data.labels import Label
 from ..data.legend import ClassStyle
+from ..data.tables import Points
 from ..runtime.errors import InputError
 from ..runtime.feedback import Feedback, cancellable
 from .gdal_calls import gdal_errors, ignored_gdal_errors, memory_vector, open_raster
@@ -27,11 +28,14 @@ from .vector.features import LABEL_FIELD, Features, FeaturesLike, as_vector, has
 LABELS_NAME = "in-memory labels"
 UNLABELLED = 0
 
-LayerLike = Union[FeaturesLike, RasterLike]
+LayerLike = Union[FeaturesLike, RasterLike, Points]
 
 
 def as_features(source: LayerLike, feedback: Feedback, image: Image | None = None) -> Features:
     """Labels become a polygon for each connected patch of one class. An array of labels has the grid of `image`."""
+    if isinstance(source, Points):
+        columns = {name: source.table.column(name) for name in source.table.columns}
+        return Features("points", source.crs, range(1, len(source.xs) + 1), list(source.geometries()), columns)
     if isinstance(source, Raster) or is_raster_object(source):
         return _label_polygons(source, image, feedback)
     if is_vector_object(source):

@@ -84,6 +84,10 @@ class AutoClassifier(Classifier):
         "optimistic_": "bool: classes",
     }
 
+    @property
+    def limits_polygons(self) -> bool:
+        return True
+
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         maximum = min(TRIAL_PIXELS, TRIAL_VALUES // self.band_count_)
         # The rule that cleaned the samples would win on them, so the comparison includes the removed pixels.

@@ -16,7 +16,7 @@ import numpy as np
 from ..accuracy.matrix import ErrorMatrix
 from ..data.folds import FOLDS, Folds, make_folds
 from ..data.legend import Legend
-from ..data.samples import Samples
+from ..data.samples import Samples, check_samples
 from ..data.tables import Table, Tabular
 from ..estimators import as_classifier
 from ..estimators.base import Classifier
@@ -243,6 +243,7 @@ class Search(Configurable):
 
     def select_samples(self, samples: Samples, feedback: Feedback | None = None) -> Selection:
         """Choose among the bands of samples, such as those of `extract_samples`."""
+        check_samples(samples)
         with running(feedback) as feedback:
             samples = classes_to_compare(samples)
             folds = self._nested_folds(samples)

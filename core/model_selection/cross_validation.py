@@ -14,11 +14,11 @@ from ..accuracy.assessment import Assessment
 from ..accuracy.comparison import mcnemar
 from ..accuracy.tally import Tally
 from ..data.folds import FOLDS, Folds, make_folds
-from ..data.samples import Samples, numbered_by_appearance, rows_at, spatial_blocks
+from ..data.samples import Samples, check_samples, numbered_by_appearance, rows_at, spatial_blocks
 from ..data.tables import Table, Tabular
 from ..estimators import ClassifierLike, as_classifier
 from ..estimators.base import Classifier
-from ..runtime.errors import InputError, listed
+from ..runtime.errors import InputError, WrongTypeError, listed
 from ..runtime.feedback import Feedback, running
 from ..runtime.parallel import run_tasks
 from ..runtime.settings import SEED, Choice, Configurable, Real, setting
@@ -63,6 +63,11 @@ class CrossValidationSettings(Configurable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not isinstance(self.steps, (list, tuple)) or not all(hasattr(step, "in_fold") for step in self.steps):
+            raise WrongTypeError(
+                "The steps must be a list of PurifySettings, RefineSettings, FisherTransform or band searches. "
+                "Put other transforms in a scikit-learn Pipeline, and give that as the classifier."
+            )
         if self.block_size is not None and self.by != "block":
             raise InputError(
                 "A block size is given, but the folds are by polygon. Choose spatial blocks, or clear the block size."
@@ -126,13 +131,13 @@ def cross_validate_samples(
         seed: The random seed of the folds.
         steps: Steps to repeat in order on the training samples of each fold, such as `PurifySettings()`,
             `FisherTransform()` or `SequentialSearch()`. Every held-out sample is still tested.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         A `CrossValidation`. Its `trials` have a `title` and an `assessment` per classifier. `best` is the first.
     """
+    check_samples(samples)
     untrained = as_classifiers(classifiers)
-    settings = CrossValidationSettings(by, folds, block_size, seed, steps)
+    settings = CrossValidationSettings(by=by, folds=folds, block_size=block_size, seed=seed, steps=steps)
     with running(feedback) as feedback:
         return run_cross_validation(samples, untrained, settings, feedback)
 

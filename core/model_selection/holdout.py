@@ -49,7 +49,7 @@ def hold_out(
     with running(feedback) as feedback:
         names, classes = distinct_labels(labels, "The labels", feedback)
         units = np.arange(len(classes)) if groups is None else numbered_by_appearance(np.ravel(groups))
-        selection = _Selection(classes, units, share, seed)
+        selection = _ValidationGroups(classes, units, share, seed)
         selection.fill(feedback)
         untested = sorted((name for name, held in zip(names, selection.held) if not held), key=str)
         if untested:
@@ -60,7 +60,7 @@ def hold_out(
         return np.isin(units, list(selection.chosen))
 
 
-class _Selection:
+class _ValidationGroups:
     """The groups for validation. A group can contain several classes, so classes with few groups are filled first."""
 
     def __init__(self, classes: np.ndarray, groups: np.ndarray, share: float, seed: int) -> None:

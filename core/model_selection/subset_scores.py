@@ -44,7 +44,6 @@ NEAR_TIE = 1e-8  # relative to the costs. A subset with a closer tie is passed t
 CHUNK_PIXELS = 512
 CACHE_VALUES = 2**17
 COST_VALUES = 2**19
-LEARNERS = ("neuralnetwork", "randomforest", "svm", "nearestneighbours", "autoclassify")  # they limit large polygons
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ def error_weights(classifier: Classifier, samples: Samples) -> np.ndarray | None
     A learner limits the weight of very large polygons in training. Its errors use the same weights, because otherwise
     the search would choose the bands that suit only the class of those polygons.
     """
-    if classifier.name not in LEARNERS or classifier.settings().get("balance") == "none":
+    if not classifier.limits_polygons:
         return None
     polygons = PolygonWeights.of(samples)
     return polygons.per_pixel(polygons.shares(polygons.class_totals)) if polygons.limited.any() else None

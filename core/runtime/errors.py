@@ -6,6 +6,7 @@ A message gives the cause, names the layer, class or band, and says how to corre
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 
 class ThematicaError(Exception):
@@ -14,6 +15,10 @@ class ThematicaError(Exception):
 
 class InputError(ThematicaError, ValueError):
     """An image, layer, table or setting cannot be used."""
+
+
+class WrongTypeError(InputError, TypeError):
+    """An argument has a type that cannot be used."""
 
 
 class LimitError(InputError):
@@ -31,12 +36,26 @@ class OutputError(ThematicaError):
 class Cancelled(ThematicaError):
     """The user stopped the run."""
 
-    def __init__(self) -> None:
-        super().__init__("Cancelled.")
+    def __init__(self, message: str = "Cancelled.") -> None:
+        super().__init__(message)
 
 
 class ThematicaWarning(UserWarning):
     """A possible problem that does not stop the run."""
+
+
+def check_type(value: object, kind: type, what: str, remedy: str = "") -> None:
+    if not isinstance(value, kind):
+        remedy = remedy or f"Give a core.{kind.__name__}."
+        raise WrongTypeError(f"The {what} cannot be of type {type(value).__name__}. {remedy}")
+
+
+def as_list(values: Any, what: str) -> list[Any]:
+    """The items of a list, tuple or array. None has no items, and a text is one item."""
+    if values is None or isinstance(values, str):
+        return [values] if values else []
+    check_type(values, Iterable, what, "Give a list.")
+    return list(values)
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:

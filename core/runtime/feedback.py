@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .errors import Cancelled, ThematicaWarning
+from .errors import Cancelled, ThematicaWarning, check_type
 
 Item = TypeVar("Item")
 _LOG = logging.getLogger("thematica")
@@ -130,8 +130,10 @@ def cancellable(items: Iterable[Item], feedback: Feedback | None, every: int = 1
 @contextmanager
 def running(feedback: Feedback | None) -> Iterator[Feedback]:
     """Start a run. Every public function uses this; one that is called by another continues the caller's run."""
-    if feedback is None or not feedback._running:
-        feedback = copy.copy(feedback or Feedback())
+    feedback = Feedback() if feedback is None else feedback
+    check_type(feedback, Feedback, "feedback")
+    if not feedback._running:
+        feedback = copy.copy(feedback)
         feedback._running = True
         feedback._reset()
     # The calling program may have set numpy to raise errors, but underflow is normal in probabilities.

@@ -14,10 +14,11 @@ import math
 import numbers
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from .errors import InputError, listed
+from .errors import InputError, check_type, listed
 
+Self = TypeVar("Self")
 MAX_INTEGER = 2**31 - 1
 
 
@@ -107,6 +108,13 @@ class Configurable:
         for each in declared_fields(self):
             each.metadata["setting"].check(getattr(self, each.name))
 
+    @classmethod
+    def or_default(cls: type[Self], given: Self | None) -> Self:
+        """The settings that a caller gave, or the defaults for None."""
+        given = cls() if given is None else given
+        check_type(given, cls, "settings")
+        return given
+
 
 def check_choice(choice: str, choices: Collection[str], what: str) -> str:
     if not isinstance(choice, str) or choice not in choices:
@@ -118,11 +126,6 @@ def check_whole(value: object, what: str, minimum: int, maximum: int = MAX_INTEG
     if not isinstance(value, numbers.Integral) or not minimum <= int(value) <= maximum:
         raise InputError(f"The {what} cannot be {value!r}. Give a whole number from {minimum:,} to {maximum:,}.")
     return int(value)
-
-
-def check_real(value: object, what: str, minimum: float, maximum: float) -> None:
-    if not is_within(value, minimum, maximum):
-        raise InputError(f"The {what} cannot be {value!r}. Give a number from {minimum:g} to {maximum:g}.")
 
 
 def is_within(value: object, minimum: float, maximum: float) -> bool:

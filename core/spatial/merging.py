@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Union
 
 from ..data.labels import Label, clean_label, label_key
 from ..data.legend import UNCLASSIFIED_NAME, Legend, default_colours
-from ..runtime.errors import InputError, LimitError
+from ..runtime.errors import InputError, LimitError, as_list
 from ..runtime.limits import MAX_CLASS_CODE
 
 Merges = Union[Mapping[Any, Any], Iterable[Sequence[Any]]]
@@ -39,7 +39,7 @@ class Merging:
 def merge_rows(merges: Merges) -> list[tuple[Label, Label]]:
     """The old and the new class of each row, as checked codes or names."""
     rows = []
-    for old, new in merges.items() if isinstance(merges, Mapping) else merges:
+    for old, new in merges.items() if isinstance(merges, Mapping) else as_list(merges, "merges"):
         source, target = clean_label(old, ORIGIN), clean_label(new, ORIGIN)
         if source is None or target is None:
             raise InputError(f"{ORIGIN}: the row '{old}', '{new}' is incomplete. Give the old and the new class.")

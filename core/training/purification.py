@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..data.samples import Samples
+from ..data.samples import Samples, check_samples
 from ..data.tables import Table, Tabular
 from ..runtime.errors import InputError
 from ..runtime.feedback import Feedback, running
@@ -136,7 +136,8 @@ def purify(samples: Samples, settings: PurifySettings | None = None, feedback: F
     Returns a `Purification`: `kept` has the remaining samples, `keep` is True for each of them, and `table()` counts
     the pixels by class and reason.
     """
-    settings = settings or PurifySettings()
+    check_samples(samples)
+    settings = PurifySettings.or_default(settings)
     with running(feedback) as feedback:
         reasons, resembles = np.full(len(samples), KEPT), np.full(len(samples), NO_CLASS)
         if settings.edge and samples.from_areas:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..accuracy.matrix import ErrorMatrix
 from ..data.folds import FOLDS, Folds, make_folds
-from ..data.samples import Samples, rows_at
+from ..data.samples import Samples, check_samples, rows_at
 from ..data.tables import Table, Tabular
 from ..estimators import ClassifierLike, as_classifier
 from ..estimators.base import Classifier
@@ -114,7 +114,8 @@ def refine(
     Returns a `Refinement`: `kept` has the samples of iteration number `best`, and `classifier` is trained on them.
     `before` and `after` are the error matrices without and with refining. `table()` has one row per iteration.
     """
-    settings, untrained = settings or RefineSettings(), as_classifier(classifier)
+    check_samples(samples)
+    settings, untrained = RefineSettings.or_default(settings), as_classifier(classifier)
     with running(feedback) as feedback:
         on_check, on_loops, on_training = feedback.parts([2, 93, 5])
         untrained.clone().fit_samples(samples, on_check.quiet())  # raises if these samples cannot train it

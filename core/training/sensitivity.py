@@ -11,7 +11,7 @@ import numpy as np
 from ..accuracy.matrix import ErrorMatrix
 from ..data.folds import make_folds
 from ..data.grouping import distinct
-from ..data.samples import Samples, thinned
+from ..data.samples import Samples, check_samples, thinned
 from ..data.tables import Table, Tabular
 from ..estimators import ClassifierLike, as_classifier
 from ..estimators.base import Classifier
@@ -200,7 +200,8 @@ def learning_curve(
     Returns a `Curve`: `table()` has one row per size, `peak` is the row with the highest accuracy, and `best` is the
     row of the smallest size whose accuracy is within one standard deviation of that.
     """
-    settings = settings or SensitivitySettings()
+    check_samples(samples)
+    settings = SensitivitySettings.or_default(settings)
     with running(feedback) as feedback:
         (samples if validation is None else validation).check_validation()
         if validation is None:

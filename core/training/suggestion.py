@@ -126,7 +126,7 @@ def suggest(
 
     Returns `Suggestions`: `chosen` has the indices of the selected candidates, and `table()` describes them.
     """
-    settings = settings or SuggestSettings()
+    settings = SuggestSettings.or_default(settings)
     if not len(candidates.values):
         raise InputError("No pixel is left to suggest. Check the mask, the existing areas and the image's nodata.")
     with running(feedback) as feedback:

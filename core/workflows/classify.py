@@ -77,7 +77,6 @@ def classify(
         report: Where to write an HTML report.
         record_image: Keep a sample of the image in the returned model, so that `apply_model` can check other images.
             Turning it off saves a little time. A saved `model` always has that sample.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         A `Classification`, with the `model`, the training `samples` and the `warnings`.
@@ -126,7 +125,6 @@ def apply_model(
         save_as: Where to save the model too.
         check_units: Refuse an image whose values the model cannot map.
         scheduler: The address of a Dask scheduler, whose workers then do the work. The image must be a file.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         A `Classification`, with the `model` and the `warnings`.
@@ -165,7 +163,6 @@ def predict_window(
         window: The (column, row, width, height) in pixels, counted from 0. Any part outside the image is nodata.
         confidence: Whether to return the confidence too.
         scores: Whether to return the probabilities or distances too.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         (bands, height, width) arrays under the keys "output" and, if they are asked for, "confidence" and "scores".

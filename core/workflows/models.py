@@ -15,7 +15,6 @@ from ..data.samples import Samples
 from ..data.sensors import PRODUCT_TITLES, SENSORS
 from ..estimators.band_matching import NamedBand, match_bands, match_format_1_bands, mismatch, with_widths
 from ..estimators.base import Method
-from ..estimators.conventions import WrongTypeError
 from ..estimators.dataset_shift import OTHER_UNITS, Change, Shift, TrainingSpectra, find_shift
 from ..estimators.external import ExternalClassifier, Predictor, is_predictor
 from ..estimators.model import Model, ModelBand
@@ -28,7 +27,7 @@ from ..io.raster.mask import Mask
 from ..io.raster.opening import open_image
 from ..io.raster.pixel_sample import PixelSample, is_small, quick_sample, sample_pixels
 from ..io.raster.probe import typical_values
-from ..runtime.errors import ModelError, listed
+from ..runtime.errors import ModelError, WrongTypeError, listed
 from ..runtime.feedback import Feedback, running
 
 SENTINEL_OFFSETS = (1000, 0.1)  # as digital numbers and as reflectance

@@ -21,13 +21,11 @@ Result = TypeVar("Result")
 FAILURE_PAGE = '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>No report</title><p>{}</p></html>\n'
 
 
-def write_report(temporary_path: Path | None, build: Callable[[], Report], feedback: Feedback) -> None:
-    """Build and write the report, if one was asked for. A failure to build it does not discard the other outputs.
+def write_report(temporary_path: Path, build: Callable[[], Report], feedback: Feedback) -> None:
+    """Build and write the report. A failure to build it does not discard the other outputs.
 
     The page then gives the cause, so that the report of an earlier run is not left to describe the new outputs.
     """
-    if temporary_path is None:
-        return
     try:
         page = build().html()
     except Cancelled:

@@ -45,7 +45,6 @@ def smooth_probabilities(
         radius: In pixels. Neighbours up to twice this distance away are used.
         confidence: Where to write the smoothed probability of the mapped class.
         scores: Where to write the smoothed probabilities of all classes.
-        feedback: Receives progress and messages, and can cancel the run.
     """
     SMOOTHING_STEP_RADIUS.check(radius)
     with running(feedback) as feedback:
@@ -69,7 +68,6 @@ def majority_filter(
         output: Where to write the filtered map.
         radius: The window is a square of side 2 x radius + 1 pixels. With 0, only small patches are merged.
         minimum_size: A patch of fewer pixels is merged into its largest neighbour.
-        feedback: Receives progress and messages, and can cancel the run.
     """
     MAJORITY_RADIUS.check(radius)
     MINIMUM_SIZE.check(minimum_size)
@@ -89,7 +87,6 @@ def merge_classes(
         output: Where to write the new map.
         merges: A mapping from old to new classes, or a list of such pairs. An old class is a code or a name.
             A new class is another class, a new name, a new code, or "Unclassified".
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         The classes of the new map.

@@ -41,7 +41,6 @@ def measure_separability(
         group_field: Features with the same value in this field are never split between training and testing.
         table: Where to write one row per pair of classes, with the least separable pair first.
         report: Where to write an HTML report.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         The measures, as arrays and as a `table()`.
@@ -82,7 +81,6 @@ def select_bands(
         group_field: Features with the same value in this field are never split between training and testing.
         table: Where to write the best subsets, in order.
         report: Where to write an HTML report.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         A result with the chosen `bands`, their `score`, and a `table()` of the best subsets.

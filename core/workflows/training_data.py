@@ -45,7 +45,6 @@ def extract_samples(
         class_field: The field with the class of each feature. Labels need none.
         bands: The band numbers to use, from 1. By default, all bands.
         group_field: Features with the same value in this field are never split between training and testing.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         The pixels in raster order, with their values, classes, groups and positions.

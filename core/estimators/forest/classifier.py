@@ -115,6 +115,10 @@ class RandomForest(Classifier):
     def leaf_count(self) -> int:
         return int(np.count_nonzero(self.node_bands_ == LEAF))
 
+    @property
+    def limits_polygons(self) -> bool:
+        return True
+
     def _learn(self, samples: Samples, feedback: Feedback) -> None:
         polygons, legend = PolygonWeights.of(samples), samples.legend
         samples, weights = polygons.subsample(self.max_samples, self.seed, feedback)

@@ -6,8 +6,6 @@ This is the only writer of such files, for both `core` and Processing.
 from __future__ import annotations
 
 import csv
-import math
-import struct
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from itertools import repeat
@@ -61,12 +59,11 @@ def write_table(path: Path, table: Table, feedback: Feedback | None = None) -> N
 
 def write_points(path: Path, points: Points, feedback: Feedback | None = None) -> None:
     """Write a point layer. A point whose x is NaN has no geometry."""
-    locations = zip(map(float, points.xs), map(float, points.ys))
     if path.suffix.lower() in SPREADSHEETS:
+        locations = zip(map(float, points.xs), map(float, points.ys))
         _write_spreadsheet(path, points.table, {"x": float, "y": float}, locations, points.crs, feedback)
     else:
-        geometries = (b"" if math.isnan(x) else struct.pack("<BIdd", 1, ogr.wkbPoint, x, y) for x, y in locations)
-        write_layer(path, points.table, geometries, points.crs, feedback, ogr.wkbPoint)
+        write_layer(path, points.table, points.geometries(), points.crs, feedback, ogr.wkbPoint)
 
 
 def write_layer(

@@ -54,7 +54,6 @@ def assess_accuracy(
         errors: Where to write the reference features at which the map is wrong.
         error_map: Where to write a raster that is 1 where the map is wrong and 0 where it is correct.
         report: Where to write an HTML report.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         An `Assessment`, with `overall`, `producers`, `users`, `kappa`, `matrix` and `class_table()`.
@@ -91,7 +90,6 @@ def compare_maps(
         class_table: Where to write the figures for each class.
         error_map: Where to write a raster that is 1 where the map is wrong and 0 where it is correct.
         report: Where to write an HTML report.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         An `Assessment`, as from `assess_accuracy`.
@@ -139,7 +137,6 @@ def compare_accuracy(
         seed: The random seed of the bootstrap.
         table: Where to write each map's accuracy and kappa, and their differences.
         report: Where to write an HTML report.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         A `Comparison`, with McNemar's `p_value`, `accuracy_difference`, `kappa_difference` and `table()`.
@@ -177,7 +174,6 @@ def estimate_areas(
         training: The layer that trained the map, for an exact count of the samples that were also training pixels.
         table: Where to write the area and the accuracies of each class.
         report: Where to write an HTML report.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         An `AreaEstimate`, with `hectares`, `shares`, `overall`, `users`, `producers` and `table()`.

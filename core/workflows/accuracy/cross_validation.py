@@ -59,13 +59,12 @@ def cross_validate(
             `FisherTransform()` or `SequentialSearch()`. Every held-out sample is still tested.
         table: Where to write a row of figures for each classifier.
         report: Where to write an HTML report.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         A `CrossValidation`. Its `trials` have a `title` and an `assessment` per classifier. `best` is the first.
     """
     untrained = as_classifiers(classifiers)
-    settings = CrossValidationSettings(by, folds, block_size, seed, steps)
+    settings = CrossValidationSettings(by=by, folds=folds, block_size=block_size, seed=seed, steps=steps)
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
         with saving(data.files, feedback) as outputs:

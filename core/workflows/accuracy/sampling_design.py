@@ -72,13 +72,19 @@ def design_sample(
         seed: The random seed.
         table: Where to write the area and the number of points of each class.
         report: Where to write an HTML report.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         A `SampleDesign`, with `points`, `size`, `samples` (per class), `expected_error` and `table()`.
     """
     settings = SamplingSettings(
-        target_error, allocation, size, minimum, expected_accuracy, class_accuracies or {}, spacing, seed
+        target_error=target_error,
+        allocation=allocation,
+        size=size,
+        minimum=minimum,
+        expected_accuracy=expected_accuracy,
+        class_accuracies=class_accuracies or {},
+        spacing=spacing,
+        seed=seed,
     )
     with running(feedback) as feedback:
         class_map = open_map(classified, feedback)

@@ -22,7 +22,7 @@ from ...io.raster.opening import open_image
 from ...io.raster.probe import typical_values
 from ...io.raster.reader import Block
 from ...reports.features import derived_bands_report
-from ...runtime.errors import InputError, counted
+from ...runtime.errors import InputError, as_list, counted
 from ...runtime.feedback import Feedback, running
 from ...runtime.settings import check_choice, check_whole
 from ..outputs import saving
@@ -96,12 +96,12 @@ def spectral_indices(
         append: Write all bands of the image before the new ones.
         report: Where to write an HTML report.
         compress: Whether to compress the output.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         The names of the output's bands.
     """
-    names = [indices] if isinstance(indices, str) else list(indices or ())
+    names = as_list(indices, "indices")
+    ratios, differences = as_list(ratios, "ratios"), as_list(differences, "differences")
     if not (names or ratios or differences):
         names = ["ndvi"]
     with running(feedback) as feedback:
@@ -141,13 +141,12 @@ def local_statistics(
         append: Write all bands of the image before the new ones.
         report: Where to write an HTML report.
         compress: Whether to compress the output.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         The names of the output's bands.
     """
     radius = RADIUS.check(radius)
-    given = [statistics] if isinstance(statistics, str) else statistics
+    given = as_list(statistics, "statistics")
     wanted = sorted({check_choice(each, STATISTICS, "statistic") for each in given}, key=STATISTICS.index)
     if not wanted:
         raise InputError("No statistic is chosen. Choose the mean, the standard deviation or both.")

@@ -21,7 +21,7 @@ from ...io.raster.opening import aligned_to, on_one_grid, open_image, placed_on
 from ...io.raster.probe import typical_values
 from ...io.raster.reader import Block
 from ...io.raster.vrt import VirtualBand, VirtualMask, VirtualStack, placement
-from ...runtime.errors import InputError, LimitError, counted
+from ...runtime.errors import InputError, LimitError, as_list, counted
 from ...runtime.feedback import Feedback, running
 from ...runtime.limits import MAX_BANDS
 from ...runtime.settings import Choice, setting
@@ -94,7 +94,6 @@ def stack_bands(
         fill: A stored value that means nodata. It replaces the product's fill value.
         clouds: A Sentinel-2 SCL or Landsat QA_PIXEL band. Its clouds and cloud shadows are masked.
         cloud_type: "scl" or "qa_pixel". By default, it is found from the band's name or values.
-        feedback: Receives progress and messages, and can cancel the run.
 
     Returns:
         The names of the bands.
@@ -102,10 +101,21 @@ def stack_bands(
     if not isinstance(rasters, Sequence) or isinstance(rasters, str) or not rasters:
         raise InputError("There is nothing to stack. Give a list of rasters.")
     fill = None if is_undefined(fill) else fill  # NaN is always nodata
-    settings = StackSettings(product or None, scale, offset, fill, cloud_type or None, resolution, extent, resampling)
+    settings = StackSettings(
+        product=product or None,
+        scale=scale,
+        offset=offset,
+        fill=fill,
+        cloud_type=cloud_type or None,
+        resolution=resolution,
+        extent=extent,
+        resampling=resampling,
+    )
     with running(feedback) as feedback:
         images = on_one_grid([open_image(raster, None, feedback, keep_bad=True) for raster in rasters])
-        bands = calibrate(_named_bands(images, names), settings, feedback)
+        bands = calibrate(
+            _named_bands(images, [str(name) for name in as_list(names, "band names")]), settings, feedback
+        )
         base = _common_grid(images, settings, feedback)
         mask = None if clouds is None else _cloud_mask(clouds, settings.cloud_type, base, feedback)
         inputs = [*images, mask.image] if mask else images

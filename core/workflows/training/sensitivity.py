@@ -102,7 +102,7 @@ def sample_sensitivity(
     accuracy is within one standard deviation of the highest.
     """
     check_source(training is not None, strata is not None)
-    untrained, settings = as_classifier(classifier), settings or SensitivitySettings()
+    untrained, settings = as_classifier(classifier), SensitivitySettings.or_default(settings)
     with running(feedback) as feedback:
         opened = open_training_image(image, bands, feedback)
         layer = open_reference(reference, reference_field or class_field, opened, feedback)

@@ -62,7 +62,7 @@ def suggest_samples(
 
     Returns an object with the `suggestions` and their `points`.
     """
-    settings = settings or SuggestSettings()
+    settings = SuggestSettings.or_default(settings)
     with running(feedback) as feedback:
         on_mask, on_check, on_suggesting = feedback.parts([2, 0, 98])
         loaded, files = as_model(model)
