@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.folds import Folds, make_folds
-from ..data.samples import Samples
+from ..data.samples import PER_PIXEL, Samples
 from ..estimators.base import METHODS, Classifier
 from ..estimators.sample_weights import PolygonWeights
-from ..runtime.errors import Cancelled, ThematicaError, listed
+from ..runtime.errors import Cancelled, ThematicaError, counted, listed
 from ..runtime.feedback import Feedback
 from ..runtime.parallel import run_tasks
 from ..runtime.settings import SEED, setting
@@ -113,6 +113,8 @@ class AutoClassifier(Classifier):
                 [comparison.accuracy(comparison.decisions(option)) for option in options]
             )
             self._validate(comparison, folds, feedback)
+        if samples.uncleaned:
+            samples = _with_confirmed(samples, tried.take(comparison.decisions(blend) == comparison.truth), feedback)
         steps = training.parts([1] * len(blend))
         self.members_ = [
             CANDIDATES[member].untrained(self.seed).fit_samples(samples, step) for member, step in zip(blend, steps)
@@ -242,6 +244,18 @@ class ModelComparison:
             held = of_fold == fold
             decisions[held] = self.part(held).decisions(self.part(~held).choice())
         return decisions
+
+
+def _with_confirmed(cleaned: Samples, confirmed: Samples, feedback: Feedback) -> Samples:
+    """The cleaned samples, and the removed pixels whose class the chosen blend confirms from other training areas.
+
+    Cleaning also removes correct pixels that only its own classifier cannot separate. A flexible one needs them.
+    """
+    kept, candidates = (each.rows.astype(np.int64) << 32 | each.columns for each in (cleaned, confirmed))
+    restored = confirmed.take(~np.isin(candidates, kept) & np.isin(confirmed.codes, cleaned.present().legend.codes))
+    feedback.info(f"Cross-validation confirmed the class of {counted(len(restored), 'removed pixel')}, now used too.")
+    joined = {name: np.concatenate([getattr(cleaned, name), getattr(restored, name)]) for name in PER_PIXEL}
+    return dataclasses.replace(cleaned, **joined)
 
 
 def _held_out_probabilities(samples: Samples, folds: Folds, seed: int, feedback: Feedback) -> dict[int, np.ndarray]:

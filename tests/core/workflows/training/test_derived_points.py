@@ -168,10 +168,9 @@ def test_north_carolina_after_cleaning(north_carolina, tmp_path):
     old = as_in_release_0_2(tmp_path / "purified.gpkg", tmp_path / "old.gpkg", field)
     refined = tmp_path / "refined.gpkg"
     assert mapped(refined, "maximumlikelihood")[0] > mapped(north_carolina.training, "maximumlikelihood")[0]
-    # The points were refined for maximum likelihood. The automatic choice loses 1.1 to 2.4 points on them (six seeds).
-    for points, allowed_loss in ((tmp_path / "purified.gpkg", 0), (old, 0), (refined, 0.025)):
+    for points in (tmp_path / "purified.gpkg", old, refined):
         found = mapped(points)
-        assert found[0] >= accuracy - allowed_loss and found[1] == radius > 0
+        assert found[0] >= accuracy and found[1] == radius > 0
         with pytest.raises(core.InputError, match="would be too high"):
             core.cross_validate(image, points, field)
 
