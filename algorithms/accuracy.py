@@ -8,8 +8,6 @@ from typing import Any
 
 from qgis.core import (
     QgsFeature,
-    QgsFeatureIterator,
-    QgsFeatureRequest,
     QgsProcessingFeatureSource,
     QgsProcessingOutputDefinition,
     QgsProcessingOutputNumber,
@@ -39,6 +37,7 @@ from ..core.workflows.accuracy.cross_validation import cross_validate
 from ..core.workflows.accuracy.reference import drawn_areas_error
 from ..core.workflows.accuracy.reference_design import check_reference_field
 from ..core.workflows.accuracy.sampling_design import design_sample
+from ..qgis_bridge.layers import own_features
 from ..qgis_bridge.sinks import features_for, fields_for
 from ..qgis_bridge.styles import categorised, map_style
 from ..qgis_bridge.translation import tr
@@ -419,11 +418,6 @@ class CrossValidateAlgorithm(Algorithm):
         results.table("TABLE", result.table())
         _set_results(result.best.assessment, results, "MATRIX")
         results.set(BEST=result.best.classifier.name)
-
-
-def own_features(source: QgsProcessingFeatureSource) -> QgsFeatureIterator:
-    """All features with all their fields, in the CRS of the layer, including those with invalid geometries."""
-    return source.getFeatures(QgsFeatureRequest(), QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks)
 
 
 def _numbers(titles: Mapping[str, str]) -> list[QgsProcessingOutputNumber]:

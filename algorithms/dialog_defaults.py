@@ -49,7 +49,7 @@ class SuggestingWrapper:
             wrapper = wrappers.WidgetWrapperFactory.create_wrapper(parameter, dialog, row, column)
         finally:
             parameter.setMetadata(metadata)
-        # The modeller has another kind of widget, and a model must not depend on the open project.
+        # The modeler has another kind of widget, and a model must not depend on the open project.
         if isinstance(wrapper, QgsAbstractProcessingParameterWidgetWrapper) and parameter.algorithm():
             _suggest(parameter, wrapper, wrappers.iface.activeLayer() if wrappers.iface else None)
         return wrapper

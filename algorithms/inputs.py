@@ -86,9 +86,6 @@ class Inputs:
     def optional_integer(self, name: str) -> int | None:
         return self.integer(name) if self.text(name) else None
 
-    def optional_real(self, name: str) -> float | None:
-        return self.real(name) if self.text(name) else None
-
     def choice(self, name: str, options: Sequence[Option]) -> Option:
         return options[self._read("Enum", name)]
 

@@ -25,9 +25,9 @@ from qgis.core import (
 from ..core import OutputError
 from ..core.data.tables import Points, Table
 from ..core.io.output.containers import Location, source_of
-from ..core.io.output.drafts import WRITE_REMEDY
 from ..core.io.output.staging import check_outputs, same_destination_error, staged, transaction
 from ..core.io.output.tables import write_points
+from ..core.io.output.temporary import WRITE_REMEDY
 from ..core.runtime.feedback import cancellable
 from ..qgis_bridge.loaded_layers import LayerOutput, check_not_edited, commit_and_refresh
 from ..qgis_bridge.sinks import (

@@ -26,10 +26,10 @@ from ..core.workflows.training.sensitivity import check_source, sample_sensitivi
 from ..core.workflows.training.signatures import class_signatures
 from ..core.workflows.training.splitting import split_samples
 from ..core.workflows.training.suggestion import suggest_samples
+from ..qgis_bridge.layers import own_features
 from ..qgis_bridge.styles import Style, categorised
 from ..qgis_bridge.translation import tr
 from . import parameters as declare
-from .accuracy import own_features
 from .base import TRAINING, Algorithm
 from .classifier_choice import classifier_parameter, read_classifier
 from .classify.base import mask_parameters

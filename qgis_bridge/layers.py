@@ -15,6 +15,7 @@ from qgis.core import (
     QgsCoordinateTransform,
     QgsCsException,
     QgsFeature,
+    QgsFeatureIterator,
     QgsFeatureRequest,
     QgsFields,
     QgsGeometry,
@@ -313,3 +314,8 @@ def _transformed_wkb(geometry: QgsGeometry, transform: QgsCoordinateTransform) -
         except QgsCsException:  # it is outside the area of the image's CRS, so it is moved far from any image
             geometry = QgsGeometry.fromWkt("Point (1e300 1e300)")
     return bytes(geometry.asWkb())
+
+
+def own_features(source: QgsProcessingFeatureSource) -> QgsFeatureIterator:
+    """All features with all their fields, in the CRS of the layer, including those with invalid geometries."""
+    return source.getFeatures(QgsFeatureRequest(), QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks)

@@ -35,7 +35,7 @@ def match_reference(
             )
     if len(unknown) == len(labels):
         raise no_common_class_error(legend, unknown)
-    if rests_on_our_numbers(legend, labels):
+    if uses_generated_codes(legend, labels):
         feedback.warn(
             f"The map was trained on class names, but the reference has codes. They are read as {_numbering(legend)}. "
             "If the reference numbers its classes differently, choose a field with class names."
@@ -67,7 +67,7 @@ def no_common_class_error(legend: Legend, labels: Sequence[Label]) -> InputError
     )
 
 
-def rests_on_our_numbers(legend: Legend, labels: Sequence[Label]) -> bool:
+def uses_generated_codes(legend: Legend, labels: Sequence[Label]) -> bool:
     """Whether reference codes are being matched to codes that Thematica generated from class names."""
     return legend.numbered and all(isinstance(label, int) for label in labels)
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..data.bands import BandInfo
 from ..data.legend import Legend, MapCoding
 from ..data.samples import Samples, band_ranges, check_samples
-from ..numerics.covariance import constant_bands_error, finite_spreads
+from ..numerics.covariance import check_no_overflow, constant_bands_error
 from ..numerics.products import argmin_rows, float32_centre
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback, running
@@ -461,7 +461,7 @@ class StandardisedClassifier(Classifier):
     def _learn_scale(self, samples: Samples) -> np.ndarray:
         """Set the means and gains, and return the samples' (bands, n) standardised values."""
         offsets = samples.values - samples.values[0]  # so that a constant band has a deviation of exactly 0
-        deviations = finite_spreads(offsets.std(axis=0))
+        deviations = check_no_overflow(offsets.std(axis=0))
         if not deviations.any():
             raise constant_bands_error()
         self.means_ = float32_centre(samples.values[0] + offsets.mean(axis=0), 1e-3 * deviations)

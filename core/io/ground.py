@@ -34,7 +34,7 @@ class Ground:
         return float(np.median(self._hectares))
 
     @property
-    def most_hectares(self) -> float:
+    def max_hectares(self) -> float:
         return float(self._hectares.max())
 
     def pixel_hectares(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from ..estimators.model import FORMAT_VERSION, Model, ModelBand
 from ..runtime.errors import LimitError, ModelError
 from ..runtime.limits import MAX_BANDS, MAX_CLASSES, MAX_MODEL_BYTES
 from ..spatial.filters import SMOOTHING
-from .output.drafts import write_errors
+from .output.temporary import write_errors
 
 FORMAT = "thematica-model"
 SPECTRA_KEYS = ("image_spectra", "class_spectra")

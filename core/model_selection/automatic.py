@@ -254,7 +254,9 @@ def _with_confirmed(cleaned: Samples, confirmed: Samples, feedback: Feedback) ->
     kept, candidates = (each.rows.astype(np.int64) << 32 | each.columns for each in (cleaned, confirmed))
     restored = confirmed.take(~np.isin(candidates, kept) & np.isin(confirmed.codes, cleaned.present().legend.codes))
     feedback.info(f"Cross-validation confirmed the class of {counted(len(restored), 'removed pixel')}, now used too.")
-    joined = {name: np.concatenate([getattr(cleaned, name), getattr(restored, name)]) for name in PER_PIXEL}
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(cleaned, name), getattr(restored, name)]) for name in PER_PIXEL
+    }
     return dataclasses.replace(cleaned, **joined)
 
 

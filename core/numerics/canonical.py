@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .covariance import ClassStatistics, regular_pooled
+from .covariance import ClassStatistics, regularised_pooled
 from .distributions import f_tail
 from .quadratic import factorised
 
@@ -62,7 +62,7 @@ def canonical_axes(statistics: ClassStatistics) -> CanonicalAxes:
     The bands must be independent, as `informative_statistics` leaves them. On each axis, the band with the
     largest standardised coefficient has a positive one, so the signs depend on neither the solver nor the units.
     """
-    return canonical_axes_of(statistics.counts, statistics.means, regular_pooled(statistics))
+    return canonical_axes_of(statistics.counts, statistics.means, regularised_pooled(statistics))
 
 
 def canonical_axes_of(counts: np.ndarray, means: np.ndarray, pooled: np.ndarray) -> CanonicalAxes:

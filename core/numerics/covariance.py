@@ -79,13 +79,13 @@ def fit_gaussians(samples: Samples, feedback: Feedback, pooled: bool = False) ->
             f"The pooled covariance of {counted(len(samples), 'pixel')} in {counted(len(bands), 'band')} is singular, "
             "so it was shrunk towards its diagonal. Draw more varied training areas, or use fewer bands."
         )
-    return ClassGaussians(bands, statistics, regular_pooled(statistics)[None])
+    return ClassGaussians(bands, statistics, regularised_pooled(statistics)[None])
 
 
 def informative_statistics(samples: Samples, feedback: Feedback) -> tuple[np.ndarray, ClassStatistics]:
     """The positions of the independent bands, and the statistics of those bands before any shrinkage."""
     statistics = ClassStatistics.of(samples, feedback)
-    kept = independent_bands(finite_spreads(statistics.total()), storage_noise(samples.values))
+    kept = independent_bands(check_no_overflow(statistics.total()), storage_noise(samples.values))
     if not len(kept):
         raise constant_bands_error()
     dropped = [name for position, name in enumerate(samples.band_names) if position not in kept]
@@ -100,14 +100,14 @@ def informative_statistics(samples: Samples, feedback: Feedback) -> tuple[np.nda
 def means_and_deviations(values: np.ndarray, members: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The (sets, bands) means and standard deviations of sets of rows, for rules that need no covariance."""
     means, variances = means_and_covariances(values, members, Feedback(), diagonal=True)
-    return means, np.sqrt(finite_spreads(variances))
+    return means, np.sqrt(check_no_overflow(variances))
 
 
 def constant_bands_error() -> InputError:
     return InputError("Every band is constant over the training pixels. Check the image and the chosen bands.")
 
 
-def finite_spreads(spreads: np.ndarray) -> np.ndarray:
+def check_no_overflow(spreads: np.ndarray) -> np.ndarray:
     """Return the variances or deviations, or raise `InputError` if they overflowed."""
     if not np.isfinite(spreads).all():
         raise InputError(
@@ -163,7 +163,7 @@ def band_selection(used: np.ndarray, band_count: int) -> np.ndarray | slice:
     return slice(None) if len(used) == band_count else used
 
 
-def regular_pooled(statistics: ClassStatistics) -> np.ndarray:
+def regularised_pooled(statistics: ClassStatistics) -> np.ndarray:
     """The pooled covariance of independent bands. It is shrunk only if it is singular."""
     pooled, total = statistics.pooled(), statistics.total()
     return _shrunk_pooled(pooled, total, statistics.counts.sum()) if is_singular(pooled, total) else pooled

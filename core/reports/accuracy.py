@@ -108,7 +108,7 @@ def accuracy_report(
         Heading("Agreement and disagreement"),
         agreement_table(result),
         *(sample_parts(result, design) if design else ()),
-        *method_section(
+        *method_and_sources(
             [describe_weighting(design) if design else sampling, FIGURES, describe_intervals(result)], sources
         ),
     ]
@@ -177,7 +177,7 @@ def describe_intervals(result: Assessment) -> str:
     return INDEPENDENT if clusters is None else CLUSTERED.format(clusters)
 
 
-def method_section(paragraphs: Sequence[str], sources: Sequence[str]) -> list[Part]:
+def method_and_sources(paragraphs: Sequence[str], sources: Sequence[str]) -> list[Part]:
     return [Heading("Method"), *map(Text, paragraphs), Heading("Sources"), Bullets(sources)]
 
 

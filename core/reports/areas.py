@@ -21,7 +21,7 @@ from .accuracy import (
     interval,
     interval_bars,
     matrix_view,
-    method_section,
+    method_and_sources,
     sample_parts,
 )
 from .document import Bullets, Figures, Heading, Part, Report, TableView, Text, shown
@@ -69,7 +69,7 @@ def area_report(result: AreaEstimate, map_name: str, reference: str, feedback: F
         Heading("Most frequent errors"),
         confusions(assessment.matrix),
         *sample_parts(assessment, design),
-        *method_section(paragraphs, design_sources(design)),
+        *method_and_sources(paragraphs, design_sources(design)),
     ]
     return Report("Area estimate", f"Map: {map_name}. Reference: {reference}.", parts, feedback)
 
@@ -87,7 +87,7 @@ def design_report(design: SampleDesign, map_name: str, feedback: Feedback) -> Re
         TableView(Table(columns, design.table().rows), formats=formats),
         Heading("What to do next"),
         Bullets(NEXT_STEPS, numbered=True),
-        *method_section([*paragraphs, GROUND_AREAS], [OLOFSSON]),
+        *method_and_sources([*paragraphs, GROUND_AREAS], [OLOFSSON]),
     ]
     return Report("Sampling design", f"Map: {map_name}.", parts, feedback)
 

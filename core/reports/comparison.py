@@ -19,7 +19,7 @@ from .accuracy import (
     interval,
     interval_bars,
     matrix_view,
-    method_section,
+    method_and_sources,
 )
 from .document import Figures, Heading, Part, Report, TableView, Text, shown
 
@@ -68,7 +68,7 @@ def comparison_report(result: Comparison, names: Sequence[str], reference: str, 
         matrix_view(first.matrix),
         Heading(f"Error matrix of {names[1]}"),
         matrix_view(second.matrix),
-        *method_section(_method(result), sources),
+        *method_and_sources(_method(result), sources),
     ]
     subtitle = f"First map: {names[0]}. Second map: {names[1]}. Reference: {reference}."
     return Report("Comparison of two maps' accuracy", subtitle, parts, feedback)

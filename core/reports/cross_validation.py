@@ -16,7 +16,7 @@ from .accuracy import (
     interval,
     interval_bars,
     matrix_view,
-    method_section,
+    method_and_sources,
 )
 from .comparison import shown_p
 from .document import Figures, Heading, Part, Report, TableView, Text, shown
@@ -54,7 +54,7 @@ def cross_validation_report(result: CrossValidation, image: str, training: str, 
         Heading(f"{best.title} in detail"),
         *_details(result),
         agreement_table(best.assessment),
-        *method_section(paragraphs, [CONGALTON_AND_GREEN]),
+        *method_and_sources(paragraphs, [CONGALTON_AND_GREEN]),
     ]
     return Report("Cross-validation", f"Image: {image}. Training areas: {training}.", parts, feedback)
 

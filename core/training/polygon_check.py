@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.grouping import grouped
 from ..data.samples import Samples
-from ..numerics.covariance import fit_gaussians, regular_pooled
+from ..numerics.covariance import fit_gaussians, regularised_pooled
 from ..numerics.distributions import chi_square_beyond
 from ..numerics.moments import moments_without
 from ..numerics.products import argmin_rows, product
@@ -76,7 +76,7 @@ class _LeaveOneOut:
         self._bands, self._statistics, covariances = fit_gaussians(samples, feedback)
         self._kernel = QuadraticKernel(self._statistics.means, covariances)
         self._whitening = self._kernel.whitening()
-        self._pooled = regular_pooled(self._statistics)
+        self._pooled = regularised_pooled(self._statistics)
         self.band_count = len(self._bands)
         self._near, self._far = chi_square_beyond(np.array([TYPICAL_TAIL, ATYPICAL_TAIL]), self.band_count)
         self._piece_pixels = max(256, BATCH_VALUES // max(self.band_count, len(self._present)))

@@ -18,6 +18,7 @@ from ..estimators.model import Model
 from ..estimators.spectral import SpectralMatcher
 from ..io.layers import LayerLike
 from ..io.model_file import write_model
+from ..io.output.staging import is_requested
 from ..io.paths import PathLike
 from ..io.raster.image import Image, RasterLike
 from ..io.raster.mask import Mask
@@ -82,17 +83,19 @@ def classify(
         A `Classification`, with the `model`, the training `samples` and the `warnings`.
     """
     untrained = as_classifier(classifier)
-    untrained.check_request(_request(smoothing or 0, bool(confidence), bool(scores)))
-    if model:
+    untrained.check_request(_request(smoothing or 0, is_requested(confidence), is_requested(scores)))
+    if is_requested(model):
         untrained.check_savable()
     with running(feedback) as feedback:
         opening, working = feedback.parts([1, 99])
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
         area = Mask.of(data.image, mask, mask_raster, opening)
         with saving([*data.files, *area.files], feedback) as outputs:
-            job = Job(data.image, area, raster_paths(outputs, output, confidence, scores), for_report=bool(report))
+            job = Job(
+                data.image, area, raster_paths(outputs, output, confidence, scores), for_report=is_requested(report)
+            )
             add_model_and_report(outputs, model, report, feedback)
-            result = _train_and_map(untrained, data, job, smoothing, record_image or bool(model), working)
+            result = _train_and_map(untrained, data, job, smoothing, record_image or is_requested(model), working)
             return outputs.save(result)
 
 
@@ -132,7 +135,7 @@ def apply_model(
     with running(feedback) as feedback:
         loaded, files = as_model(model)
         loaded = loaded if smoothing is None else replace(loaded, smoothing=smoothing)
-        loaded.method.check_request(_request(loaded.smoothing, bool(confidence), bool(scores)))
+        loaded.method.check_request(_request(loaded.smoothing, is_requested(confidence), is_requested(scores)))
         if save_as:
             loaded.method.check_savable()
         opening, checking, mapping = feedback.parts([2, 0, 98])
@@ -140,7 +143,7 @@ def apply_model(
         area = Mask.of(opened, mask, mask_raster, opening)
         with saving([*files, *opened.files, *area.files], feedback) as outputs:
             paths = raster_paths(outputs, output, confidence, scores)
-            job = Job(opened, area, paths, for_report=bool(report), scheduler=scheduler)
+            job = Job(opened, area, paths, for_report=is_requested(report), scheduler=scheduler)
             add_model_and_report(outputs, save_as, report, feedback)
             check_image(loaded, opened, area, check_units, checking)
             return outputs.save(_apply(loaded, job, mapping))
@@ -218,9 +221,9 @@ def classify_by_spectra(
         table, opened = SpectraTable.of(source.name, source.columns, class_field), open_image(image, bands, feedback)
         area = Mask.of(opened, mask, mask_raster, opening)
         with saving([*source.files, *opened.files, *area.files], feedback) as outputs:
-            job = Job(opened, area, raster_paths(outputs, output, confidence, scores), for_report=bool(report))
+            job = Job(opened, area, raster_paths(outputs, output, confidence, scores), for_report=is_requested(report))
             add_model_and_report(outputs, model, report, feedback)
-            fitted = _model_of_spectra(matcher, table, opened, bool(model), feedback)
+            fitted = _model_of_spectra(matcher, table, opened, is_requested(model), feedback)
             return outputs.save(_apply(fitted, job, mapping))
 
 

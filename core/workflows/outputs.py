@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from ..data.tables import Points, Table
-from ..io.output.drafts import write_text
 from ..io.output.staging import Staging, staged
 from ..io.output.tables import write_points, write_table
+from ..io.output.temporary import write_text
 from ..io.paths import PathLike
 from ..reports.document import Report
 from ..runtime.errors import Cancelled

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..data.legend import Legend, MapCoding
 from ..estimators.blocks import CONFIDENCE, SCORES, map_rasters
-from ..io.output.drafts import scratch_file
 from ..io.output.rasters import RasterOutput, sieve, write_rasters
+from ..io.output.temporary import scratch_file
 from ..io.paths import PathLike
 from ..io.raster.class_counts import complete_legend
 from ..io.raster.image import Image, RasterLike, describe_image

@@ -160,7 +160,7 @@ def test_areas_in_strips_are_those_of_single_pixels(monkeypatch):
     for rows, hectares in measured.strips(window):
         found[rows] += hectares
     assert np.array_equal(found, measured.pixel_hectares(*np.mgrid[1950:2000, 850:900]))
-    assert found.max() == pytest.approx(measured.most_hectares)
+    assert found.max() == pytest.approx(measured.max_hectares)
 
 
 def test_threads_do_not_change_a_network(monkeypatch):

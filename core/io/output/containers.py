@@ -14,8 +14,8 @@ from osgeo import gdal, ogr
 from ...runtime.errors import OutputError, listed
 from ..gdal_calls import Node, element, ignored_gdal_errors, thread_options, to_text
 from ..paths import DATABASES, OUTPUT_MARK, WORKBOOKS, PathLike, output_names, own_layer
-from .drafts import closing_dataset, gdal_write_errors, scratch_file, write_text
 from .styles import style_fits, xml_attributes
+from .temporary import closing_dataset, gdal_write_errors, scratch_file, write_text
 from .workbooks import copy_with_sheet, sheet_names
 
 SQLITE_DRIVERS = ["GPKG", "SQLite"]

@@ -22,9 +22,9 @@ from ..raster.band_metadata import attach_info
 from ..raster.engine import Layout, map_blocks
 from ..raster.image import Image
 from ..raster.maps import DIGEST_KEY, attach_legend
-from .drafts import WRITE_REMEDY, close_dataset, closing_dataset, gdal_write_errors, scratch_file, write_text
 from .sidecars import Sidecars
 from .styles import style_text
+from .temporary import WRITE_REMEDY, close_dataset, closing_dataset, gdal_write_errors, scratch_file, write_text
 
 TIFF_SUFFIXES = (".tif", ".tiff", "")
 FORMAT_OPTIONS = {

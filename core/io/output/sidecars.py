@@ -19,8 +19,8 @@ from ..gdal_calls import ignored_gdal_errors, open_raster
 from ..paths import DATABASES, WORKBOOKS
 from ..raster.maps import read_legend
 from .containers import Location, is_database, layers_in
-from .drafts import gdal_write_errors, target_of, written_with
 from .styles import style_classes, style_fits, style_is_for_raster, style_text
+from .temporary import gdal_write_errors, target_of, written_with
 
 # These are added to the whole file name, as in map.tif.ovr.
 APPENDED = (

@@ -13,8 +13,8 @@ from ...runtime.errors import OutputError, listed
 from ..paths import PathLike, as_path
 from . import containers
 from .containers import Location
-from .drafts import EARLIER, TemporaryOutput, remove_abandoned, write_errors
 from .sidecars import Sidecars, is_same_file
+from .temporary import EARLIER, TemporaryOutput, remove_abandoned, write_errors
 
 LOCK_RETRIES = 5
 Move = tuple[Path, Path]  # the source and the destination

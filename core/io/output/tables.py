@@ -19,7 +19,7 @@ from ...runtime.errors import OutputError, counted
 from ...runtime.feedback import Feedback, cancellable
 from ..crs import spatial_reference
 from ..paths import DATABASES, WORKBOOKS, output_names
-from .drafts import closing_dataset, gdal_write_errors, write_errors, write_text
+from .temporary import closing_dataset, gdal_write_errors, write_errors, write_text
 
 SPREADSHEETS = (".csv", *WORKBOOKS)
 FIELD_TYPES = {bool: ogr.OFTInteger, int: ogr.OFTInteger64, float: ogr.OFTReal, str: ogr.OFTString}

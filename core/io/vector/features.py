@@ -29,7 +29,7 @@ from ..paths import (
     use_credentials,
     without_secrets,
 )
-from .coordinates import has_coordinates, is_longitude, read_geometries  # noqa: F401
+from .coordinates import has_coordinates, read_geometries
 
 SOURCE_FEATURE = "source_feature"  # groups the points that were taken from one polygon
 LABEL_FIELD = "class"  # of the polygons that are made from a label raster

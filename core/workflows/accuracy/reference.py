@@ -17,7 +17,7 @@ from ...accuracy.matching import (
     former_codes,
     match_reference,
     refuse_other_numbering,
-    rests_on_our_numbers,
+    uses_generated_codes,
     warn_of_one_sided,
 )
 from ...accuracy.tally import Tally, merged
@@ -244,7 +244,7 @@ class ClassMatch:
     def of(cls, class_map: ClassMap, codes: Sequence[int], labels: Sequence[Label], feedback: Feedback) -> ClassMatch:
         mapped = set(codes) - {class_map.unclassified}
         legend, label_codes = match_reference(class_map.legend, mapped, labels, feedback)
-        doubtful_codes = class_map.legend if rests_on_our_numbers(class_map.legend, labels) else None
+        doubtful_codes = class_map.legend if uses_generated_codes(class_map.legend, labels) else None
         return cls(legend, class_map.unclassified, labels, np.array(label_codes), doubtful_codes)
 
     def tally(self, codes: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> Tally:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...accuracy.assessment import Assessment, Reuse
-from ...accuracy.matching import NO_LABEL_CODES, raster_labels, rests_on_our_numbers
+from ...accuracy.matching import NO_LABEL_CODES, raster_labels, uses_generated_codes
 from ...data.labels import Label
 from ...data.legend import Legend
 from ...io.output.rasters import RasterOutput, write_rasters
@@ -51,7 +51,7 @@ def _match(
     labels = raster_labels(class_map.legend, reference, codes, feedback)
     named = replace(class_map, legend=_with_names_from(reference, class_map.legend, labels))
     match = ClassMatch.of(named, map_codes, labels, feedback)
-    return replace(match, doubtful_codes=reference) if rests_on_our_numbers(reference, labels) else match
+    return replace(match, doubtful_codes=reference) if uses_generated_codes(reference, labels) else match
 
 
 def _count_under(layer: Features, images: Sequence[Image], codes: np.ndarray, feedback: Feedback) -> int:

@@ -139,7 +139,7 @@ def _candidates(
     """
     stratum_of: dict[int | None, int] = {code: position for position, code in enumerate(codes)}
     limits = np.append(limits, -1)  # for nodata, whose stratum is -1
-    ceilings = np.clip(limits * ground.most_hectares * DIGITS + 1, 0, DIGITS - 1).astype(np.uint16)
+    ceilings = np.clip(limits * ground.max_hectares * DIGITS + 1, 0, DIGITS - 1).astype(np.uint16)
 
     def draw(block: Block) -> tuple[np.ndarray, np.ndarray]:
         classes, (left, top, width, _) = classes_of(block, image.name), block.window

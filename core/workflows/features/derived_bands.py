@@ -16,6 +16,7 @@ from ...data.tables import Table
 from ...features.indices import SENSOR, Index, check_reflectance, named_indices, normalised_difference, ratio
 from ...features.texture import RADIUS, STATISTICS, Neighbourhoods, typical_value
 from ...io.output.rasters import RasterOutput, write_rasters
+from ...io.output.staging import is_requested
 from ...io.paths import PathLike
 from ...io.raster.image import Band, Image, RasterLike, as_raster, describe_image, float_type
 from ...io.raster.opening import open_image
@@ -170,7 +171,7 @@ def _save(
             report,
             lambda summary: derived_bands_report(derived.title, derived.source.name, summary, derived.notes, feedback),
         )
-        outputs.save(_write_bands(derived, path, compress, bool(report), feedback))
+        outputs.save(_write_bands(derived, path, compress, is_requested(report), feedback))
     return derived.names
 
 

@@ -13,8 +13,8 @@ from ...data.bands import band_label, completed, role_in_name, short_band_name
 from ...data.grid import Grid, Window
 from ...data.sensors import CLOUD_TYPES, SCL_CLASSES, clear_sky
 from ...data.tables import is_undefined
-from ...io.output.drafts import write_text
 from ...io.output.rasters import RasterOutput, write_rasters
+from ...io.output.temporary import write_text
 from ...io.paths import PathLike
 from ...io.raster.image import Image, Raster, RasterLike, describe_image, warn_of_missing_crs
 from ...io.raster.opening import aligned_to, on_one_grid, open_image, placed_on

@@ -12,6 +12,7 @@ from ...estimators.blocks import gather
 from ...estimators.model import Model
 from ...estimators.projection import FisherTransform, PrincipalComponents, Projection
 from ...io.layers import LayerLike
+from ...io.output.staging import is_requested
 from ...io.paths import PathLike
 from ...io.raster.engine import Layout, map_blocks
 from ...io.raster.image import Image, RasterLike
@@ -70,7 +71,7 @@ def principal_components(
             job = Job(opened, area, raster_paths(outputs, output), compress=compress)
             add_model_and_report(outputs, model, report, feedback)
             method.fit_moments(_moments(opened, area, fitting), feedback)
-            return outputs.save(_project(method, job, None, record_image or bool(model), writing)).model
+            return outputs.save(_project(method, job, None, record_image or is_requested(model), writing)).model
 
 
 def fisher_transform(
@@ -113,7 +114,7 @@ def fisher_transform(
             samples = data.samples(sampling)
             method.fit_samples(samples, feedback)
             job = Job(data.image, area, paths, compress=compress)
-            return outputs.save(_project(method, job, samples, record_image or bool(model), writing)).model
+            return outputs.save(_project(method, job, samples, record_image or is_requested(model), writing)).model
 
 
 def _moments(image: Image, mask: Mask, feedback: Feedback) -> Moments:

@@ -14,6 +14,7 @@ from ...estimators.base import Classifier
 from ...estimators.model import Model
 from ...io.layers import LayerLike
 from ...io.model_file import write_model
+from ...io.output.staging import is_requested
 from ...io.paths import PathLike
 from ...io.raster.image import RasterLike
 from ...io.vector.provenance import PURIFIED, REFINED
@@ -130,7 +131,7 @@ def refine_training(
     `table()`.
     """
     untrained = as_classifier(classifier)
-    if model:
+    if is_requested(model):
         untrained.check_savable()
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)

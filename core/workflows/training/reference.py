@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...accuracy.matching import NO_LABEL_CODES, match_reference, rests_on_our_numbers
+from ...accuracy.matching import NO_LABEL_CODES, match_reference, uses_generated_codes
 from ...data.footprints import among_places, places_of_runs
 from ...data.legend import Legend
 from ...data.samples import Samples
@@ -93,7 +93,7 @@ class ReferenceSampler(Sampler):
             feedback.warn(f"Left out of '{name}': {left_out}.")
         parts, rows, columns = map(np.concatenate, zip(*((each.parts, each.rows, each.columns) for each in batches)))
         values = np.concatenate([batch.values[0].T for batch in batches], dtype=np.float64)
-        if rests_on_our_numbers(legend, self.labels):
+        if uses_generated_codes(legend, self.labels):
             raise InputError(
                 f"The training classes are names, but the classes of '{name}' are codes. "
                 "Use either names or codes in both layers."

@@ -19,8 +19,8 @@ from support.locks import windows_locks  # noqa: F401
 from support.scenes import ROOT, small_training
 
 from thematica import core
-from thematica.core.io.output.drafts import OWNER
 from thematica.core.io.output.staging import staged
+from thematica.core.io.output.temporary import OWNER
 
 # Dies without warning at a fraction of the progress, or just before the n-th file is moved.
 DYING_RUN = """
