@@ -92,10 +92,17 @@ def _api_entry(member: Any) -> Iterator[str]:
     yield f"\n### {member.__name__}\n"
     if not (inspect.isclass(member) and issubclass(member, Exception)):
         yield f"```text\n{member.__name__}{_signature(member)}\n```\n"
-    yield inspect.cleandoc(member.__doc__ or "")
+    yield _markdown(inspect.cleandoc(member.__doc__ or ""))
     if inspect.isclass(member):
         yield from _settings_table(member)
         yield from _methods_table(member)
+
+
+def _markdown(docstring: str) -> str:
+    """The indented entries under a heading such as "Args:" become a list."""
+    text = re.sub(r"^(Args|Attributes|Returns|Raises):\n", r"**\1**\n\n", docstring, flags=re.MULTILINE)
+    text = re.sub(r"^    (\w[\w, ]*?): ", r"- `\1`: ", text, flags=re.MULTILINE)
+    return re.sub(r"^ {4,}", "  ", text, flags=re.MULTILINE)
 
 
 def _signature(function: Any) -> str:
