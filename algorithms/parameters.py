@@ -142,6 +142,16 @@ def zero_fill() -> Parameter:
     return advanced(flag("ZERO_FILL", tr("Treat zero fill as nodata"), help, default=True))[0]
 
 
+def model_checks() -> list[Parameter]:
+    """How an image is matched to a saved model."""
+    order = tr("The image's bands in the model's order. Needed only if they cannot be matched automatically.")
+    values = tr("Refuse an image whose values differ so much from the training image that the result would be wrong.")
+    return [
+        band("BANDS", tr("Bands"), order, multiple=True),
+        flag("CHECK_UNITS", tr("Check the image's values"), values, default=True),
+    ]
+
+
 def masks(polygons_help: str, raster_help: str) -> list[Parameter]:
     return advanced(
         vector("MASK", tr("Mask polygons"), polygons_help, POLYGONS, optional=True),

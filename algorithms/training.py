@@ -314,10 +314,6 @@ class SuggestSamplesAlgorithm(Algorithm):
 
     def parameters(self) -> list[Parameter]:
         existing = tr("No pixel under these features is suggested.")
-        bands = tr("The image's bands in the model's order. Needed only if they cannot be matched automatically.")
-        units = tr(
-            "Stop if the image's values are so different from the training image that the result would be wrong."
-        )
         points = tr("Each point has an empty class field to fill in, the reason, and the two most likely classes.")
         return [
             declare.image(),
@@ -325,8 +321,7 @@ class SuggestSamplesAlgorithm(Algorithm):
             *declare.settings(SuggestSettings, "count", "strategy", "spacing"),
             *declare.advanced(
                 declare.vector("TRAINING", tr("Existing training areas"), existing, optional=True),
-                declare.band("BANDS", tr("Bands"), bands, multiple=True),
-                declare.flag("CHECK_UNITS", tr("Check the units"), units, default=True),
+                *declare.model_checks(),
                 declare.seed(),
             ),
             *mask_parameters(),

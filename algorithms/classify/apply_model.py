@@ -30,8 +30,6 @@ class ApplyModelAlgorithm(Algorithm):
     )
 
     def parameters(self) -> list[Parameter]:
-        bands = tr("The image's bands in the model's order. Needed only if they cannot be matched automatically.")
-        units = tr("Refuse an image whose values differ so much from the training image that the map would be wrong.")
         cluster = tr(
             "To map on a cluster, give the address of its scheduler, such as tcp://host:8786. Every worker must be "
             "able to read the image at the same path."
@@ -40,8 +38,7 @@ class ApplyModelAlgorithm(Algorithm):
             declare.image(),
             declare.model(tr("The Model output of a classifier, of 'Principal components' or of 'Fisher transform'.")),
             *declare.advanced(
-                declare.band("BANDS", tr("Bands"), bands, multiple=True),
-                declare.flag("CHECK_UNITS", tr("Check the units"), units, default=True),
+                *declare.model_checks(),
                 declare.text("SCHEDULER", tr("Dask scheduler"), cluster),
             ),
             *base.smoothing_parameter(

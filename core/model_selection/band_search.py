@@ -337,11 +337,7 @@ class ExhaustiveSearch(Search):
     Call `select` on arrays, pass the search to `select_bands`, or use it as a step of `cross_validate`.
 
     Args:
-        count: How many bands to choose. With 0, the search takes the smallest subset whose error is within one
-            standard error of the lowest error.
         classifier: The classifier whose error is measured, or its name.
-        folds: The number of cross-validation folds.
-        seed: The random seed of the folds, and of a classifier that is given by name.
     """
 
     title = "Exhaustive search"
@@ -364,11 +360,7 @@ class SequentialSearch(Search):
     Call `select` on arrays, pass the search to `select_bands`, or use it as a step of `cross_validate`.
 
     Args:
-        count: How many bands to choose. With 0, the search takes the smallest subset whose error is within one
-            standard error of the lowest error.
         classifier: The classifier whose error is measured, or its name.
-        folds: The number of cross-validation folds.
-        seed: The random seed of the folds, and of a classifier that is given by name.
         criterion: "error", or the Bhattacharyya distance of the "worst pair" of classes or of "all pairs".
     """
 
@@ -411,11 +403,7 @@ class MaxMinDistance(Search):
     Call `select` on arrays, pass the search to `select_bands`, or use it as a step of `cross_validate`.
 
     Args:
-        count: How many bands to choose. With 0, the search takes the smallest subset whose error is within one
-            standard error of the lowest error.
         classifier: The classifier whose error is measured, or its name.
-        folds: The number of cross-validation folds.
-        seed: The random seed of the folds, and of a classifier that is given by name.
         form: "worst pair" ranks each subset by its own least separable pair. "hardest pair", the classic form,
             considers only the pair that is least separable on all bands.
     """

@@ -31,7 +31,7 @@ from ..runtime.errors import ModelError, WrongTypeError, listed
 from ..runtime.feedback import Feedback, running
 
 SENTINEL_OFFSETS = (1000, 0.1)  # as digital numbers and as reflectance
-OVERRIDE = "To map it anyway, turn off 'Check the units' (CHECK_UNITS)."
+OVERRIDE = "To map it anyway, turn off the check of the image's values (CHECK_UNITS)."
 
 ModelLike = Union[Model, Method, Predictor, PathLike]
 
