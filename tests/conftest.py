@@ -1,3 +1,4 @@
+import atexit
 import importlib.util
 import os
 import sys
@@ -22,6 +23,26 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+_exit_statuses = []
+
+
+def pytest_sessionfinish(exitstatus):
+    _exit_statuses.append(int(exitstatus))
+
+
+@atexit.register
+def _exit_before_qgis_is_destroyed():
+    """End the process with pytest's status, after the exit handlers of the tests.
+
+    The tests cannot call exitQgis, since Python still holds layers and datasets. Without that call, QGIS's cache of
+    coordinate transforms is destroyed after PROJ, and the process can crash when all tests have passed.
+    """
+    if _exit_statuses and "qgis.core" in sys.modules:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(_exit_statuses[-1])
 
 
 class SkippedWithoutQgis(pytest.Module):
