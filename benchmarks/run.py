@@ -26,7 +26,7 @@ def cells(bench: Bench, case: Case, repeats: int) -> dict[str, str]:
     timed = [(each, bench.median(each, repeats)) for each in case.contenders() if each.installed]
     if case.in_columns:
         columns = {each.title: f"{timing.seconds:.1f}" for each, timing in timed}
-        return {"Case": case.title, **columns, "Most MB": f"{max(timing.megabytes for _, timing in timed):.0f}"}
+        return {"Case": case.title, **columns, "Peak MB": f"{max(timing.megabytes for _, timing in timed):.0f}"}
     peers = sorted((timing.seconds, each.title) for each, timing in timed if each.is_peer)
     ours = [
         f"{each.title} {timing.seconds:.2f} s, {timing.megabytes:.0f} MB"
