@@ -38,13 +38,16 @@ class Group(NamedTuple):
 
 
 # The toolbox sorts by title, so the numbers put the groups in the order in which they are used.
+# A tenth group would sort before the second.
 PREPARE = Group("prepare", tr("1. Prepare"), "products.md")
 FEATURES = Group("features", tr("2. Features"), "features.md")
 TRAINING = Group("training", tr("3. Training data"), "training-data.md")
 SELECTION = Group("selection", tr("4. Feature selection"), "selection.md")
 CLASSIFY = Group("classify", tr("5. Classify"), "decision-rules.md")
-REFINE = Group("refine", tr("6. Refine map"), "context.md")
-ACCURACY = Group("accuracy", tr("7. Accuracy"), "accuracy.md")
+REFINE = Group("refine", tr("6. Refine and segment"), "context.md")
+CHANGE = Group("change", tr("7. Change"), "change.md")
+ACCURACY = Group("accuracy", tr("8. Accuracy"), "accuracy.md")
+DELIVER = Group("deliver", tr("9. Deliver"), "deliverables.md")
 
 
 class Algorithm(QgsProcessingAlgorithm):

@@ -19,7 +19,7 @@ from qgis.core import QgsProcessingModelChildParameterSource as Source
 from qgis.PyQt.QtCore import QPointF
 
 ROOT = Path(__file__).resolve().parent.parent
-GROUP = "8. Example models"
+GROUP = "Example models"
 
 
 class Example:

@@ -65,6 +65,10 @@ class Workbench:
             "majorityfilter": {"INPUT": self.map},
             "mergeclasses": {"INPUT": self.map, "MERGES": self.merges},
             "comparemaps": {"REFERENCE": self.other},
+            "changematrix": {"BEFORE": self.map, "AFTER": self.other},
+            "detectchange": {"BEFORE": self.image, "AFTER": self.later},
+            "classifyobjects": {"INPUT": self.scores, "OBJECTS": self.training},
+            "classareas": {"ZONES": self.training, "ZONE_FIELD": "class"},
         }
         offered = {"INPUT": self.image, "TRAINING": self.training, "CLASS_FIELD": "class", "MODEL": self.model}
         offered.update(CLASSIFIED=self.map, OTHER=self.other, REFERENCE=self.reference, REFERENCE_FIELD="class")

@@ -30,7 +30,7 @@ def labelled(bench):
 def test_they_are_in_the_toolbox_even_after_a_refresh(qgis_app):
     provider = QgsApplication.processingRegistry().providerById("thematica")
     for _ in range(2):
-        examples = [each for each in provider.algorithms() if each.group() == "8. Example models"]
+        examples = [each for each in provider.algorithms() if each.group() == "Example models"]
         assert len(examples) == len(list(ROOT.glob("models/*.model3"))) == 4
         assert all(each.canExecute()[0] and each.shortHelpString() for each in examples)
         provider.refreshAlgorithms()
