@@ -1,0 +1,1 @@
+"""The algorithms that turn a map into tables and layers for a client."""
