@@ -1,4 +1,4 @@
-"""The plugin object that QGIS loads. It adds the Processing provider and, in the desktop, the panel's button."""
+"""The plugin object that QGIS loads. It adds the Processing provider and, in the desktop, the panel and the manual."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ class ThematicaPlugin:
         self._iface = utils.iface  # None in qgis_process
         self._provider: ThematicaProvider | None = None
         self.action: Any = None
+        self.manual_action: Any = None
+        self._help_links: Any = None
         self.panel: Any = None  # made when it is first opened, so QGIS starts no slower
 
     def initProcessing(self) -> None:
@@ -38,6 +40,15 @@ class ThematicaPlugin:
         self._iface.addToolBarIcon(self.action)
         self._iface.addPluginToRasterMenu("", self.action)
         self._iface.projectRead.connect(self._reopen_panel)
+        self._add_manual()
+
+    def _add_manual(self) -> None:
+        from .gui.manual import HelpLinks
+
+        self._help_links = HelpLinks(self._iface.mainWindow())
+        self.manual_action = QAction(self.action.icon(), self.action.tr("Thematica Manual"), self._help_links)
+        self.manual_action.triggered.connect(lambda: self._help_links.open())
+        self._iface.pluginHelpMenu().addAction(self.manual_action)
 
     def show_panel(self, is_shown: bool = True) -> None:
         if is_shown:
@@ -71,6 +82,8 @@ class ThematicaPlugin:
             self._iface.projectRead.disconnect(self._reopen_panel)
             self._iface.removeToolBarIcon(self.action)
             self._iface.removePluginRasterMenu("", self.action)
+            self._iface.pluginHelpMenu().removeAction(self.manual_action)
+            self._help_links.close()
             self.action.deleteLater()
             self.action = None
         if self._provider is not None:

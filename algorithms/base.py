@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from qgis import utils
 from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
@@ -29,6 +30,8 @@ from .results import Results
 
 PLUGIN = Path(__file__).absolute().parent.parent
 ICONS = PLUGIN / "icons"
+MANUAL = PLUGIN / "docs"
+MANUAL_SCHEME = "thematica"  # the desktop opens such links in gui/manual.py
 
 
 class Group(NamedTuple):
@@ -107,7 +110,7 @@ class Algorithm(QgsProcessingAlgorithm):
         return "\n".join([*paragraphs, f'<a href="{self.helpUrl()}">{tr("More in the manual")}</a>'])
 
     def helpUrl(self) -> str:
-        return (PLUGIN / "docs" / self.manual_page()).as_uri()
+        return f"{MANUAL_SCHEME}:{self.manual_page()}" if utils.iface else (MANUAL / self.manual_page()).as_uri()
 
     def icon(self) -> QIcon:
         return QIcon(self.svgIconPath())

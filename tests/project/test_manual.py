@@ -12,8 +12,10 @@ from support.scenes import NAMES, ROOT
 
 from thematica import core
 
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
-EXAMPLES = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL) for page in PAGES}
+DOCS = ROOT / "docs"
+PAGES = {page.relative_to(DOCS).as_posix(): page for page in sorted(DOCS.glob("**/*.md"))}
+PAGES["README.md"] = ROOT / "README.md"
+EXAMPLES = {name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL) for name, page in PAGES.items()}
 OPTIONAL_LIBRARIES = ("sklearn", "pandas", "geopandas", "rasterio", "rioxarray")
 NEED_MORE = ("architecture.md", "cluster.md")  # run by their own tests
 
@@ -62,13 +64,31 @@ def test_the_example_classifier_is_all_that_it_takes(run, scene, tmp_path, monke
     assert np.mean(read(again) == np.repeat([1, 2, 3], 30)) > 0.7
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(
-        r"\]\(([^)#:\s]+)(?:#[^)]*)?\)", re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-    )
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-    assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    page = PAGES[name]
+    for file, anchor in re.findall(r"\]\(([^)#:\s]*)(?:#([^)]*))?\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+    assert name in ("README.md", "index.md") or f"({name})" in (DOCS / "index.md").read_text()
+
+
+def test_paths_in_the_toolbox_lead_somewhere(qgis_app):
+    from thematica.algorithms.provider import algorithm_types
+
+    text = " ".join(" ".join(map(prose, PAGES.values())).split())
+    named = set(re.findall(r"(\d\. [A-Z][a-z ]+ > [^*>]+)\*\*", text))
+    assert len(named) > 10
+    assert named - {f"{kind.section.title} > {kind.title}" for kind in algorithm_types()} == set()
 
 
 def test_the_reference_is_up_to_date(qgis_app):
