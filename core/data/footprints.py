@@ -97,7 +97,7 @@ def as_runs(part: np.ndarray | int, rows: np.ndarray, starts: np.ndarray, stops:
 
 def places_of_runs(runs: np.ndarray) -> np.ndarray:
     """A set of pixels as sorted run boundaries: a run's first pixel, then the pixel after its last, and so on."""
-    return _united(pixel_keys(runs["row"], runs["start"]), pixel_keys(runs["row"], runs["stop"]))
+    return united(pixel_keys(runs["row"], runs["start"]), pixel_keys(runs["row"], runs["stop"]))
 
 
 def among_places(places: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -125,7 +125,7 @@ def _runs_in_rows(runs: np.ndarray, window: Window) -> np.ndarray:
     return runs[(runs["row"] >= window.row) & (runs["row"] < window.row + window.height)]
 
 
-def _united(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+def united(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """The edges of the union of ranges, which may touch or overlap."""
     starts, stops = np.sort(starts), np.sort(stops)
     gaps = np.flatnonzero(starts[1:] > stops[:-1])

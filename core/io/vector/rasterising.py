@@ -42,7 +42,7 @@ def find_footprints(
             if dimension == POINT:
                 points.append((number, envelope[0], envelope[2]))
             elif (window := burner.window(envelope)) and not burner.burn(part, window, number):
-                points.append((number, *_point_within(part)))
+                points.append((number, *point_within(part)))
     runs = np.concatenate([*burner.runs(), _point_runs(np.array(points).reshape(-1, 3), grid)], dtype=RUN)
     extent = _describe_envelopes(np.array(envelopes))
     order = np.argsort(runs["part"], kind="stable")
@@ -86,9 +86,13 @@ def no_overlap_error(features: Features, footprints: Footprints, name: str, grid
         return InputError(
             f"'{features.name}' has no geometries. If it is a table of points, load it with its X and Y fields."
         )
+    return outside_error(features, footprints.extent, name, grid)
+
+
+def outside_error(features: Features, extent: str, name: str, grid: Grid) -> InputError:
     return InputError(
         f"No feature of '{features.name}' lies on '{name}'. In the raster's CRS, the features cover "
-        f"{footprints.extent}, and the raster covers {describe_extent(*grid.corners())}. "
+        f"{extent}, and the raster covers {describe_extent(*grid.corners())}. "
         "Check both layers and their CRS."
     )
 
@@ -192,14 +196,14 @@ def _parts(
             feedback.progress(done / len(wanted))
         if not features.geometries[position]:
             continue
-        for part in _simple_parts(ogr.CreateGeometryFromWkb(features.geometries[position])):
+        for part in simple_parts(ogr.CreateGeometryFromWkb(features.geometries[position])):
             if change is not None:
-                part = _transformed(part, change)
+                part = transformed(part, change)
             for each in on_span(part, *span) if span else [part]:
                 yield position, each
 
 
-def _transformed(part: ogr.Geometry, change: object) -> ogr.Geometry:
+def transformed(part: ogr.Geometry, change: object) -> ogr.Geometry:
     """A part that cannot be transformed becomes a point at infinity, which lies outside every image."""
     with ignored_gdal_errors():
         if part.Transform(change) == ogr.OGRERR_NONE:
@@ -209,20 +213,20 @@ def _transformed(part: ogr.Geometry, change: object) -> ogr.Geometry:
     return nowhere
 
 
-def _simple_parts(geometry: ogr.Geometry) -> Iterator[ogr.Geometry]:
+def simple_parts(geometry: ogr.Geometry) -> Iterator[ogr.Geometry]:
     kind = ogr.GT_Flatten(geometry.GetGeometryType())
     if geometry.IsEmpty():
         return
     if kind in (ogr.wkbPoint, ogr.wkbLineString, ogr.wkbPolygon, ogr.wkbTriangle):
         yield geometry
     elif geometry.HasCurveGeometry():
-        yield from _simple_parts(geometry.GetLinearGeometry())
+        yield from simple_parts(geometry.GetLinearGeometry())
     else:
         for member in geometry:
-            yield from _simple_parts(member.Clone())
+            yield from simple_parts(member.Clone())
 
 
-def _point_within(part: ogr.Geometry) -> tuple[float, float]:
+def point_within(part: ogr.Geometry) -> tuple[float, float]:
     with ignored_gdal_errors():  # a polygon that has collapsed to a line has no inside
         inside = part.PointOnSurface()
         return inside.GetX(), inside.GetY()

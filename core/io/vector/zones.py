@@ -1,0 +1,301 @@
+"""The pixels of many polygons that may overlap, found for one block at a time.
+
+A pixel belongs to each zone that covers its centre. A centre on a boundary belongs to the zone on its left, or below
+it, so adjacent zones share no pixel and lose none. GDAL's rasteriser can give such a pixel to both zones, and needs a
+call per polygon if they overlap. The rows are therefore filled here, for all of a block's polygons at once.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from osgeo import ogr
+
+from ...data.footprints import AREA, united
+from ...data.grid import Grid, Window, describe_extent
+from ...data.grouping import expanded, ranges, run_starts
+from ...runtime.errors import InputError
+from ...runtime.feedback import Feedback, cancellable
+from ..crs import longitude_span, on_span, spatial_reference, transform_points, transformation
+from ..gdal_calls import gdal_errors, silent_gdal
+from .features import GEOMETRY_REMEDY, Features
+from .rasterising import outside_error, point_within, simple_parts, transformed
+
+BATCH_BYTES = 2**21  # of WKB
+BATCH_CROSSINGS = 2**18
+BATCH_PIXELS = 2**20
+SNAP = 2**20  # vertices are rounded to this fraction of a pixel, so that rounding errors do not decide a tie
+SEGMENT_PIXELS = 32  # a straight edge is curved in another CRS, so it is cut into pieces of this length
+POLYGON, MULTIPOLYGON = b"\1\3\0\0\0", b"\1\6\0\0\0"  # the start of little-endian, two-dimensional WKB
+EDGE = np.dtype([("part", np.int32), ("top", np.int32), ("bottom", np.int32), ("x", float), ("slope", float)])
+
+
+class Runs(NamedTuple):
+    """Runs of pixels along rows, in order of zone. `starts` and `stops` are positions in the flattened window."""
+
+    zones: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+
+
+@dataclass(frozen=True)
+class Zones:
+    """Polygons on a grid. Memory depends on their vertices, not on their pixels. Threads may share the object."""
+
+    features: Features
+    grid: Grid
+    members: np.ndarray  # (features,) the zone of each feature
+    part_zones: np.ndarray  # (parts,) in ascending order. A part is one polygon.
+    bounds: np.ndarray  # (4, parts) left, top, right and bottom, in fractional pixels
+    edges: np.ndarray  # of EDGE, in order of part. An edge crosses the centres of the rows `top` to `bottom` - 1.
+    first_edges: np.ndarray  # (parts + 1,)
+    beneath: np.ndarray  # (3, n) each zone that covers no pixel centre, and the row and column of the pixel beneath it
+
+    @classmethod
+    def of(
+        cls, features: Features, grid: Grid, name: str, feedback: Feedback, members: np.ndarray | None = None
+    ) -> Zones:
+        """By default each feature is a zone. `members` can give several features one zone number, from 0.
+
+        A layer that has no polygon on the grid is refused. `name` is that of the raster.
+        """
+        members = np.arange(len(features.ids)) if members is None else members
+        with gdal_errors(f"Cannot place the polygons of '{features.name}'", GEOMETRY_REMEDY):
+            shapes = _Placer(features, grid).shapes(np.argsort(members, kind="stable"), feedback)
+            batches = [(owners, *_edges(rings, parts, grid)) for owners, rings, parts in _read_rings(shapes)]
+        owners, bounds, edges = (np.concatenate(each, axis=-1) for each in zip(*batches))
+        first_edges = np.searchsorted(edges["part"], np.arange(len(owners) + 1, dtype=np.int32))
+        zones = cls(features, grid, members, members[owners], bounds, edges, first_edges, np.zeros((3, 0), int))
+        if not len(zones.parts_in(grid.window)):
+            raise _no_overlap_error(features, grid, name, feedback)
+        return replace(zones, beneath=zones._pixels_beneath(feedback.part(1, 1)))
+
+    @property
+    def count(self) -> int:
+        return int(self.members.max()) + 1
+
+    def parts_in(self, window: Window) -> np.ndarray:
+        """The parts whose bounding boxes meet a window."""
+        left, top, right, bottom = self.bounds
+        near = np.flatnonzero((top < window.row + window.height) & (bottom > window.row))
+        return near[(left[near] < window.column + window.width) & (right[near] > window.column)]
+
+    def cells(self, cells: Iterable[Window]) -> list[Window]:
+        """Those of a layout's cells that need reading."""
+        return [cell for cell in cells if len(self.parts_in(cell))]
+
+    def runs(self, window: Window, feedback: Feedback) -> Iterator[Runs]:
+        """The zones' pixels in a window, in batches of whole zones. A zone has each of its pixels once.
+
+        The last batch has the pixels `beneath`, which are the only ones that adjacent zones share.
+        """
+        parts = self.parts_in(window)
+        edges = self.edges[ranges(self.first_edges[parts], self.first_edges[parts + 1] - self.first_edges[parts])]
+        yield from self._runs(edges, window, feedback)
+        zones, rows, columns = self.beneath - np.array([[0], [window.row], [window.column]])
+        inside = (rows >= 0) & (rows < window.height) & (columns >= 0) & (columns < window.width)
+        if inside.any():
+            places = rows[inside] * window.width + columns[inside]
+            yield Runs(zones[inside], places, places + 1)
+
+    def pixels(self, window: Window, feedback: Feedback) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of whole zones: each pixel's zone, in ascending order, and its place in the flattened window."""
+        for zones, starts, stops in self.runs(window, feedback):
+            lengths = stops - starts
+            for batch in _batches(zones, lengths, BATCH_PIXELS):
+                feedback.check()
+                yield np.repeat(zones[batch], lengths[batch]), ranges(starts[batch], lengths[batch])
+
+    def _pixels_beneath(self, feedback: Feedback) -> np.ndarray:
+        is_empty, whole, edges = np.zeros(self.count, bool), self.grid.window, self.edges
+        is_empty[self.part_zones[self.parts_in(whole)]] = True
+        # The middle row settles nearly every polygon.
+        rows = np.nan_to_num(self.bounds[1::2].clip(0, whole.height).mean(axis=0)).astype(np.int32)[edges["part"]]
+        middle = (edges["top"] <= rows) & (edges["bottom"] > rows)
+        is_empty[self._fill(edges[middle], rows[middle], rows[middle] + 1, whole).zones] = False
+        for runs in self._runs(edges[is_empty[self.part_zones][edges["part"]]], whole, feedback):
+            is_empty[runs.zones] = False
+        points = []
+        with gdal_errors(f"Cannot place the polygons of '{self.features.name}'", GEOMETRY_REMEDY):
+            placer = _Placer(self.features, self.grid)
+            for position, wkb in placer.shapes(np.flatnonzero(is_empty[self.members]), feedback):
+                points.append((position, *point_within(ogr.CreateGeometryFromWkb(wkb))))
+        positions, xs, ys = np.array(points).reshape(-1, 3).T
+        columns, rows = np.floor(self.grid.to_pixel(xs, ys))
+        inside = np.flatnonzero((columns >= 0) & (columns < self.grid.width) & (rows >= 0) & (rows < self.grid.height))
+        zones, first = np.unique(self.members[positions[inside].astype(int)], return_index=True)
+        return np.array([zones, rows[inside[first]], columns[inside[first]]], np.int64)
+
+    def _runs(self, edges: np.ndarray, window: Window, feedback: Feedback) -> Iterator[Runs]:
+        edges = edges[(edges["top"] < window.row + window.height) & (edges["bottom"] > window.row)]
+        tops, bottoms = np.maximum(edges["top"], window.row), np.minimum(edges["bottom"], window.row + window.height)
+        for batch in _batches(self.part_zones[edges["part"]], bottoms - tops, BATCH_CROSSINGS):
+            feedback.check()
+            runs = self._fill(edges[batch], tops[batch], bottoms[batch], window)
+            if len(runs.zones):
+                yield runs
+
+    def _fill(self, edges: np.ndarray, tops: np.ndarray, bottoms: np.ndarray, window: Window) -> Runs:
+        """The even-odd rule: along a row, a polygon begins at one crossing and ends at the next."""
+        owners, rows = expanded(tops, bottoms)
+        xs = edges["x"][owners] + edges["slope"][owners] * (rows - edges["top"][owners])
+        columns = np.floor(xs + (0.5 + 0.25 / SNAP)).clip(window.column, window.column + window.width).astype(np.int64)
+        bits = (window.width * window.height).bit_length()
+        keys = edges["part"].astype(np.int64)[owners] << bits
+        keys += (rows - window.row) * window.width + (columns - window.column)
+        keys.sort()
+        filled = 2 * np.flatnonzero(keys[::2] < keys[1::2])
+        parts, starts, stops = keys[filled] >> bits, keys[filled] & (2**bits - 1), keys[filled + 1] & (2**bits - 1)
+        zones = self.part_zones[parts]
+        if len(run_starts(zones)) == len(run_starts(parts)):
+            return Runs(zones, starts, stops)
+        ends = united((zones << bits) + starts, (zones << bits) + stops)  # the polygons of one zone may overlap
+        return Runs(ends[::2] >> bits, ends[::2] & (2**bits - 1), ends[1::2] & (2**bits - 1))
+
+
+class _Placer:
+    """Puts polygons into the grid's CRS, inside `gdal_errors`."""
+
+    def __init__(self, features: Features, grid: Grid) -> None:
+        self._geometries = features.geometries
+        self._change, self._span = transformation(features.crs, grid.crs), longitude_span(grid)
+        self._box, self._step, self._in_degrees = (-math.inf, math.inf) * 2, math.inf, False
+        if self._change is None:
+            return
+        side = np.linspace(0, 1, 17)
+        columns, rows = np.meshgrid(side * grid.width, side * grid.height)
+        xs, ys = transform_points(*grid.to_map(columns.ravel(), rows.ravel()), grid.crs, features.crs)
+        steps = np.hypot(np.diff(xs), np.diff(ys)) / (side[1] * grid.width)
+        if np.isfinite(steps).any():
+            self._step = SEGMENT_PIXELS * float(np.median(steps[np.isfinite(steps)]))
+        if np.isfinite(steps).all():
+            across, down = (max(np.ptp(each) / 4, self._step) for each in (xs, ys))
+            self._box = xs.min() - across, xs.max() + across, ys.min() - down, ys.max() + down
+            self._in_degrees = bool(spatial_reference(features.crs).IsGeographic())
+
+    def shapes(self, positions: np.ndarray, feedback: Feedback) -> Iterator[tuple[int, bytes]]:
+        """The features' polygons, as WKB that starts with POLYGON or MULTIPOLYGON."""
+        is_placed = self._change is None and self._span is None
+        for done, position in enumerate(positions.tolist()):
+            wkb = self._geometries[position]
+            if done % 64 == 0 or len(wkb) > 2**14:
+                feedback.progress(done / len(positions))
+            if is_placed and wkb[:5] in (POLYGON, MULTIPOLYGON):
+                yield position, wkb
+                continue
+            for polygon in polygons_of(wkb):
+                for part in [polygon] if self._change is None else self._reprojected(polygon):
+                    for each in on_span(part, *self._span) if self._span else [part]:
+                        each.FlattenTo2D()
+                        yield position, bytes(each.ExportToIsoWkb(ogr.wkbNDR))
+
+    def _reprojected(self, polygon: ogr.Geometry) -> Iterator[ogr.Geometry]:
+        """Only what is near the grid, because a projection tears or folds the far side of the globe."""
+        west, east, south, north = self._box
+        for shape in on_span(polygon, west, east) if self._in_degrees else [polygon]:
+            left, right, bottom, top = shape.GetEnvelope()
+            if left > east or right < west or bottom > north or top < south:
+                continue
+            parts = [shape]
+            if left < west or right > east or bottom < south or top > north:
+                corners = west, south, east, south, east, north, west, north, west, south
+                box = ogr.CreateGeometryFromWkb(POLYGON + struct.pack("<2I10d", 1, 5, *corners))
+                parts = [each for part in _areas(repaired(shape)) for each in _areas(part.Intersection(box))]
+            for part in parts:
+                if max(right - left, top - bottom) > self._step / 2:
+                    part.Segmentize(self._step)
+                if transformed(part, self._change) is part:
+                    yield part
+
+
+def polygons_of(wkb: bytes) -> list[ogr.Geometry]:
+    """The polygons in any geometry. Call inside `gdal_errors`."""
+    if not wkb:
+        return []
+    geometry = ogr.CreateGeometryFromWkb(wkb)
+    return [geometry] if wkb[:5] == POLYGON and len(wkb) > 13 else _areas(geometry)
+
+
+def repaired(polygon: ogr.Geometry) -> ogr.Geometry:
+    """The same area without self-intersections, which GEOS refuses."""
+    polygon.CloseRings()
+    with silent_gdal():
+        return polygon.MakeValid() or ogr.Geometry(ogr.wkbPolygon)
+
+
+def _areas(geometry: ogr.Geometry) -> list[ogr.Geometry]:
+    return [ogr.ForceToPolygon(part) for part in simple_parts(geometry) if part.GetDimension() == AREA]
+
+
+def _read_rings(shapes: Iterator[tuple[int, bytes]]) -> Iterator[tuple[np.ndarray, list[bytes], list[int]]]:
+    """Batches of: each polygon's feature, each ring's coordinates, and each ring's polygon. Asking GDAL is slower."""
+    count_at = struct.Struct("<I").unpack_from
+    owners: list[int] = []
+    rings: list[bytes] = []
+    parts: list[int] = []
+    number = size = 0
+    for position, wkb in shapes:
+        polygons, at = (1, 0) if wkb[1] == ogr.wkbPolygon else (count_at(wkb, 5)[0], 9)
+        for _ in range(polygons):
+            before, at = len(rings), at + 9
+            for _ in range(count_at(wkb, at - 4)[0]):
+                start, at = at + 4, at + 4 + 16 * count_at(wkb, at)[0]
+                if at > start:
+                    rings.append(wkb[start:at])
+                    parts.append(number)
+            if len(rings) > before:
+                owners.append(position)
+                number += 1
+        size += at
+        if size > BATCH_BYTES:
+            yield np.array(owners, np.int64), rings, parts
+            owners, rings, parts, size = [], [], [], 0
+    yield np.array(owners, np.int64), rings, parts
+
+
+def _edges(rings: list[bytes], ring_parts: list[int], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The polygons' bounds, and their edges that cross the centre of a row of the grid."""
+    if not rings:
+        return np.zeros((4, 0)), np.zeros(0, EDGE)
+    lengths = np.array([len(ring) // 16 for ring in rings])
+    vertices = np.frombuffer(b"".join(rings), "<f8").reshape(-1, 2)
+    xs, ys = np.rint(np.array(grid.to_pixel(*vertices.T)) * SNAP) / SNAP
+    parts = np.repeat(ring_parts, lengths)
+    firsts = run_starts(parts)
+    bounds = np.array([extreme.reduceat(each, firsts) for extreme in (np.minimum, np.maximum) for each in (xs, ys)])
+    is_finite = np.isfinite(bounds).all(axis=0)
+    bounds[:, ~is_finite] = np.nan  # such a polygon meets no window
+    following = np.arange(1, len(xs) + 1)
+    following[np.cumsum(lengths) - 1] -= lengths
+    rows = np.ceil(ys - 0.5).clip(0, grid.height)
+    kept = np.flatnonzero((rows != rows[following]) & is_finite[parts - parts[0]])
+    # Two neighbours follow their common edge in opposite directions. From its upper end, both round alike.
+    is_upper = ys[kept] < ys[following[kept]]
+    upper, lower = np.where(is_upper, kept, following[kept]), np.where(is_upper, following[kept], kept)
+    edges = np.empty(len(kept), EDGE)
+    edges["part"], edges["top"], edges["bottom"] = parts[kept], rows[upper], rows[lower]
+    edges["slope"] = (xs[lower] - xs[upper]) / (ys[lower] - ys[upper])
+    edges["x"] = xs[upper] + edges["slope"] * (rows[upper] + 0.5 - ys[upper])
+    return bounds, edges
+
+
+def _batches(zones: np.ndarray, sizes: np.ndarray, limit: int) -> list[slice]:
+    """Slices of about `limit` in size, that do not divide a zone."""
+    firsts = run_starts(zones)
+    starts = firsts[run_starts((np.cumsum(sizes, dtype=np.int64) - sizes)[firsts] // limit)].tolist()
+    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(zones)])]
+
+
+def _no_overlap_error(features: Features, grid: Grid, name: str, feedback: Feedback) -> InputError:
+    with gdal_errors(f"Cannot read the geometries of '{features.name}'", GEOMETRY_REMEDY):
+        boxes = [part.GetEnvelope() for wkb in cancellable(features.geometries, feedback) for part in polygons_of(wkb)]
+    if not boxes:
+        return InputError(f"'{features.name}' has no polygons. Choose a polygon layer.")
+    corners = np.array(boxes)
+    xs, ys = transform_points(corners[:, :2].ravel(), corners[:, 2:].ravel(), features.crs, grid.crs)
+    return outside_error(features, describe_extent(xs, ys), name, grid)
