@@ -17,12 +17,13 @@ BANDS, CLASSES, PATCH = 200, 16, 40
 # The title, the algorithm, and scikit-learn's method. SAGA takes several times as long as that.
 LINEAR_RULES = [("Minimum distance", "minimumdistance", "distance"), ("Fisher", "fisher", "fisher")]
 OTHERS = [("Spectral angle", "spectralangle", "angle"), ("Maximum likelihood", "maximumlikelihood", "likelihood")]
-# scikit-learn has no classifier for mixtures or angles, so they are written as its users would.
+# scikit-learn has no classifier for mixtures, angles or Mahalanobis distances, so they are written as its users would.
 SCIKIT_LEARN = """
 import sys
 sys.path.insert(0, sys.argv[1])
 import numpy as np, peers
 from pathlib import Path
+from sklearn.covariance import EmpiricalCovariance
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.mixture import GaussianMixture
 
@@ -44,7 +45,18 @@ class Angles:
     def predict(self, values):
         return self.classes[cosine_similarity(values, self.means).argmax(axis=1)]
 
-peers.sklearn_estimator = lambda method, classes: {"mixture": Mixtures, "angle": Angles}[method]()
+class Mahalanobis:
+    def fit(self, values, labels):
+        self.classes = np.unique(labels)
+        self.models = [EmpiricalCovariance().fit(values[labels == label]) for label in self.classes]
+        return self
+    def predict(self, values):
+        centred = (values - model.location_ for model in self.models)  # the models' own method is slower
+        distances = [np.einsum("ij,ij->i", x @ model.precision_, x) for x, model in zip(centred, self.models)]
+        return self.classes[np.argmin(distances, axis=0)]
+
+kinds = {"mixture": Mixtures, "angle": Angles, "mahalanobis": Mahalanobis}
+peers.sklearn_estimator = lambda method, classes: kinds[method]()
 scene = Path(sys.argv[3])
 peers.sklearn(sys.argv[2], scene / "image.tif", scene / "training.gpkg", Path(sys.argv[4]))
 """
@@ -52,7 +64,7 @@ peers.sklearn(sys.argv[2], scene / "image.tif", scene / "training.gpkg", Path(sy
 
 def cases(bench: Bench) -> Iterator[Case]:
     tile, side = bench.side(10980), bench.side(4000)
-    for title, algorithm, peer in LINEAR_RULES:
+    for title, algorithm, peer in [*LINEAR_RULES, ("Mahalanobis", "mahalanobis", "mahalanobis")]:
         yield Case(f"{title}, sentinel {tile}", partial(whole_tile, bench, algorithm, peer))
     yield Case(f"Spectral angle, landsat {side}", partial(angles, bench))
     yield Case(f"Other decision rules, sentinel {tile}", partial(other_rules, bench))
@@ -63,7 +75,7 @@ def cases(bench: Bench) -> Iterator[Case]:
 
 
 def scikit_learn(bench: Bench, method: str, scene: Path) -> list[Contender]:
-    if method not in ("angle", "mixture"):
+    if method not in ("angle", "mixture", "mahalanobis"):
         return bench.peers(method, scene, "sklearn")
     words = [sys.executable, "-c", SCIKIT_LEARN, SHARED / "bench", method, scene, bench.scratch / "peer.tif"]
     return [replace(peer, words=words) for peer in bench.peers(method, scene, "sklearn")]
@@ -86,8 +98,7 @@ def other_rules(bench: Bench) -> list[Contender]:
     runs: dict[str, tuple[str, dict[str, object]]] = {
         "maximum likelihood": ("maximumlikelihood", {}),
         "with loss and rejection": ("maximumlikelihood", {"LOSS": "1,2,5", "REJECT": 0.001}),
-        "Mahalanobis": ("mahalanobis", {}),
-        "pooled": ("mahalanobis", {"COVARIANCE": 1}),
+        "pooled Mahalanobis": ("mahalanobis", {"COVARIANCE": 1}),
         "taxicab": ("minimumdistance", {"METRIC": 1}),
         "angle with a threshold": ("spectralangle", {"THRESHOLD": 0.1}),
         "correlation": ("correlation", {}),

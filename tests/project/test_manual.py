@@ -3,40 +3,23 @@
 import inspect
 import re
 import runpy
-import warnings
 
 import pytest
-from support import products
-from support.files import point, write_vector
-from support.scenes import NAMES, ROOT
+from support.manual import NEED_MORE, examples_in, run_examples
+from support.scenes import ROOT
 
 from thematica import core
 
 DOCS = ROOT / "docs"
 PAGES = {page.relative_to(DOCS).as_posix(): page for page in sorted(DOCS.glob("**/*.md"))}
 PAGES["README.md"] = ROOT / "README.md"
-EXAMPLES = {name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL) for name, page in PAGES.items()}
-OPTIONAL_LIBRARIES = ("sklearn", "pandas", "geopandas", "rasterio", "rioxarray")
-NEED_MORE = ("architecture.md", "cluster.md")  # run by their own tests
+EXAMPLES = {name: examples_in(page.read_text()) for name, page in PAGES.items()}
 
 
 @pytest.mark.parametrize("page", [page for page, blocks in EXAMPLES.items() if blocks and page not in NEED_MORE])
 def test_examples_run(page, scene, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    core.classify(*scene.arguments, "map.tif")
-    places = [(column, row) for column in range(1, 90, 4) for row in (1, 16, 38, 58)]
-    write_vector("reference.gpkg", [point(*each) for each in places], **{"class": [NAMES[x // 30] for x, _ in places]})
-    for date in ("2023-06-01", "2023-06-17"):
-        products.landsat(tmp_path / "downloads", date=date)
-    before, names = set(tmp_path.iterdir()), {"core": core}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", core.ThematicaWarning)
-        for example in EXAMPLES[page]:
-            for library in OPTIONAL_LIBRARIES:  # such examples come last on their page
-                if library in example:
-                    pytest.importorskip(library)
-            exec(example, names)
-    assert set(tmp_path.iterdir()) > before or len(names) > 2
+    assert run_examples(EXAMPLES[page], scene, tmp_path)
 
 
 def test_the_example_classifier_is_all_that_it_takes(run, scene, tmp_path, monkeypatch):
