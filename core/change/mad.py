@@ -21,6 +21,7 @@ TRIAL_PIXELS = 4096  # for choosing where to start
 MIN_VARIANCE = 1e-10  # of a standardised band, so that identical images have finite results
 CELLS = 16  # along each axis of the spectral space
 MAX_CELL_SHARE = 0.02
+MAX_CHANCE = 0.8  # of the unchanged pixels that random pairs give too
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,14 @@ class Alteration:
     def no_change(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """Each pixel's no-change probability: the chance that an unchanged pixel differs more."""
         return chi_square_tails(self.chi_square(before, after), len(self.correlations))
+
+    def beats_chance(self, before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> bool:
+        """Whether these pixels, in random order, agree clearly more often than random pairs of them.
+
+        The iteration selects pixels that agree, so even unrelated images end with a correlation.
+        """
+        by_chance = self.no_change(before, np.roll(after, 1, axis=0)) @ np.minimum(weights, np.roll(weights, 1))
+        return bool(by_chance < MAX_CHANCE * (self.no_change(before, after) @ weights))
 
 
 def fit_irmad(before: np.ndarray, after: np.ndarray, weights: np.ndarray, feedback: Feedback) -> Alteration:
@@ -95,7 +104,7 @@ def typicality(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return chi_square_tails(squares, freedom)
 
 
-def _weighted_quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
+def weighted_quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
     order = np.argsort(values)
     totals = np.cumsum(weights[order])
     return float(values[order[np.searchsorted(totals, share * totals[-1])]])
@@ -139,7 +148,7 @@ def _iterate(
         variates = offsets @ axes
         squares = np.einsum("nv,nv->n", variates, variates)
         # The weights can shrink onto ever fewer pixels. With under four variates, they always would.
-        widening = max(len(correlations), 4, _weighted_quantile(squares[few], prior[few], MIN_UNCHANGED))
+        widening = max(len(correlations), 4, weighted_quantile(squares[few], prior[few], MIN_UNCHANGED))
         widening /= len(correlations)
         if np.abs(correlations - previous).max() < TOLERANCE:
             break

@@ -28,7 +28,6 @@ NOT_MEASURED = re.compile(
     r"(?<![a-z])(?:c?f?mask|qa|qc|scl|udm2?|quality|clouds?|dem|dsm|dtm|elevation|slope|aspect)(?![a-z])", re.IGNORECASE
 )
 UNCHANGED = 0.05  # the no-change probability above which a pixel is counted as unchanged
-MAX_CHANCE = 0.8  # of the unchanged pixels that random pairs give too
 MIN_CORRELATION = 0.7
 REFITS = 3
 QUANTILES = np.linspace(0.05, 0.95, 19)
@@ -141,16 +140,13 @@ def _bands_to_fit(
 def _no_change(new: np.ndarray, old: np.ndarray, prior: np.ndarray, feedback: Feedback) -> np.ndarray:
     """Each pixel's no-change probability."""
     alteration = fit_irmad(new, old, prior, feedback)
-    probabilities = alteration.no_change(new, old)
-    # The iteration selects pixels that agree, so even unrelated images end with a correlation. Random pairs show that.
-    by_chance = alteration.no_change(new, np.roll(old, 1, axis=0)) @ np.minimum(prior, np.roll(prior, 1))
-    if not by_chance < MAX_CHANCE * (probabilities @ prior):
+    if not alteration.beats_chance(new, old, prior):
         raise InputError(
             "No unchanged pixels were found: the image and the reference agree little better than by chance. Check "
             "that they are aligned, show the same place and are not covered by cloud. To match only their "
             "distributions, run 'Normalise image' with the method 'Robust statistics'."
         )
-    return probabilities
+    return alteration.no_change(new, old)
 
 
 def _robust_regression(

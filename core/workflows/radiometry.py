@@ -26,7 +26,7 @@ def fit_to_reference(image: Image, reference: Image, method: str, mask: Mask, fe
     """The bands in use of the two images correspond."""
     if method != "statistics":
         pixels, paired = _overlapping_pixels(image, reference, mask, feedback)
-        needed = min(max(PIXELS_PER_BAND * len(image.bands), MIN_PIXELS), ENOUGH_OVERLAP)
+        needed = overlap_needed(image)
         if len(pixels) >= needed:
             return _fit(image, pixels, paired, True, feedback)
         cause = (
@@ -54,8 +54,13 @@ def normalised(image: Image, fit: Normalisation) -> Image:
     return replace(image, bands=tuple(bands))
 
 
-def _sample_size(image: Image) -> int:
+def sample_size(image: Image) -> int:
     return min(SAMPLE_PIXELS, SAMPLE_VALUES // len(image.bands))
+
+
+def overlap_needed(image: Image) -> int:
+    """The valid pixels that IR-MAD needs."""
+    return min(max(PIXELS_PER_BAND * len(image.bands), MIN_PIXELS), ENOUGH_OVERLAP)
 
 
 def _overlapping_pixels(image: Image, reference: Image, mask: Mask, feedback: Feedback) -> list[np.ndarray]:
@@ -63,12 +68,12 @@ def _overlapping_pixels(image: Image, reference: Image, mask: Mask, feedback: Fe
         extent = window_under(placed_on(reference, image).grid, image.grid)
         if not extent.empty and not window_under(image.grid, placed_on(reference, image).grid).empty:
             both = [image, aligned_to(reference, image, feedback)]
-            return sample_together(both, mask, _sample_size(image), feedback, extent)
+            return sample_together(both, mask, sample_size(image), feedback, extent)
     return [np.empty(0), np.empty(0)]
 
 
 def _sample(image: Image, mask: Mask, feedback: Feedback) -> np.ndarray:
-    pixels = sample_valid(image, mask, _sample_size(image), feedback)
+    pixels = sample_valid(image, mask, sample_size(image), feedback)
     if len(pixels) < MIN_PIXELS:
         typical_values(image, feedback)  # raises an error that names a band with no data
         raise InputError(

@@ -35,7 +35,7 @@ def assess_against_raster(
     in_map = {*class_map.legend.codes, *(code for code, _ in pixels if code is not None)}
     (mapped, reference, counts), left_out = _usable(pixels, truth, NO_LABEL_CODES - in_map, names, feedback)
     codes, positions = np.unique(reference, return_inverse=True)
-    match = _match(class_map, list(in_map), truth.legend, codes.tolist(), feedback)
+    match = match_maps(class_map, list(in_map), truth.legend, codes.tolist(), feedback)
     reused = _count_under(training, images, codes, counting.part(1, 1)) if training else 0
     tally = match.tally(mapped, positions, counts).trimmed()
     result = Assessment(tally, left_out, reuse=Reuse(reused, int(counts.sum())))
@@ -45,9 +45,10 @@ def assess_against_raster(
     return result
 
 
-def _match(
+def match_maps(
     class_map: ClassMap, map_codes: Sequence[int], reference: Legend, codes: Sequence[int], feedback: Feedback
 ) -> ClassMatch:
+    """Match the `codes` of a reference raster, whose legend is `reference`, to the classes of a map."""
     labels = raster_labels(class_map.legend, reference, codes, feedback)
     named = replace(class_map, legend=_with_names_from(reference, class_map.legend, labels))
     match = ClassMatch.of(named, map_codes, labels, feedback)

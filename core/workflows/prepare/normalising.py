@@ -61,8 +61,8 @@ def normalise(
     METHOD.check(method)
     with running(feedback) as feedback:
         opening, fitting, writing = feedback.parts([1, 24, 75])
-        opened = _open(image, "image", bands, False, feedback)
-        target = _open(reference, "reference", reference_bands, True, feedback)
+        opened = open_measurements(image, "image", bands, False, feedback)
+        target = open_measurements(reference, "reference", reference_bands, True, feedback)
         area = Mask.of(opened, mask, mask_raster, opening)
         with saving([*opened.files, *target.files, *area.files], feedback) as outputs:
             path = outputs.raster(output)
@@ -78,7 +78,10 @@ def normalise(
             return outputs.save(result)
 
 
-def _open(raster: RasterLike, role: str, bands: Sequence[int] | None, keep_bad: bool, feedback: Feedback) -> Image:
+def open_measurements(
+    raster: RasterLike, role: str, bands: Sequence[int] | None, keep_bad: bool, feedback: Feedback
+) -> Image:
+    """As `open_image`, but a classified map is refused."""
     source = as_raster(raster, role)
     image = open_image(source, bands, feedback, keep_bad)
     if is_classified_map(source, image):

@@ -1,0 +1,1 @@
+"""Change between two dates, from two maps or from two images."""

@@ -1,0 +1,201 @@
+"""Comparing the maps of two dates: the change matrix and the from-to map."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Optional
+
+import numpy as np
+
+from ...accuracy.matching import NO_LABEL_CODES
+from ...change.matrix import ChangeMatrix
+from ...data.labels import label_key
+from ...data.legend import Legend
+from ...io.output.rasters import RasterOutput, write_rasters
+from ...io.paths import PathLike
+from ...io.raster.class_counts import Codes, classes_of, count_classes
+from ...io.raster.image import RasterLike
+from ...io.raster.maps import ClassMap
+from ...io.raster.reader import Block
+from ...reports.change import change_matrix_report
+from ...runtime.errors import InputError, LimitError, counted, listed
+from ...runtime.feedback import Feedback, running
+from ...runtime.limits import MAX_CLASSES
+from ..accuracy.reference import on_grid_of, open_maps
+from ..accuracy.reference_raster import match_maps
+from ..outputs import saving
+from .from_images import ground_of
+
+MAX_PAIRS = 10_000
+Positions = dict[Optional[int], int]  # the row or column of the matrix, by a map's value
+
+
+def change_matrix(
+    before: RasterLike,
+    after: RasterLike,
+    output: PathLike | None = None,
+    *,
+    table: PathLike | None = None,
+    class_table: PathLike | None = None,
+    report: PathLike | None = None,
+    feedback: Feedback | None = None,
+) -> ChangeMatrix:
+    """Compare the maps of two dates, and measure the area that went from each class to each class.
+
+    Args:
+        before: The earlier map: a raster of class codes, as a path, a dataset or an array.
+        after: The later map. If it has another grid, it is resampled by nearest neighbour.
+        output: Where to write the from-to map, with classes such as "forest to cropland", on the grid of `before`.
+        table: Where to write the hectares of each from-to pair.
+        class_table: Where to write each class's gain, loss and net change.
+        report: Where to write an HTML report.
+
+    Returns:
+        A `ChangeMatrix`, with `hectares`, `gains`, `losses`, `changed_hectares`, `table()` and `class_table()`.
+    """
+    with running(feedback) as feedback:
+        first, second = open_maps([before, after], feedback)
+        maps = first, on_grid_of(second, first, feedback)
+        with saving([*first.image.files, *second.image.files], feedback) as outputs:
+            path = outputs.optional_raster(output)
+            outputs.table(table, ChangeMatrix.table)
+            outputs.table(class_table, ChangeMatrix.class_table)
+            names = first.image.name, second.image.name
+            outputs.report(report, lambda result: change_matrix_report(result, *names, feedback))
+            counting, writing = feedback.parts([1, 1 if path else 0])
+            result, positions = _cross_tabulate(maps, counting)
+            _log_summary(result, names, feedback)
+            if path:
+                _write_map(path, maps, positions, result, writing)
+            return outputs.save(result)
+
+
+def _cross_tabulate(maps: Sequence[ClassMap], feedback: Feedback) -> tuple[ChangeMatrix, list[Positions]]:
+    images = [each.image for each in maps]
+    pixels, hectares = count_classes(images, feedback, ground_of(images, feedback))
+    no_class = {None, *NO_LABEL_CODES.difference(*(each.legend.codes for each in maps))}
+    pairs = np.array([(*codes, count) for codes, count in pixels.items() if no_class.isdisjoint(codes)]).reshape(-1, 3)
+    classified = pairs[(pairs[:, 0] != maps[0].unclassified) & (pairs[:, 1] != maps[1].unclassified)]
+    if not len(classified):
+        raise InputError(
+            f"No pixel has a class in both '{images[0].name}' and '{images[1].name}'. Check their extents and nodata "
+            "values."
+        )
+    if len(classified) > MAX_PAIRS:
+        raise LimitError(
+            f"'{images[0].name}' and '{images[1].name}' have {len(classified):,} from-to pairs, and the limit is "
+            f"{MAX_PAIRS:,}. Choose classified maps, or combine classes with 'Merge classes'. For images, use 'Detect "
+            "change'."
+        )
+    _warn_of_gaps(pixels, no_class, maps, feedback)
+    classes, positions = _common_classes(maps, pairs, feedback)
+    cells = tuple([own[code] for code in codes] for own, codes in zip(positions, pairs.T.tolist()))
+    shape = (len(classes) + 1,) * 2
+    result = ChangeMatrix(classes, np.zeros(shape, np.int64), np.zeros(shape))
+    np.add.at(result.pixels, cells, pairs[:, 2])
+    np.add.at(result.hectares, cells, [hectares[old, new] for old, new, _ in pairs.tolist()])
+    return result, positions
+
+
+def _common_classes(maps: Sequence[ClassMap], pairs: np.ndarray, feedback: Feedback) -> tuple[Legend, list[Positions]]:
+    """`pairs` has rows of a value of each map and their number of pixels."""
+    if maps[1].legend.former_labels and not maps[0].legend.former_labels:
+        # Only the first map's record of 'Merge classes' is applied to the other.
+        classes, positions = _common_classes(maps[::-1], pairs[:, [1, 0, 2]], feedback)
+        return classes, positions[::-1]
+    first, second = maps
+    own = sorted(set(pairs[:, 0].tolist()) - {first.unclassified})
+    olds, news, counts = pairs[pairs[:, 1] != second.unclassified].T
+    codes, labels = np.unique(news, return_inverse=True)
+    try:
+        match = match_maps(first, own, second.legend, codes.tolist(), feedback)
+        match.tally(olds, labels, counts)  # refuses maps that number their classes in different ways
+    except InputError as cause:
+        raise InputError(
+            f"The classes of '{first.image.name}' (the map) and '{second.image.name}' (the reference) cannot be "
+            f"matched. {cause}"
+        ) from cause
+    recodings = dict(zip(own, own)), dict(zip(codes.tolist(), match.label_codes.tolist()))
+    _warn_of_other_names(match.legend, second, recodings[1], feedback)
+    colours = {**dict(zip(second.legend.codes, second.legend.colours)), **second.palette}
+    added = {new: colours[old] for old, new in recodings[1].items() if old in colours and new not in first.legend.codes}
+    classes = match.legend.only([*own, *recodings[1].values()]).recoloured({**added, **_among(first.palette, own)})
+    positions: list[Positions] = [{old: classes.codes.index(new) for old, new in each.items()} for each in recodings]
+    for class_map, each in zip(maps, positions):
+        if class_map.unclassified is not None:
+            each[class_map.unclassified] = len(classes)
+    return classes, positions
+
+
+def _among(palette: Mapping[int, str], codes: Sequence[int]) -> dict[int, str]:
+    return {code: palette[code] for code in codes if code in palette}
+
+
+def _warn_of_other_names(classes: Legend, other: ClassMap, recoding: Mapping[int, int], feedback: Feedback) -> None:
+    """A code that has two names is usually one class in two wordings, but it may be two classes."""
+    names, merged = dict(zip(classes.codes, classes.names)), {label for label, _ in classes.former_labels}
+    renamed = [
+        f"{name} = {names[recoding[code]]}"
+        for code, name, _ in other.legend.only(recoding).entries()
+        if name != str(code) and merged.isdisjoint((code, name)) and label_key(name) != label_key(names[recoding[code]])
+    ]
+    if renamed:
+        feedback.warn(
+            f"These classes have one code but different names in the two maps, and count as unchanged: "
+            f"{listed(renamed)}. If they differ, renumber them in '{other.image.name}' with 'Merge classes'."
+        )
+
+
+def _warn_of_gaps(
+    pixels: Counter[Codes], no_class: set[int | None], maps: Sequence[ClassMap], feedback: Feedback
+) -> None:
+    for side, class_map in enumerate(maps):
+        gaps = sum(
+            count for codes, count in pixels.items() if codes[side] in no_class and codes[1 - side] not in no_class
+        )
+        if gaps:
+            feedback.warn(
+                f"Left out: {counted(gaps, 'pixel')} of '{maps[1 - side].image.name}' where '{class_map.image.name}' "
+                "has no data."
+            )
+
+
+def _log_summary(result: ChangeMatrix, names: Sequence[str], feedback: Feedback) -> None:
+    pairs = len(result.coding.legend)
+    feedback.info(
+        f"The class changed on {result.changed_hectares:,.2f} ha, which is {result.changed_share:.1%} of the compared "
+        f"area. The maps have {counted(pairs, 'from-to pair')}."
+    )
+    if result.unclassified_hectares:
+        feedback.info(f"{result.unclassified_hectares:,.2f} ha are unclassified in either map, and are not compared.")
+    present = result.pixels.any(axis=1)[:-1], result.pixels.any(axis=0)[:-1]
+    for name, own in zip(names, (present[0] & ~present[1], present[1] & ~present[0])):
+        if own.any():
+            feedback.warn(
+                f"Only '{name}' has {listed(np.array(result.classes.names)[own].tolist())}, so all of that area counts "
+                "as change. If the other map has such a class under another name or code, or if it marks clouds or "
+                "gaps, correct it with 'Merge classes'."
+            )
+    if pairs > MAX_CLASSES:
+        feedback.warn(
+            f"The from-to map has over {MAX_CLASSES:,} classes, so the other algorithms cannot read it. Combine "
+            "classes in both maps with 'Merge classes' first."
+        )
+
+
+def _write_map(
+    path: Path, maps: Sequence[ClassMap], positions: Sequence[Positions], result: ChangeMatrix, feedback: Feedback
+) -> None:
+    images = [each.image for each in maps]
+    codes = np.pad(result.codes(), (0, 1), constant_values=result.coding.nodata)  # position -1 is nodata
+
+    def combine(*blocks: Block) -> list[np.ndarray]:
+        old, new = sides = [classes_of(block, image.name) for block, image in zip(blocks, images)]
+        rows, columns = ([own.get(code, -1) for code in side.codes] for own, side in zip(positions, sides))
+        table = codes[np.ix_(rows, columns)]
+        kind = np.min_scalar_type(table.size)
+        return [table.take(old.positions.astype(kind, copy=False) * kind.type(len(columns)) + new.positions)]
+
+    write_rasters(images, combine, [RasterOutput.for_map(path, result.coding)], feedback)
