@@ -23,10 +23,10 @@ from qgis.core import (
 )
 
 from ..core import OutputError
-from ..core.data.tables import Points, Table
+from ..core.data.tables import Points, Polygons, Table
 from ..core.io.output.containers import Location, source_of
 from ..core.io.output.staging import check_outputs, same_destination_error, staged, transaction
-from ..core.io.output.tables import write_points
+from ..core.io.output.tables import write_points, write_polygons
 from ..core.io.output.temporary import WRITE_REMEDY
 from ..core.runtime.feedback import cancellable
 from ..qgis_bridge.layers import file_of
@@ -37,10 +37,11 @@ from ..qgis_bridge.sinks import (
     fields_for,
     is_temporary,
     point_features,
+    polygon_features,
     sink_file,
     write_features,
 )
-from ..qgis_bridge.styles import Style, style_for_file, style_on_load
+from ..qgis_bridge.styles import Style, polygon_style, style_for_file, style_on_load
 from .inputs import Inputs
 from .parameters import NO_GEOMETRY
 
@@ -173,6 +174,13 @@ class Results:
             fields, crs = fields_for(points.table), QgsCoordinateReferenceSystem.fromWkt(points.crs)
             write = partial(write_points, points=points, feedback=self._feedback)
             self.layer(name, fields, point_features(points, fields), QgsWkbTypes.Type.Point, crs, style, write)
+
+    def polygons(self, name: str, polygons: Polygons) -> None:
+        fields, crs = fields_for(polygons.header()), QgsCoordinateReferenceSystem.fromWkt(polygons.crs)
+        kind = QgsWkbTypes.Type.MultiPolygon if polygons.is_multi else QgsWkbTypes.Type.Polygon
+        style = polygon_style(polygons.categories) if polygons.categories else None
+        write = partial(write_polygons, polygons=polygons, feedback=self._feedback)
+        self.layer(name, fields, polygon_features(polygons, fields), kind, crs, style, write)
 
     def layer(
         self,

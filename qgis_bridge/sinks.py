@@ -22,7 +22,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QByteArray, QMetaType, QVariant
 
 from ..core import OutputError
-from ..core.data.tables import Points, Table
+from ..core.data.tables import Points, Polygons, Table
 from ..core.io.output.tables import write_layer
 from ..core.io.paths import DATABASES, WORKBOOKS
 from ..core.runtime.feedback import Feedback, cancellable
@@ -60,6 +60,15 @@ def features_for(table: Table, fields: QgsFields) -> Iterator[QgsFeature]:
 def point_features(points: Points, fields: QgsFields) -> Iterator[QgsFeature]:
     for feature, x, y in zip(features_for(points.table, fields), points.xs, points.ys):
         feature.setGeometry(QgsGeometry(QgsPoint(float(x), float(y))))
+        yield feature
+
+
+def polygon_features(polygons: Polygons, fields: QgsFields) -> Iterator[QgsFeature]:
+    for row, wkb in polygons.features:
+        feature, geometry = QgsFeature(fields), QgsGeometry()
+        geometry.fromWkb(wkb)
+        feature.setAttributes(list(row))
+        feature.setGeometry(geometry)
         yield feature
 
 

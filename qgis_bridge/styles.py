@@ -34,8 +34,10 @@ from qgis.core import (
 )
 from qgis.PyQt import sip
 from qgis.PyQt.QtGui import QColor
+from qgis.PyQt.QtXml import QDomDocument
 
-from ..core.io.output.styles import NO_VALUE, style_fits, style_text
+from ..core.data.tables import Categories
+from ..core.io.output.styles import NO_VALUE, polygon_style_text, style_fits, style_text
 from ..core.io.output.true_colour import STRETCH_PERCENTILES
 from ..core.io.raster.image import Image, describe_image
 from ..core.io.raster.maps import read_legend
@@ -111,6 +113,21 @@ def categorised(field: str, entries: Sequence[tuple[object, str, str]]) -> Calla
             symbol.setColor(QColor(colour))
             categories.append(QgsRendererCategory(value, symbol, label))
         layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
+
+    return style
+
+
+def polygon_style(categories: Categories) -> Callable[[QgsVectorLayer], None]:
+    """The style that is also stored with the file. A style of the same categories, which may be the user's, is kept."""
+
+    def style(layer: QgsVectorLayer) -> None:
+        text, document = polygon_style_text(categories), QDomDocument()
+        if layer.providerType() == "ogr":
+            layer.loadDefaultStyle()
+        layer.exportNamedStyle(document)
+        if not style_fits(document.toString(), text, is_raster=False):
+            document.setContent(text)
+            layer.importNamedStyle(document)
 
     return style
 

@@ -8,7 +8,7 @@ import numbers
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..runtime.errors import InputError
 
@@ -90,6 +90,27 @@ class Points:
 
     def _repr_html_(self) -> str:
         return self.table._repr_html_()
+
+
+class Categories(NamedTuple):
+    """How to colour a layer: a field, and for each of its values a label and a colour."""
+
+    field: str
+    entries: Sequence[tuple[Any, str, str]]
+
+
+@dataclass(frozen=True)
+class Polygons:
+    """A layer that may not fit in memory. Its features are made while it is written, so they can be read only once."""
+
+    types: Mapping[str, type]  # of each field, by its name
+    features: Iterable[tuple[Sequence[Any], bytes]]  # a row of Python's own types or None, and the geometry as WKB
+    crs: str  # WKT, or empty if unknown
+    is_multi: bool = False
+    categories: Categories | None = None
+
+    def header(self) -> Table:
+        return Table(list(self.types), [], self.types)
 
 
 def is_undefined(cell: object) -> bool:

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from ..data.tables import Points, Table
+from ..data.tables import Points, Polygons, Table
 from ..io.output.staging import Staging, staged
-from ..io.output.tables import write_points, write_table
+from ..io.output.tables import write_points, write_polygons, write_table
 from ..io.output.temporary import write_text
 from ..io.paths import PathLike
 from ..reports.document import Report
@@ -64,6 +64,9 @@ class Outputs(Generic[Result]):
 
     def points(self, path: PathLike | None, points_of: Callable[[Result], Points]) -> None:
         self.file(path, lambda temporary, result: write_points(temporary, points_of(result), self._feedback))
+
+    def polygons(self, path: PathLike | None, polygons_of: Callable[[Result], Polygons]) -> None:
+        self.file(path, lambda temporary, result: write_polygons(temporary, polygons_of(result), self._feedback))
 
     def report(self, path: PathLike | None, render: Callable[[Result], Report]) -> None:
         """A report that cannot be drawn does not discard the other outputs."""

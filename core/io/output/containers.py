@@ -36,6 +36,15 @@ TILE_COLUMNS = (
     "id INTEGER PRIMARY KEY AUTOINCREMENT, zoom_level INTEGER NOT NULL, tile_column INTEGER NOT NULL, "
     "tile_row INTEGER NOT NULL, tile_data BLOB NOT NULL, UNIQUE (zoom_level, tile_column, tile_row)"
 )
+STYLES = "layer_styles"  # the table from which QGIS loads the styles of a GeoPackage's layers
+STYLE_FIELDS = {
+    **dict.fromkeys(("f_table_catalog", "f_table_schema", "f_table_name", "f_geometry_column"), ogr.OFTString),
+    **dict.fromkeys(("styleName", "styleQML", "styleSLD"), ogr.OFTString),
+    "useAsDefault": ogr.OFTInteger,
+    **dict.fromkeys(("description", "owner", "ui"), ogr.OFTString),
+    "update_time": ogr.OFTDateTime,
+}
+OWN_STYLE = "Written by Thematica"  # its description. QGIS replaces this when the user saves the style again.
 
 
 class Location(NamedTuple):
@@ -183,6 +192,12 @@ def add_layers(additions: Sequence[tuple[Location, Path]]) -> None:
                 _add_layer(databases[target.file], target, temporary)
 
 
+def store_style(temporary: Path, style: str) -> None:
+    """Give the only layer of a new GeoPackage its default style."""
+    with gdal_write_errors(temporary), _database(temporary, gdal.OF_UPDATE) as database:
+        _set_style(database, database.GetLayer(0).GetName(), style)
+
+
 def _layers_with_features(file: Path) -> list[str]:
     with ignored_gdal_errors():
         dataset = gdal.OpenEx(str(file), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
@@ -241,7 +256,8 @@ def _add_layer(database: gdal.Dataset, target: Location, temporary: Path) -> Non
         else:
             _copy_domains(database, source)
             _copy_vector(database, name, source.GetLayer(0))
-            _unset_default_styles(database, name)
+            styles = _default_styles(source, written.vectors[0])
+            _set_style(database, name, styles[0][1] if styles else "")
         if is_ambiguous and database.GetDriver().ShortName == "GPKG":
             _sql(database, "UPDATE gpkg_contents SET description = ? WHERE table_name = ?", OUTPUT_MARK, name)
 
@@ -265,13 +281,31 @@ def _copy_vector(database: gdal.Dataset, name: str, source: ogr.Layer) -> None:
     layer.SyncToDisk()
 
 
-def _unset_default_styles(database: gdal.Dataset, name: str) -> None:
-    """A style that QGIS saved for the earlier layer stays in the file, but no longer loads by default."""
-    if "layer_styles" in _tables(database, "main"):
-        query = "SELECT id + 0, styleQML FROM layer_styles WHERE f_table_name = ? AND useAsDefault"
-        for key, style in _sql(database, query, name):
-            if not style_fits(style or "", "", is_raster=False):
-                _sql(database, "UPDATE layer_styles SET useAsDefault = 0 WHERE id = ?", key)
+def _default_styles(database: gdal.Dataset, name: str) -> list[list[Any]]:
+    """The key and the text of each style that QGIS loads by default for a layer."""
+    query = "SELECT id + 0, styleQML FROM layer_styles WHERE f_table_name = ? AND useAsDefault"
+    return _sql(database, query, name) if STYLES in _tables(database, "main") else []
+
+
+def _set_style(database: gdal.Dataset, name: str, style: str) -> None:
+    """Make `style`, which may be empty, the layer's default, unless the user saved one that fits the new layer.
+
+    The user's other styles stay in the file, but no longer load by default.
+    """
+    has_table = STYLES in _tables(database, "main")
+    if has_table and style:
+        _sql(database, "DELETE FROM layer_styles WHERE f_table_name = ? AND description = ?", name, OWN_STYLE)
+    for key, saved in _default_styles(database, name):
+        if not style_fits(saved or "", style, is_raster=False):
+            _sql(database, "UPDATE layer_styles SET useAsDefault = 0 WHERE id = ?", key)
+    if not style or database.GetDriver().ShortName != "GPKG" or _default_styles(database, name):
+        return
+    if not has_table:
+        table = database.CreateLayer(STYLES, None, ogr.wkbNone, ["FID=id"])
+        table.CreateFields([ogr.FieldDefn(*each) for each in STYLE_FIELDS.items()])
+        table.SyncToDisk()
+    values = ["", "", name, database.GetLayerByName(name).GetGeometryColumn(), "Thematica", style, "", 1, OWN_STYLE]
+    _sql(database, "INSERT INTO layer_styles (?) VALUES (?)", [*map(_Name, STYLE_FIELDS)][: len(values)], values)
 
 
 def _copy_raster(database: gdal.Dataset, name: str, source: gdal.Dataset, source_name: str) -> None:
@@ -340,7 +374,8 @@ def _database(file: Path, mode: int = gdal.OF_READONLY) -> Iterator[gdal.Dataset
 def _layers(database: gdal.Dataset) -> Layers:
     query = "SELECT table_name FROM gpkg_contents WHERE data_type IN ('tiles', '2d-gridded-coverage')"
     rasters = _sql(database, query) if database.GetDriver().ShortName == "GPKG" else []
-    return Layers([layer.GetName() for layer in _each_layer(database)], [row[0] for row in rasters])
+    vectors = [layer.GetName() for layer in _each_layer(database) if layer.GetName() != STYLES]
+    return Layers(vectors, [row[0] for row in rasters])
 
 
 def _tables(database: gdal.Dataset, schema: str) -> dict[str, str]:

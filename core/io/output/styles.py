@@ -8,6 +8,7 @@ from pathlib import Path
 from osgeo import gdal
 
 from ...data.legend import rgb
+from ...data.tables import Categories
 from ..gdal_calls import Node, element, ignored_gdal_errors, to_text
 
 Entries = Iterable[tuple[int, str, str]]  # each class's code, name and colour
@@ -29,21 +30,38 @@ def style_text(file: Path, entries: Entries) -> str:
 
 def choices_style_text(choices: Mapping[str, Mapping[str, str]]) -> str:
     """A style for points, with a drop-down list for some fields. `choices` is that of a `Table`."""
-
-    def option(*children: Node, **attributes: object) -> Node:
-        return element("Option", *children, **attributes)
-
     fields = []
     for name, entries in choices.items():
         shown = {NO_VALUE: "", **entries}.items()
-        items = [option(option(name=text, value=value, type="QString"), type="Map") for value, text in shown]
-        config = element("config", option(option(*items, name="map", type="List"), type="Map"))
+        items = [_option(_option(name=text, value=value, type="QString"), type="Map") for value, text in shown]
+        config = element("config", _option(_option(*items, name="map", type="List"), type="Map"))
         fields.append(element("field", element("editWidget", config, type="ValueMap"), name=name))
-    colour = option(option(name="color", value="{},{},{},255".format(*rgb(SAMPLE_COLOUR)), type="QString"), type="Map")
+    colour = _option(
+        _option(name="color", value="{},{},{},255".format(*rgb(SAMPLE_COLOUR)), type="QString"), type="Map"
+    )
     symbol = element("symbol", element("layer", colour, **{"class": "SimpleMarker"}), name=0, type="marker")
     renderer = element("renderer-v2", element("symbols", symbol), type="singleSymbol")
     parts = renderer, element("fieldConfiguration", *fields)
     return f"<!DOCTYPE qgis>\n{to_text(element('qgis', *parts, version='3.22.0'))}"
+
+
+def polygon_style_text(categories: Categories) -> str:
+    """A style that fills polygons by the value of a field."""
+    classes, symbols = [], []
+    for number, (value, label, colour) in enumerate(categories.entries):
+        classes.append(element("category", value=value, label=label, symbol=number, render="true"))
+        # An outline of the same colour closes the thin lines that smoothed drawing leaves between neighbours.
+        paint = "{},{},{},255".format(*rgb(colour))
+        properties = {"color": paint, "outline_color": paint, "outline_width": 0}
+        options = _option(
+            *(_option(name=key, value=each, type="QString") for key, each in properties.items()), type="Map"
+        )
+        symbols.append(
+            element("symbol", element("layer", options, **{"class": "SimpleFill"}), name=number, type="fill")
+        )
+    parts = element("categories", *classes), element("symbols", *symbols)
+    renderer = element("renderer-v2", *parts, type="categorizedSymbol", attr=categories.field)
+    return f"<!DOCTYPE qgis>\n{to_text(element('qgis', renderer, version='3.22.0', styleCategories='Symbology'))}"
 
 
 def style_classes(style: str) -> dict[str, str]:
@@ -61,16 +79,28 @@ def style_is_for_raster(style: str) -> bool | None:
 def style_fits(style: str, new_style: str, is_raster: bool) -> bool:
     """A raster style fits if it names exactly the new map's classes.
 
-    A vector style fits if it has a single symbol, and the same entries in its drop-down lists as the new style.
+    A vector style fits if it has the categories of the new style. If that has none, it must have a single symbol,
+    and the same entries in its drop-down lists.
     """
     if is_raster:
         return bool(new_style) and style_classes(style) == style_classes(new_style)
+    if _categories(new_style):
+        return _categories(style) == _categories(new_style)
     is_single = [each.get("type") for each in _elements(style, "renderer-v2")] == ["singleSymbol"]
     return is_single and (not new_style or _choices(style) == _choices(new_style))
 
 
 def xml_attributes(node: Node) -> dict[str, str]:
     return {child[1]: child[2][1] for child in node[2:] if child[0] == gdal.CXT_Attribute}
+
+
+def _option(*children: Node, **attributes: object) -> Node:
+    return element("Option", *children, **attributes)
+
+
+def _categories(style: str) -> set[tuple[str, str]]:
+    """The value and label of each category of a vector style. QGIS adds one without a value, for all others."""
+    return {(each["value"], each.get("label", "")) for each in _elements(style, "category") if each.get("value")}
 
 
 def _choices(style: str) -> set[str]:

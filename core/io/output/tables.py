@@ -9,18 +9,19 @@ import csv
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
-from itertools import repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
 from osgeo import gdal, ogr, osr
 
-from ...data.tables import Points, Table, is_undefined, spreadsheet_safe
+from ...data.tables import Points, Polygons, Table, is_undefined, spreadsheet_safe
 from ...runtime.errors import OutputError, counted
 from ...runtime.feedback import Feedback, cancellable
 from ..crs import spatial_reference
 from ..paths import DATABASES, WORKBOOKS, output_names
-from .styles import choices_style_text
+from .containers import store_style
+from .styles import choices_style_text, polygon_style_text
 from .temporary import closing_dataset, gdal_write_errors, write_errors, write_text
 
 SPREADSHEETS = (".csv", *WORKBOOKS)
@@ -46,28 +47,32 @@ IN_DEGREES = ("LIBKML", "KML", "GeoJSONSeq", "GPX")
 NO_EMPTY_LAYER = (".ods", ".geojsonl", ".geojsons")  # without a feature, these files contain no layer
 SHAPEFILE_TEXT_BYTES = 254
 
+Features = Iterable[tuple[Sequence[Any], bytes]]  # the row and the WKB of each
+
 
 def write_table(path: Path, table: Table, feedback: Feedback | None = None) -> None:
     """Write a table without geometry. It is CSV, unless the extension is that of a workbook or database."""
     if path.suffix.lower() in (*WORKBOOKS, *DATABASES):
         write_layer(path, table, repeat(b""), "", feedback, ogr.wkbNone)
-        return
-    with write_errors(path), path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(
-            ["" if is_undefined(cell) else spreadsheet_safe(cell) for cell in row]
-            for row in cancellable([table.columns, *table.rows], feedback)
-        )
+    else:
+        _write_csv(path, table.columns, table.rows, feedback)
 
 
 def write_points(path: Path, points: Points, feedback: Feedback | None = None) -> None:
     """Write a point layer. A point whose x is NaN has no geometry."""
-    if path.suffix.lower() in SPREADSHEETS:
-        locations = zip(map(float, points.xs), map(float, points.ys))
-        _write_spreadsheet(path, points.table, {"x": float, "y": float}, locations, points.crs, feedback)
-    else:
-        write_layer(path, points.table, points.geometries(), points.crs, feedback, ogr.wkbPoint)
+    write_layer(path, points.table, points.geometries(), points.crs, feedback, ogr.wkbPoint)
     if points.table.choices and path.suffix.lower() not in (".gpkg", *WORKBOOKS):  # A GeoPackage stores them itself.
         write_text(path.with_suffix(".qml"), choices_style_text(points.table.choices))
+
+
+def write_polygons(path: Path, polygons: Polygons, feedback: Feedback | None = None) -> None:
+    """Write a polygon layer, one feature at a time. A GeoPackage gets its style inside, and other formats beside."""
+    kind = ogr.wkbMultiPolygon if polygons.is_multi else ogr.wkbPolygon
+    _write(path, polygons.header(), polygons.features, polygons.crs, kind, feedback)
+    if polygons.categories and path.suffix.lower() == ".gpkg":
+        store_style(path, polygon_style_text(polygons.categories))
+    elif polygons.categories and path.suffix.lower() not in (*WORKBOOKS, *DATABASES):
+        write_text(path.with_suffix(".qml"), polygon_style_text(polygons.categories))
 
 
 def write_layer(
@@ -79,61 +84,91 @@ def write_layer(
     kind: int = ogr.wkbUnknown,
 ) -> None:
     """Write a feature for each row of the table and its WKB geometry. `kind` is the layer's WKB geometry type."""
+    rows = table.rows if path.suffix.lower() == ".csv" else table.plain_rows()
+    _write(path, table, zip(rows, geometries), crs, kind, feedback)
+
+
+def _write(path: Path, header: Table, features: Features, crs: str, kind: int, feedback: Feedback | None) -> None:
+    """`header` gives only the fields."""
     suffix = path.suffix.lower()
     with gdal_write_errors(path):
-        shapes = (ogr.CreateGeometryFromWkb(each) if each else None for each in geometries)
+        shapes = ((row, ogr.CreateGeometryFromWkb(wkb) if wkb else None) for row, wkb in features)
         if kind == ogr.wkbNone and suffix == ".csv":
-            write_table(path, table, feedback)
+            _write_csv(path, header.columns, (row for row, _ in features), feedback)
         elif kind == ogr.wkbNone or suffix not in SPREADSHEETS:
-            _write_features(path, table, shapes, crs, kind, feedback)
-            _check_complete(path, len(table.rows))
+            _check_complete(path, _write_features(path, header, shapes, crs, kind, feedback))
         elif ogr.GT_Flatten(kind) == ogr.wkbPoint:
-            locations = ((None, None) if each is None or each.IsEmpty() else each.GetPoint_2D() for each in shapes)
-            _write_spreadsheet(path, table, {"x": float, "y": float}, locations, crs, feedback)
+            rows = ([*((None, None) if at is None or at.IsEmpty() else at.GetPoint_2D()), *row] for row, at in shapes)
+            _write_spreadsheet(path, header, {"x": float, "y": float}, rows, crs, feedback)
         else:
-            texts = ([None if each is None else each.ExportToIsoWkt()] for each in shapes)
-            _write_spreadsheet(path, table, {"WKT": str}, texts, crs, feedback)
+            rows = ([None if shape is None else shape.ExportToIsoWkt(), *row] for row, shape in shapes)
+            _write_spreadsheet(path, header, {"WKT": str}, rows, crs, feedback)
+
+
+def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], feedback: Feedback | None) -> None:
+    with write_errors(path), path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(
+            ["" if is_undefined(cell) else spreadsheet_safe(cell) for cell in row]
+            for row in cancellable(chain([columns], rows), feedback)
+        )
 
 
 def _write_spreadsheet(
-    path: Path, table: Table, added: dict[str, type], locations: Iterable[Any], crs: str, feedback: Feedback | None
+    path: Path, header: Table, added: dict[str, type], rows: Iterable[Any], crs: str, feedback: Feedback | None
 ) -> None:
-    """The geometry is written in the `added` columns, and the CRS in a .prj file."""
-    if path.suffix.lower() in WORKBOOKS and "WKT" in added:
+    """Each row starts with the geometry, in the `added` columns. The CRS is written in a .prj file."""
+    is_workbook = path.suffix.lower() in WORKBOOKS
+    if is_workbook and "WKT" in added:
         # GDAL recognises the header only if the row below it has a number.
-        added, locations = {**added, "row": int}, ([*location, number] for number, location in enumerate(locations, 1))
-    fields = {**added, **dict(table.fields(reserved=("x", "y", "wkt", *added)))}
-    rows = [[*location, *row] for location, row in zip(locations, table.rows)]
-    write_table(path, Table(list(fields), rows, fields), feedback)
+        added, rows = {**added, "row": int}, ([text, number, *row] for number, (text, *row) in enumerate(rows, 1))
+    fields = {**added, **dict(header.fields(reserved=("x", "y", "wkt", *added)))}
+    if is_workbook:
+        write_table(path, Table(list(fields), list(rows), fields), feedback)
+    else:
+        _write_csv(path, list(fields), rows, feedback)
     if crs:
         write_text(path.with_suffix(".prj"), spatial_reference(crs).ExportToWkt())
 
 
 def _write_features(
-    path: Path, table: Table, shapes: Iterator[Any], crs: str, kind: int, feedback: Feedback | None
-) -> None:
+    path: Path, header: Table, features: Iterator[tuple[Any, Any]], crs: str, kind: int, feedback: Feedback | None
+) -> int:
+    """Returns the number of features."""
     driver = _driver(path)
     reference, transformation = _stored_crs(path, driver.ShortName, crs, kind)
     if kind != ogr.wkbNone:  # QGIS and GDAL use different numbers for types with Z
         kind = ogr.GT_SetModifier(ogr.GT_Flatten(kind), ogr.GT_HasZ(kind), ogr.GT_HasM(kind))
-    is_multi = ogr.GT_IsSubClassOf(kind, ogr.wkbGeometryCollection)
+    is_multi, is_shapefile = ogr.GT_IsSubClassOf(kind, ogr.wkbGeometryCollection), path.suffix.lower() == ".shp"
+    leading, count = list(islice(features, 1)), 0
     with closing_dataset(driver.Create(str(path), 0, 0, 0, gdal.GDT_Unknown)) as dataset:
         options = LAYER_OPTIONS.get(driver.ShortName, [])
-        if driver.ShortName == "FlatGeobuf" and table.rows:  # older versions of GDAL need the index in an empty file
+        if driver.ShortName == "FlatGeobuf" and leading:  # older versions of GDAL need the index in an empty file
             options = ["SPATIAL_INDEX=NO"]  # the index reorders features, and drops those without geometry
         layer = dataset.CreateLayer(output_names(path)[0], reference, kind, options)
-        _create_fields(dataset, layer, path, table)
+        _create_fields(dataset, layer, path, header)
         definition = layer.GetLayerDefn()
-        first = definition.GetFieldCount() - len(table.columns)  # some drivers start with fields of their own
+        first = definition.GetFieldCount() - len(header.columns)  # some drivers start with fields of their own
         layer.StartTransaction()
-        for row, shape in cancellable(zip(table.plain_rows(), shapes), feedback):
+        for row, shape in cancellable(chain(leading, features), feedback):
+            if is_shapefile:
+                _check_shapefile_text(path, header.columns, row)
             feature = _feature(definition, row, first)
             if shape is not None:
                 if transformation:
                     shape.Transform(transformation)
                 feature.SetGeometry(ogr.ForceTo(shape, kind) if is_multi else shape)
             layer.CreateFeature(feature)
+            count += 1
         layer.CommitTransaction()
+    return count
+
+
+def _check_shapefile_text(path: Path, columns: Sequence[str], row: Sequence[Any]) -> None:
+    for name, cell in zip(columns, row):
+        if isinstance(cell, str) and len(cell.encode()) > SHAPEFILE_TEXT_BYTES:
+            raise OutputError(
+                f"The field '{name}' has text that is too long for the Shapefile '{path.name}'. Use .gpkg."
+            )
 
 
 def _feature(definition: ogr.FeatureDefn, row: Sequence[Any], first: int) -> ogr.Feature:
@@ -178,12 +213,7 @@ def _stored_crs(
 def _create_fields(dataset: gdal.Dataset, layer: ogr.Layer, path: Path, table: Table) -> None:
     suffix = path.suffix.lower()
     types = {**FIELD_TYPES, **{kind: RICH_FIELD_TYPES[kind] for kind in RICH_TYPES.get(suffix, ())}}
-    for position, (name, kind) in enumerate(table.fields(RESERVED_FIELDS.get(suffix, ()))):
-        cells = (row[position] for row in table.rows) if suffix == ".shp" and kind is str else ()
-        if any(len(str(cell).encode()) > SHAPEFILE_TEXT_BYTES for cell in cells):
-            raise OutputError(
-                f"The field '{name}' has text that is too long for the Shapefile '{path.name}'. Use .gpkg."
-            )
+    for name, kind in table.fields(RESERVED_FIELDS.get(suffix, ())):
         definition = ogr.FieldDefn(name, types.get(kind, ogr.OFTString))
         if kind is bool and suffix not in WORKBOOKS:
             definition.SetSubType(ogr.OFSTBoolean)

@@ -1,0 +1,1 @@
+"""Deliverables: what a client receives with a map."""
