@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Union
@@ -18,16 +18,20 @@ from ...runtime.errors import counted
 from ...runtime.feedback import Feedback
 from ...runtime.parallel import run_tasks, slices
 from ...runtime.settings import MAX_INTEGER, SEED, Integer, Real, setting
-from ..base import Classifier
+from ..base import Classifier, Decided
 from ..bayes import ChoiceOrByClass, by_class
+from ..blocks import PixelBlock, gather
 from ..sample_weights import PolygonWeights, max_samples_setting
 from .growing import MAX_NODES, Grower
 from .trees import LEAF, MAX_DEPTH, Trees
-from .voting import WORD, Voter
+from .voting import GROUP, Voter
 
 MIN_WEIGHT, MAX_WEIGHT = 1e-9, 1e9
 IN_BAG = 1 - np.exp(-1)  # the share of the pixels that a plain bootstrap sample contains
 MIN_TREE_PIXELS = 200  # of a class with limited weight. If its weight is less, its votes are scaled down instead.
+# The more pixels are sorted together, the more similar those in a group are, and the fewer nodes it reaches.
+SORTED_VALUES = 2**22  # pixels x bands or classes
+PIECE_VOTES = 3 * 2**22  # trees x pixels, in a call that cannot be cancelled
 STAGES = (0.58, 0.78, 1)  # shares of the trees. After each, pixels whose class can no longer change are skipped.
 
 TREES = Integer(
@@ -157,7 +161,7 @@ class RandomForest(Classifier):
         def count_pairs(piece: slice) -> np.ndarray:
             ranks, order = self._voter.ranked(values[piece].T)
             allowed = np.unpackbits(out_of_bag[:, piece.start // 8 :], axis=1, count=ranks.shape[1])[:, order]
-            votes = self._voter.votes(ranks, range(self.trees), allowed)
+            votes = self._voter.votes(ranks, range(self.trees), feedback, allowed)
             pairs = self._winners(votes).astype(np.intp) * classes + labels[piece][order]
             return np.bincount(pairs[votes.any(axis=0)], minlength=classes**2)
 
@@ -175,33 +179,41 @@ class RandomForest(Classifier):
             self._voter: Voter = Voter(trees, self.band_count_, len(self.legend_))
 
     def pieces(self, count: int) -> list[slice]:
-        """Pieces of about equal size, in whole words of 64 pixels."""
-        parts = math.ceil(count / self._voter.max_pixels) or 1
-        step = math.ceil(count / parts / WORD) * WORD or 1
-        return slices(count, step)
+        return _equal_slices(count, min(PIECE_VOTES // self.trees, SORTED_VALUES // 4 // self.values_per_pixel))
 
     def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         votes = np.empty((len(self.legend_), pixels.shape[1]), np.uint16)
         for piece in self.pieces(pixels.shape[1]):
             ranks, order = self._voter.ranked(pixels[:, piece])
-            votes[:, piece] = _unsorted(self._voter.votes(ranks, range(self.trees)), order)
+            votes[:, piece] = _unsorted(self._voter.votes(ranks, range(self.trees), Feedback()), order)
         shares = votes * self.weights_[:, None]
         shares /= shares.sum(axis=0)
         return self._winners(votes), shares
 
-    def decide(self, pixels: np.ndarray) -> np.ndarray:
+    def decide(self, pixels: np.ndarray, feedback: Feedback | None = None) -> np.ndarray:
+        ranks, order = self._voter.ranked(pixels)
         decisions = np.empty(pixels.shape[1], np.uint16)
-        for piece in self.pieces(pixels.shape[1]):
-            ranks, order = self._voter.ranked(pixels[:, piece])
-            decisions[piece][order] = self._decide_in_stages(ranks)
+        decisions[order] = self._decide_in_stages(ranks, feedback or Feedback())
         return decisions
 
-    def _decide_in_stages(self, ranks: np.ndarray) -> np.ndarray:
+    def _decide_pixels(
+        self, block: PixelBlock, wanted: np.ndarray, with_scores: bool, feedback: Feedback
+    ) -> Iterator[Decided]:
+        """For a map alone, the pieces are larger, and `decide` checks for cancelling."""
+        if with_scores:
+            yield from super()._decide_pixels(block, wanted, with_scores, feedback)
+            return
+        raw = block.raw.reshape(len(block.raw), -1)
+        for piece in _equal_slices(wanted.size, SORTED_VALUES // self.values_per_pixel):
+            if wanted[piece].any():
+                yield piece, self.decide(block.physical(gather(raw[:, piece], wanted[piece])), feedback), np.empty(0)
+
+    def _decide_in_stages(self, ranks: np.ndarray, feedback: Feedback) -> np.ndarray:
         decisions, undecided = np.empty(ranks.shape[1], np.uint16), np.arange(ranks.shape[1])
         votes, done = np.zeros((len(self.legend_), ranks.shape[1]), np.uint16), 0
         for share in STAGES if self._voter.restarts_cheaply else (1,):
             trees = range(done, math.ceil(share * self.trees))
-            votes += self._voter.votes(ranks, trees)
+            votes += self._voter.votes(ranks, trees, feedback)
             decisions[undecided], done = self._winners(votes), trees.stop
             contested = np.flatnonzero(self._contested(votes, self.trees - done))
             if done == self.trees or not len(contested):
@@ -241,6 +253,12 @@ def _rates_and_votes(
     custom = by_class(given if isinstance(given, Mapping) else {}, legend, "Class weights")
     has_pixels = np.isin(legend.codes, kept.legend.codes)
     return rates, (votes * np.nan_to_num(custom[has_pixels], nan=1)).clip(MIN_WEIGHT, MAX_WEIGHT)
+
+
+def _equal_slices(count: int, maximum: int) -> list[slice]:
+    """Slices of about equal size, in whole groups."""
+    parts = math.ceil(count / maximum) or 1
+    return slices(count, math.ceil(count / parts / GROUP) * GROUP or 1)
 
 
 def _unsorted(array: np.ndarray, order: np.ndarray | slice) -> np.ndarray:

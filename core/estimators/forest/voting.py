@@ -1,8 +1,8 @@
-"""Classifying pixels with decision trees, 64 pixels at a time.
+"""Classifying pixels with decision trees, 128 pixels at a time.
 
-The test of every node is first evaluated for all pixels, as one bit per pixel. A word of 64 pixels then moves down a
+The test of every node is first evaluated for all pixels, as one bit per pixel. A group of 128 pixels then moves down a
 tree as one set. Each node divides the set with an AND, and an empty set stops. The pixels are sorted first, so that
-those in one word are similar and follow the same path. The time depends on the number of nodes that a word reaches,
+those in one group are similar and follow the same path. The time depends on the number of nodes that a group reaches,
 and not on the size of the tree.
 """
 
@@ -13,18 +13,20 @@ import math
 import numpy as np
 
 from ...numerics.products import Scratch
+from ...runtime.feedback import Feedback
+from ...runtime.parallel import slices
 from .trees import BINS, LEAF, Ranker, Trees
 
-WORD = 64  # pixels per set
-MAX_PIXELS = 2**17
-MAX_VOTES = 2**24  # trees x pixels, so that a call is quick to cancel
-MAX_BYTES = 2**25
+WORDS = 2  # of 64 bits, per set
+GROUP = 64 * WORDS  # pixels
+TILE_BYTES = 2**24  # for the pixels whose tests are evaluated together
 HALF, LOW = 32, 2**32 - 1
 KEY_BITS = 32
 MIN_SPLITS_TO_SORT = 16  # splits per tree. With fewer, sorting the pixels takes more time than it saves.
 TESTS_PER_TREE = 128  # with more, as in hyperspectral images, evaluating the tests takes longer than walking the trees
-WALK_SETS = 2**16  # the sets that move down the trees at one time
-WALK_VOTES = 2**18  # trees x classes x words, in one walk
+# The sets that move down the trees at one time. With fewer, numpy's calls are so short that threads wait for the GIL.
+WALK_SETS = 2**17
+WALK_VOTES = 2**18  # trees x classes x groups, in one walk
 
 
 class Voter:
@@ -37,20 +39,15 @@ class Voter:
         self._rankers = [Ranker(each) for each in cuts]
         self._rows = 1 << max(len(each) for each in cuts).bit_length()
         pixel_bytes = len(cuts) * self._rows // 8 + class_count * (16 + min(self.tree_count, 255) // 4)
-        maximum = min(MAX_PIXELS, MAX_VOTES // self.tree_count, MAX_BYTES // pixel_bytes)
-        self._stride = max(maximum // WORD, 8) | 1  # odd, or the rows would compete for the same cache lines
+        # The groups per tile are an odd number, or the rows of tests would compete for the same cache lines.
+        self._stride = max(TILE_BYTES // pixel_bytes // GROUP, 4) | 1
         starts = (np.arange(len(cuts))[:, None] * self._rows + np.arange(BINS)).ravel() * self._stride
         self._roots, self._steps = _linked(trees, class_count, tests, starts)
         self.restarts_cheaply = len(cuts) * self._rows <= TESTS_PER_TREE * self.tree_count
         splits = usage.sum() / self.tree_count
         self._key_parts = _key_parts(usage) if splits >= MIN_SPLITS_TO_SORT else {}
-        spread = max(1, math.sqrt(splits) / 8)  # roughly, into how many sets a word divides
+        spread = max(1, math.sqrt(splits) / 8)  # roughly, into how many sets a group divides
         self._starting_sets = min(int(WALK_SETS / spread), WALK_VOTES // class_count)
-
-    @property
-    def max_pixels(self) -> int:
-        """The maximum per call. The more pixels are sorted together, the more similar those in a word are."""
-        return self._stride * WORD
 
     def ranked(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
         """The ranks of (bands, n) pixels, sorted so that neighbours are similar, and their order."""
@@ -65,53 +62,64 @@ class Voter:
         order = np.lexsort((keys.astype(np.uint16), (keys >> 16).astype(np.uint16)))  # 16 bits sort by radix
         return ranks.take(order, axis=1), order
 
-    def votes(self, ranks: np.ndarray, trees: range, allowed: np.ndarray | None = None) -> np.ndarray:
+    def votes(
+        self, ranks: np.ndarray, trees: range, feedback: Feedback, allowed: np.ndarray | None = None
+    ) -> np.ndarray:
         """The (classes, n) votes of some trees. `allowed` is (all trees, n): which tree may vote on which pixel."""
-        count = ranks.shape[1]
-        all_pixels = _packed(np.ones(count, bool))
-        starting = (
-            np.broadcast_to(all_pixels, (self.tree_count, len(all_pixels))) if allowed is None else _packed(allowed)
-        )
-        above = self._scratch.array("above", (len(ranks), self._rows, self._stride), np.uint64)
-        _above_each_rank(ranks, above[..., : len(all_pixels)])
-        trees_per_walk = max(1, self._starting_sets // len(all_pixels))
-        votes = np.zeros((self._classes, count), np.uint16)
-        for many in _batches(trees, 255):
-            chosen = [self._walk(above, few, starting[few.start : few.stop]) for few in _batches(many, trees_per_walk)]
-            votes += _bit_counts(np.concatenate(chosen), count)
+        votes = np.zeros((self._classes, ranks.shape[1]), np.uint16)
+        above = self._scratch.array("above", (len(ranks), self._rows, self._stride * WORDS), np.uint64)
+        for tile in slices(ranks.shape[1], self._stride * GROUP):
+            count = ranks[:, tile].shape[1]
+            starting = _packed(np.ones(count, bool) if allowed is None else allowed[:, tile])
+            starting = np.broadcast_to(starting, (self.tree_count, starting.shape[-1]))
+            _above_each_rank(ranks[:, tile], above[..., : starting.shape[1]])
+            trees_per_walk = max(1, self._starting_sets * WORDS // starting.shape[1])
+            for many in _batches(trees, 255):
+                chosen = [self._walk(above, few, starting, feedback) for few in _batches(many, trees_per_walk)]
+                votes[:, tile] += _bit_counts(np.concatenate(chosen), count)
         return votes
 
-    def _walk(self, above: np.ndarray, trees: range, starting: np.ndarray) -> np.ndarray:
+    def _walk(self, above: np.ndarray, trees: range, starting: np.ndarray, feedback: Feedback) -> np.ndarray:
         """The (trees, classes, words) sets of pixels that each tree gives to each class."""
-        width = starting.shape[1]
-        states, sets = (self._roots[trees.start : trees.stop, None] + np.arange(width)).ravel(), starting.ravel()
+        feedback.check()
+        width, above = starting.shape[1] // WORDS, above.reshape(-1, WORDS)
+        states = (self._roots[trees.start : trees.stop, None] + np.arange(width)).ravel()
+        sets = starting[trees.start : trees.stop].reshape(-1, WORDS)
         ends, arrived = [], []
         while len(states):
-            occupied, at_leaf = sets != 0, states < 0
+            occupied, at_leaf = (sets != 0).view(f"u{WORDS}").ravel() != 0, states < 0
             (ended,) = (occupied & at_leaf).nonzero()
             (continuing,) = (occupied > at_leaf).nonzero()  # occupied and not at a leaf
             ends.append(states.take(ended))
-            arrived.append(sets.take(ended))
-            states, sets = self._divided(above, states.take(continuing), sets.take(continuing))
+            arrived.append(sets.take(ended, axis=0))
+            states, sets = self._divided(above, self._rows_of(states, continuing), self._rows_of(sets, continuing))
         states = np.concatenate(ends)
         places = (~(states >> HALF) - trees.start * self._classes) * width + (states & LOW)
         chosen = _unions(places, np.concatenate(arrived), len(trees) * self._classes * width)
-        return chosen.reshape(len(trees), self._classes, width)
+        return chosen.reshape(len(trees), self._classes, -1)
+
+    def _rows_of(self, array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """`array[rows]`, in one buffer per type and dimension. In its default mode, `take` would make a copy first."""
+        out = self._scratch.array(f"rows{array.ndim}", (len(rows), *array.shape[1:]), array.dtype.type)
+        return array.take(rows, axis=0, out=out, mode="wrap")
 
     def _divided(self, above: np.ndarray, states: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One level down: all the left sides, and then all the right ones."""
-        sides = np.empty((2, len(sets)), np.uint64)
-        np.bitwise_and(sets, above.take(states & LOW), out=sides[1])
+        sides = self._scratch.array("sides", (2, *sets.shape), np.uint64)
+        following = self._scratch.array("following", (2, len(states)), np.int64)
+        above.take(np.bitwise_and(states, LOW, out=following[0]), axis=0, out=sides[1], mode="wrap")
+        sides[1] &= sets
         np.bitwise_xor(sets, sides[1], out=sides[0])
-        following = self._steps.take(states >> HALF, axis=1)
-        following += states
-        return following.ravel(), sides.ravel()
+        steps = self._rows_of(self._steps, np.right_shift(states, HALF, out=following[0]))
+        np.add(steps[:, 0], states, out=following[0])
+        np.add(steps[:, 1], states, out=following[1])
+        return following.ravel(), sides.reshape(-1, WORDS)
 
 
 def _packed(flags: np.ndarray) -> np.ndarray:
-    """(..., n) flags as (..., words) sets. The bits past n are 0."""
+    """(..., n) flags as (..., words) sets, in whole groups. The bits past n are 0."""
     as_bytes = np.packbits(flags, axis=-1, bitorder="little")
-    sets = np.zeros((*flags.shape[:-1], math.ceil(flags.shape[-1] / WORD)), np.uint64)
+    sets = np.zeros((*flags.shape[:-1], math.ceil(flags.shape[-1] / GROUP) * WORDS), np.uint64)
     sets.view(np.uint8)[..., : as_bytes.shape[-1]] = as_bytes
     return sets
 
@@ -132,13 +140,13 @@ def _above_each_rank(ranks: np.ndarray, out: np.ndarray) -> np.ndarray:
 
 
 def _unions(places: np.ndarray, sets: np.ndarray, size: int) -> np.ndarray:
-    """`size` words, each the union of the disjoint one-word `sets` at its place.
+    """`size` sets, each the union of the disjoint `sets` at its place.
 
     Their union is their sum, which float64 holds exactly for half a word.
     """
-    halves, unions = sets.view(np.uint32), np.empty(2 * size, np.uint32)
-    for half in (0, 1):
-        unions[half::2] = np.bincount(places, halves[half::2], size)
+    unions = np.empty((size, 2 * WORDS), np.uint32)
+    for union, halves in zip(unions.T, sets.view(np.uint32).T):
+        union[:] = np.bincount(places, halves, size)
     return unions.view(np.uint64)
 
 
@@ -190,11 +198,11 @@ def _numbered_tests(trees: Trees, band_count: int) -> tuple[list[int], list[np.n
 def _linked(trees: Trees, classes: int, tests: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The roots' states, and what going left or right adds to the state of each inner node.
 
-    A state is a word at a node, in one integer. At an inner node, the high half is the node's number and the low half
-    the word's place in the table of tests, whose rows have `starts`. At a leaf they are ~(tree x classes + class)
-    and the word's number.
+    A state is a group at a node, in one integer. At an inner node, the high half is the node's number and the low half
+    the group's place in the table of tests, whose rows have `starts`. At a leaf they are ~(tree x classes + class)
+    and the group's number.
     """
-    steps = np.empty((2, np.count_nonzero(trees.bands != LEAF)), np.int64)
+    steps = np.empty((np.count_nonzero(trees.bands != LEAF), 2), np.int64)
     owners, numbered = np.arange(len(trees.roots), dtype=np.int64), 0
     parents = roots = owners[:0]
     for depth, level in enumerate(trees.levels()):
@@ -202,7 +210,7 @@ def _linked(trees: Trees, classes: int, tests: np.ndarray, starts: np.ndarray) -
         states = ~(owners * classes + trees.children[level].astype(np.int64)) << HALF
         states[inner] = (numbered + np.arange(inner.sum(), dtype=np.int64)) << HALF | starts[tests[level[inner]]]
         if depth:
-            steps[:, numbered - len(parents) : numbered] = states.reshape(2, -1) - parents
+            steps[numbered - len(parents) : numbered] = (states.reshape(2, -1) - parents).T
         else:
             roots = states
         parents, owners = states[inner], np.tile(owners[inner], 2)

@@ -6,7 +6,7 @@ from support.feedback import Recorder
 from support.files import read
 
 from thematica import core
-from thematica.core.estimators.forest import growing, voting
+from thematica.core.estimators.forest import classifier, growing, voting
 from thematica.core.estimators.forest.classifier import RandomForest
 from thematica.core.estimators.forest.trees import choose_cuts
 from thematica.core.runtime import parallel
@@ -93,8 +93,10 @@ def test_large_forests_equal_the_plain_walk(trees, count, classes):
 
 
 @pytest.mark.parametrize("weights", ["none", {0: 3, 2: 0.7}])
-def test_many_pieces_and_stages_equal_the_plain_walk(weights, monkeypatch):
-    monkeypatch.setattr(voting, "MAX_PIXELS", 1000)
+def test_many_pieces_tiles_and_stages_equal_the_plain_walk(weights, monkeypatch):
+    monkeypatch.setattr(classifier, "PIECE_VOTES", 30 * 2000)
+    monkeypatch.setattr(voting, "TILE_BYTES", 0)
+    monkeypatch.setattr(voting, "WALK_SETS", 100)
     values, labels = blobs(4321)
     forest = RandomForest(30, class_weights=weights).fit(values[:2500], labels[:2500])
     assert np.array_equal(forest.decide(values.T), forest.predict_positions(values))
@@ -145,11 +147,12 @@ def test_sorting_finds_the_splits_that_tables_do(classes, min_leaf, monkeypatch)
 
 
 def test_out_of_bag_counts_only_the_trees_that_never_saw_a_pixel(monkeypatch):
-    monkeypatch.setattr(voting, "MAX_PIXELS", 500)
-    values, labels = blobs(700)
+    monkeypatch.setattr(classifier, "PIECE_VOTES", 5 * 1000)
+    monkeypatch.setattr(voting, "TILE_BYTES", 0)
+    values, labels = blobs(1500)
     forest = RandomForest(5).fit(values, labels)
     random = np.random.default_rng([0, 0])
-    unseen = np.array([~np.isin(np.arange(700), random.integers(700, size=700)) for _ in range(5)])
+    unseen = np.array([~np.isin(np.arange(1500), random.integers(1500, size=1500)) for _ in range(5)])
     votes = np.array([((walked_classes(forest, values) == each) & unseen).sum(axis=0) for each in range(3)])
     expected = np.zeros((3, 3), int)
     np.add.at(expected, (votes.argmax(axis=0), labels), unseen.any(axis=0))
@@ -268,7 +271,16 @@ def test_training_can_be_cancelled():
         RandomForest(500).fit_samples(core.Samples.from_arrays(*blobs(100)), Recorder(cancel_at=0.1))
 
 
-def test_a_map_and_its_saved_model_equal_the_plain_walk(scene, tmp_path):
+def test_a_large_piece_can_be_cancelled():
+    values, labels = blobs(100)
+    forest = RandomForest(3).fit(values, labels)
+    with pytest.raises(core.Cancelled):
+        forest.decide(values.T, core.Feedback(is_cancelled=lambda: True))
+
+
+@pytest.mark.parametrize("sorted_values", [2000, classifier.SORTED_VALUES])
+def test_a_map_and_its_saved_model_equal_the_plain_walk(scene, tmp_path, sorted_values, monkeypatch):
+    monkeypatch.setattr(classifier, "SORTED_VALUES", sorted_values)
     done = core.classify(*scene.arguments, tmp_path / "map.tif", RandomForest(21), model=tmp_path / "model.npz")
     core.apply_model(scene.image, tmp_path / "model.npz", tmp_path / "again.tif")
     classes = walked_classes(done.model.method, read(scene.image).reshape(4, -1).T)
