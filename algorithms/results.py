@@ -26,7 +26,7 @@ from ..core import OutputError
 from ..core.data.tables import Points, Polygons, Table
 from ..core.io.output.containers import Location, source_of
 from ..core.io.output.staging import check_outputs, same_destination_error, staged, transaction
-from ..core.io.output.tables import write_points, write_polygons
+from ..core.io.output.tables import write_points, write_polygons, write_rows
 from ..core.io.output.temporary import WRITE_REMEDY
 from ..core.runtime.feedback import cancellable
 from ..qgis_bridge.layers import file_of
@@ -167,7 +167,8 @@ class Results:
     def table(self, name: str, table: Table) -> None:
         if self.wanted(name):
             fields = fields_for(table)
-            self.layer(name, fields, features_for(table, fields))
+            write = partial(write_rows, table=table, feedback=self._feedback)
+            self.layer(name, fields, features_for(table, fields), write=write)
 
     def points(self, name: str, points: Points, style: Style | None = None) -> None:
         if self.wanted(name):

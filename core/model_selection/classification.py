@@ -45,6 +45,7 @@ class Classification(Tabular):
     image_name: str
     # The rest is computed only for a report.
     counts: np.ndarray | None = None  # the mapped pixels of each class, and then the unclassified pixels
+    hectares: np.ndarray | None = None  # of the same pixels, on the ellipsoid. None if the image has no CRS.
     validation: CrossValidation | str | None = field(default=None, repr=False)  # from `try_cross_validation`
     training_matrix: ErrorMatrix | None = field(default=None, repr=False)  # of the training pixels themselves
     diagnostics: Any = field(default=None, repr=False)  # from `Method.diagnostics`
@@ -60,6 +61,8 @@ class Classification(Tabular):
             columns["training_pixels"] = self.samples.present().counts().tolist()
         if self.counts is not None:
             columns["mapped_pixels"] = self.counts[: len(legend)].tolist()
+        if self.hectares is not None:
+            columns["area_ha"] = self.hectares[: len(legend)].tolist()
         return Table(list(columns), list(zip(*columns.values())))
 
     def _repr_html_(self) -> str:

@@ -14,12 +14,12 @@ from ..estimators.projection import Projection
 from ..model_selection.classification import Classification
 from ..runtime.errors import counted
 from ..runtime.feedback import Feedback
-from .accuracy import matrix_view
-from .charts import BandAxis, class_bars
+from .accuracy import hectare_format, matrix_view
+from .charts import BandAxis
 from .cross_validation import cross_validation_section
 from .document import Figures, Heading, Part, Report, TableView, Text
 from .features import transform_report
-from .map_picture import map_picture
+from .map_picture import map_picture, mapped_areas
 from .methods import method_section
 
 
@@ -65,18 +65,17 @@ def _map(result: Classification, classifier: Classifier, counts: np.ndarray) -> 
     if samples is not None:
         figures.append(("Training pixels", f"{len(samples):,}"))
     figures.append(("Mapped pixels", f"{counts.sum():,}"))
+    if result.hectares is not None:
+        total = result.hectares.sum()
+        figures.append(("Mapped area, ha", format(total, hectare_format(total or 1))))
     if radius:
         figures.append(("Smoothing radius", counted(radius, "pixel")))
-    codes, names, colours = zip(*classifier.coding.entries())
-    counts = counts[: len(codes)]
-    shares = counts / counts.sum()
-    table = Table(["Class", "Code", "Mapped pixels", "Share"], list(zip(names, codes, counts, shares)))
+    entries = classifier.coding.entries()
     return [
         Heading("The map"),
         Figures(figures),
         *([map_picture(thumbnail, classifier.coding)] if thumbnail else []),
-        TableView(table, formats=["", "d", "", ".2%"], colours=colours),
-        class_bars(names, 100 * shares, colours, "Share of mapped pixels, %", "Each class's share of the map."),
+        *mapped_areas(entries, counts[: len(entries)], result.hectares),
     ]
 
 

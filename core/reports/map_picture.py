@@ -1,14 +1,18 @@
-"""The picture of a map and its confidence, for the report of any classifier."""
+"""A map in a report: its picture with the confidence, and the areas of its classes."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..data.legend import MapCoding
+from ..data.tables import Table
 from ..model_selection.classification import Thumbnail
-from .charts import Chart, short
+from .accuracy import hectare_format
+from .charts import Chart, class_bars, short
+from .document import Part, TableView, Text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,6 +20,33 @@ if TYPE_CHECKING:
 MAX_KEY_CLASSES, KEY_COLUMNS = 24, 4
 WIDTH, MAX_HEIGHT = 7.5, 5.0  # inches
 LOW_CONFIDENCE = 0.5
+MAPPED_AREAS = (
+    "These are mapped areas, measured on the ellipsoid. They include the map's errors, so they can be far from the "
+    "true areas. For unbiased areas with confidence intervals, run 'Area estimate' (areaestimate)."
+)
+
+
+def mapped_areas(
+    entries: Sequence[tuple[int, str, str]], pixels: np.ndarray, hectares: np.ndarray | None
+) -> list[Part]:
+    """The size of each class, whose code, name and colour are in `entries`. Without `hectares`, only in pixels."""
+    codes, names, colours = zip(*entries)
+    sizes = pixels if hectares is None else hectares
+    columns = {"Class": (names, ""), "Code": (codes, "d"), "Mapped pixels": (pixels, "")}
+    if hectares is not None:
+        columns["Mapped area, ha"] = hectares, hectare_format(hectares.sum() or 1)
+    columns["Share"] = sizes / sizes.sum(), ".2%"
+    cells, formats = zip(*columns.values())
+    axis = "Mapped pixels" if hectares is None else "Mapped area, ha"
+    return [
+        TableView(Table(list(columns), list(zip(*cells))), formats=formats, colours=colours),
+        Text(
+            "The size of the pixels on the ground is unknown, so there are no hectares."
+            if hectares is None
+            else MAPPED_AREAS
+        ),
+        class_bars(names, sizes, colours, axis, "The size of each class in the map."),
+    ]
 
 
 def map_picture(thumbnail: Thumbnail, coding: MapCoding) -> Chart:

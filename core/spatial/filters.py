@@ -12,7 +12,7 @@ from ..data.labels import clean_labels
 from ..data.legend import Legend, MapCoding
 from ..runtime.errors import InputError
 from ..runtime.limits import MAX_CLASSES
-from ..runtime.settings import Integer
+from ..runtime.settings import Integer, Real
 from .merging import Merges, Merging
 
 if TYPE_CHECKING:
@@ -30,10 +30,15 @@ MAJORITY_RADIUS = Integer(
     maximum=MAX_RADIUS,
 )
 MINIMUM_SIZE = Integer(
-    "Minimum mapping unit",
-    "In pixels. After the filter, each smaller patch is merged into its largest neighbour. Pixels that touch at a "
-    "corner belong to the same patch.",
+    "Minimum mapping unit (pixels)",
+    "After the filter, each smaller patch is merged into its largest neighbour.",
     0,
+)
+MINIMUM_AREA = Real(
+    "Minimum mapping unit (hectares)",
+    "The same limit as an area on the ground, in any CRS. If both are given, the larger one applies.",
+    0.0,
+    minimum=0,
 )
 SMOOTHING = Integer(
     "Smoothing radius",

@@ -17,11 +17,13 @@ from ..estimators.base import Classifier
 from ..estimators.blocks import CONFIDENCE, OUTPUT, SCORES, Request
 from ..estimators.model import Model
 from ..estimators.spectral import SpectralMatcher
+from ..io.ground import Ground
 from ..io.layers import LayerLike
 from ..io.model_file import write_model
 from ..io.output.staging import is_requested
 from ..io.paths import PathLike
-from ..io.raster.image import Image, RasterLike
+from ..io.raster.class_counts import count_classes
+from ..io.raster.image import Image, RasterLike, describe_image
 from ..io.raster.mask import Mask
 from ..io.raster.opening import open_image
 from ..io.raster.probe import typical_values
@@ -266,6 +268,14 @@ def add_model_and_report(
     outputs.report(report, partial(model_report, feedback=feedback))
 
 
+def prepared_for_report(result: Classification, job: Job, summary: MapSummary, feedback: Feedback) -> Classification:
+    """Add the figures that only a report needs, if the job has a report."""
+    if not job.for_report:
+        return result
+    result = replace(result, hectares=_mapped_hectares(result.model, job, feedback.part(0, 0)))
+    return with_report_figures(result, summary, feedback)
+
+
 def _request(smoothing: int, confidence: bool, scores: bool) -> Request:
     wanted = {OUTPUT: True, CONFIDENCE: confidence, SCORES: scores}
     return Request(tuple(name for name in wanted if wanted[name]), smoothing)
@@ -294,7 +304,20 @@ def _finish(model: Model, job: Job, samples: Samples | None, summary: MapSummary
     if model.smoothing:
         feedback.info(f"The probabilities were smoothed with a radius of {counted(model.smoothing, 'pixel')}.")
     result = Classification(model, samples, feedback.warnings, job.image.name)
-    return with_report_figures(result, summary, feedback) if job.for_report else result
+    return prepared_for_report(result, job, summary, feedback)
+
+
+def _mapped_hectares(model: Model, job: Job, feedback: Feedback) -> np.ndarray | None:
+    """Read from the finished map, so that the pass over the image has nothing more to do."""
+    coding = model.method.rasters()[OUTPUT].coding
+    if coding is None or not job.image.grid.crs:
+        return None
+    try:
+        _, hectares = count_classes([describe_image(job.paths[OUTPUT])], feedback, Ground(job.image.grid))
+    except InputError as cause:  # the map is complete, and must not be discarded
+        feedback.warn(f"The report has no hectares. {cause}")
+        return None
+    return np.array([hectares.get((code,), 0.0) for code, _, _ in coding.entries()])
 
 
 def _fit_to_table(

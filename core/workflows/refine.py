@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from ..data.legend import Legend, MapCoding
 from ..estimators.blocks import CONFIDENCE, SCORES, map_rasters
+from ..io.ground import Ground
 from ..io.output.rasters import RasterOutput, sieve, write_rasters
 from ..io.output.temporary import scratch_file
 from ..io.paths import PathLike
@@ -20,12 +22,22 @@ from ..io.raster.opening import open_image
 from ..io.raster.probe import typical_values
 from ..io.raster.reader import Block
 from ..numerics.products import argmin_rows
-from ..runtime.errors import InputError, listed
+from ..runtime.errors import InputError, counted, listed
 from ..runtime.feedback import Feedback, running
-from ..spatial.filters import MAJORITY_RADIUS, MINIMUM_SIZE, SMOOTHING_STEP_RADIUS, majority, smoothed, smoothing_halo
+from ..spatial.filters import (
+    MAJORITY_RADIUS,
+    MINIMUM_AREA,
+    MINIMUM_SIZE,
+    SMOOTHING_STEP_RADIUS,
+    majority,
+    smoothed,
+    smoothing_halo,
+)
 from ..spatial.merging import Merges, Merging, merge_rows
 from .outputs import saving
 from .runner import raster_outputs, raster_paths
+
+MAX_AREA_RATIO = 1.05  # of the largest pixel to the typical one, without a warning
 
 
 def smooth_probabilities(
@@ -59,6 +71,7 @@ def majority_filter(
     *,
     radius: int = MAJORITY_RADIUS.default,
     minimum_size: int = 0,
+    minimum_area: float = 0,
     feedback: Feedback | None = None,
 ) -> None:
     """Give each pixel of a map the most frequent class of its window, and then merge small patches.
@@ -68,11 +81,15 @@ def majority_filter(
         output: Where to write the filtered map.
         radius: The window is a square of side 2 x radius + 1 pixels. With 0, only small patches are merged.
         minimum_size: A patch of fewer pixels is merged into its largest neighbour.
+        minimum_area: The same limit in hectares. If both are given, the larger one applies.
     """
     MAJORITY_RADIUS.check(radius)
     MINIMUM_SIZE.check(minimum_size)
+    MINIMUM_AREA.check(minimum_area)
     with running(feedback) as feedback:
         source = open_map(classified, feedback)
+        if minimum_area:
+            minimum_size = max(minimum_size, _pixels_in(minimum_area, source.image, feedback))
         with saving(source.image.files, feedback) as outputs:
             _filter_map(source, outputs.raster(output), radius, minimum_size, feedback)
 
@@ -101,7 +118,7 @@ def merge_classes(
 def _smooth_raster(image: Image, paths: Mapping[str, Path], radius: int, feedback: Feedback) -> None:
     legend, codes = read_score_classes(image)
     image = replace(image, bands=tuple(image.bands[position] for position in np.argsort(codes)))
-    coding, total = MapCoding.of(legend), _probability_total(image, feedback)
+    coding, total = MapCoding.of(legend), probability_total(image, feedback)
 
     def work(block: Block) -> list[np.ndarray]:
         valid = block.valid() & block.physical().any(axis=0)
@@ -119,7 +136,7 @@ def _smooth_raster(image: Image, paths: Mapping[str, Path], radius: int, feedbac
     write_rasters([image], work, rasters, feedback, smoothing_halo(radius))
 
 
-def _probability_total(image: Image, feedback: Feedback) -> np.float32:
+def probability_total(image: Image, feedback: Feedback) -> np.float32:
     """The sum of the bands of a pixel, which must be about the same everywhere."""
     values = typical_values(image, feedback)
     totals = values.sum(axis=0, dtype=np.float64)
@@ -132,6 +149,30 @@ def _probability_total(image: Image, feedback: Feedback) -> np.float32:
             "pixel. Choose a classifier's Probabilities output, or run the majority filter on a map."
         )
     return np.float32(1 if abs(usual - 1) < 1e-3 else usual)
+
+
+def _pixels_in(hectares: float, image: Image, feedback: Feedback) -> int:
+    """The fewest pixels that cover this area."""
+    if not image.grid.crs:
+        raise InputError(
+            f"'{image.name}' has no CRS, so the area of its pixels is unknown. Assign its CRS, or give the minimum "
+            "mapping unit in pixels."
+        )
+    ground = Ground(image.grid)
+    typical, whole = ground.typical_hectares, ground.typical_hectares * image.grid.width * image.grid.height
+    if hectares > whole:
+        raise InputError(
+            f"The minimum mapping unit of {hectares:,g} ha is larger than '{image.name}', which covers "
+            f"{whole:,.6g} ha. Give a smaller area. One hectare is 10,000 square metres."
+        )
+    pixels = min(math.ceil(round(hectares / typical, 6)), MINIMUM_SIZE.maximum)
+    feedback.info(f"The minimum mapping unit of {hectares:,g} ha is {counted(pixels, 'pixel')} of {typical:.6g} ha.")
+    if ground.max_hectares > MAX_AREA_RATIO * typical:
+        feedback.warn(
+            f"The pixels of '{image.name}' differ in area, so the minimum mapping unit is up to "
+            f"{pixels * ground.max_hectares:,.3g} ha in parts of it. To avoid this, reproject it to an equal-area CRS."
+        )
+    return pixels
 
 
 def _filter_map(source: ClassMap, path: Path, radius: int, minimum_size: int, feedback: Feedback) -> None:

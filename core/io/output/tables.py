@@ -53,9 +53,14 @@ Features = Iterable[tuple[Sequence[Any], bytes]]  # the row and the WKB of each
 def write_table(path: Path, table: Table, feedback: Feedback | None = None) -> None:
     """Write a table without geometry. It is CSV, unless the extension is that of a workbook or database."""
     if path.suffix.lower() in (*WORKBOOKS, *DATABASES):
-        write_layer(path, table, repeat(b""), "", feedback, ogr.wkbNone)
+        write_rows(path, table, feedback)
     else:
         _write_csv(path, table.columns, table.rows, feedback)
+
+
+def write_rows(path: Path, table: Table, feedback: Feedback | None = None) -> None:
+    """Write a table as a layer without geometry, in any format."""
+    write_layer(path, table, repeat(b""), "", feedback, ogr.wkbNone)
 
 
 def write_points(path: Path, points: Points, feedback: Feedback | None = None) -> None:
