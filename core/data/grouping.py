@@ -40,3 +40,17 @@ def expanded(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndar
     """For every value of each range: the index of its range, and the value."""
     lengths = (stops - starts).astype(np.int64)
     return np.repeat(np.arange(len(starts)), lengths), ranges(starts, lengths)
+
+
+def positions_in(table: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`np.searchsorted` for (n,) values that have long runs."""
+    starts = run_starts(values)
+    return np.repeat(np.searchsorted(table, values[starts]), np.diff(starts, append=len(values)))
+
+
+def minimum_at(array: np.ndarray, positions: np.ndarray, values: np.ndarray) -> None:
+    """`np.minimum.at`, which is very slow before numpy 1.25."""
+    while len(lower := np.flatnonzero(values < array.take(positions))):
+        positions, values = positions.take(lower), values.take(lower)
+        array[positions] = values
+        positions, values = positions[::-1], values[::-1]  # sorted values would otherwise take a step each
