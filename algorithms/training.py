@@ -41,7 +41,7 @@ from ..qgis_bridge.translation import tr
 from . import parameters as declare
 from .base import TRAINING, Algorithm
 from .classifier_choice import classifier_parameter, read_classifier
-from .classify.base import mask_parameters
+from .classify.base import check_optional_training, mask_parameters
 from .inputs import Inputs
 from .parameters import Parameter
 from .results import Results
@@ -276,10 +276,7 @@ class SampleSensitivityAlgorithm(Algorithm):
         inputs.raster()
         inputs.bands()
         check_source(inputs.given("TRAINING"), inputs.given("STRATA"))
-        if inputs.given("TRAINING"):
-            if not inputs.given("CLASS_FIELD"):
-                raise InputError(tr("The training areas have no class field. Choose the field that holds the class."))
-            inputs.check_samples()
+        check_optional_training(inputs)
         _check_reference(inputs)
         _sensitivity_settings(inputs)
 

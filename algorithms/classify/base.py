@@ -75,6 +75,13 @@ def map_arguments(
     }
 
 
+def check_optional_training(inputs: Inputs) -> None:
+    if inputs.given("TRAINING"):
+        if not inputs.given("CLASS_FIELD"):
+            raise core.InputError(tr("The training areas have no class field. Choose the field that holds the class."))
+        inputs.check_samples()
+
+
 class ClassifierAlgorithm(Algorithm):
     """A subclass names its core class in `method`. The parameters come from the settings that this class declares.
 

@@ -35,6 +35,9 @@ GOLDEN_TURN = 0.381966  # the golden angle, as a fraction of the hue circle
 UNCLASSIFIED_NAME = "Unclassified"
 UNCLASSIFIED_COLOUR = "#000000"
 HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
+CLUSTER_SUFFIX = re.compile(r" \(cluster [0-9]+\)$")
+CHANNEL_WEIGHTS = np.sqrt([2, 4, 3]) / 3  # for a distance between colours that is 1 from black to white
+MAX_COLOUR_GAP = 0.13
 
 
 class ClassStyle(NamedTuple):
@@ -61,6 +64,7 @@ class Legend(Tabular):
     numbered: bool = False
     # Codes and names that 'Merge classes' changed, each with its present code, or None if it became unclassified.
     former_labels: tuple[tuple[Label, int | None], ...] = field(default=(), compare=False, repr=False)
+    classes: Legend | None = field(default=None, compare=False, repr=False)  # of clusters: those they are named after
 
     @classmethod
     def of(cls, labels: Iterable[Label | None], styles: Mapping[Label, ClassStyle] | None = None) -> Legend:
@@ -93,10 +97,11 @@ class Legend(Tabular):
             and all(type(label) in (int, str) and (code is None or type(code) is int) for label, code in former)
         ):
             raise ValueError("the classes are not valid")
-        return cls(codes, names, colours, bool(stored["numbered"]), former)
+        classes = cls.from_json({**stored["classes"], "classes": None}) if stored.get("classes") else None
+        return cls(codes, names, colours, bool(stored["numbered"]), former, classes)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "former_labels" or value}
+        return {key: value for key, value in asdict(self).items() if key not in ("former_labels", "classes") or value}
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -208,6 +213,28 @@ def default_colours(names: Sequence[str], taken: Sequence[str] = ()) -> list[str
         colours.append(next(colour for colour in itertools.chain(conventional, spare) if colour not in used))
         used.add(colours[-1])
     return colours
+
+
+def distinct_colours(wanted: np.ndarray, priorities: np.ndarray) -> list[str]:
+    """For (n, 3) colours from 0 to 1, the nearest that can be told apart. A higher priority changes less."""
+    levels = np.linspace(0, 1, 18)
+    options = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
+    needed, colours = min(MAX_COLOUR_GAP, 0.4 / len(wanted) ** (1 / 3)), [""] * len(wanted)
+
+    def distances(colour: np.ndarray) -> np.ndarray:
+        return np.linalg.norm((options - colour) * CHANNEL_WEIGHTS, axis=1)
+
+    gaps = distances(np.array(rgb(UNCLASSIFIED_COLOUR)) / 255)
+    for position in np.argsort(-priorities, kind="stable"):
+        chosen = options[np.where(gaps >= min(needed, gaps.max()), distances(wanted[position]), np.inf).argmin()]
+        gaps = np.minimum(gaps, distances(chosen))
+        colours[position] = "#" + np.rint(255 * chosen).astype(np.uint8).tobytes().hex()
+    return colours
+
+
+def cluster_name(code: int, class_name: str = "") -> str:
+    """Without its `CLUSTER_SUFFIX`, the name of a cluster that has a class is the name of that class."""
+    return f"{class_name} (cluster {code})" if class_name else f"Cluster {code}"
 
 
 def rgb(colour: str) -> tuple[int, ...]:

@@ -32,7 +32,7 @@ class Estimator(Configurable):
     """A dataclass whose fields are its settings. They are checked when it is made, and again by `fit`."""
 
     title: ClassVar[str]
-    _estimator_type: ClassVar[str]  # "classifier" or "transformer". scikit-learn before 1.6 reads it.
+    _estimator_type: ClassVar[str]  # "classifier", "clusterer" or "transformer". scikit-learn before 1.6 reads it.
     needs_labels: ClassVar[bool] = True
 
     if TYPE_CHECKING:  # set by fitting, so not settings
@@ -100,12 +100,12 @@ class Estimator(Configurable):
         """Only scikit-learn 1.6 and later calls this."""
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags, TransformerTags
 
-        is_classifier = self._estimator_type == "classifier"
+        is_classifier, is_transformer = (self._estimator_type == kind for kind in ("classifier", "transformer"))
         return Tags(
-            estimator_type="classifier" if is_classifier else None,
+            estimator_type=None if is_transformer else self._estimator_type,
             target_tags=TargetTags(required=self.needs_labels),
             classifier_tags=ClassifierTags() if is_classifier else None,
-            transformer_tags=None if is_classifier else TransformerTags(),
+            transformer_tags=TransformerTags() if is_transformer else None,
             input_tags=InputTags(allow_nan=True),
         )
 

@@ -12,13 +12,16 @@ ClassifierLike = Union[Classifier, Predictor, str]
 
 
 def classifier_types() -> dict[str, type[Classifier]]:
-    """Return the class of every classifier, by the id of its Processing algorithm."""
-    return {name: kind for name, kind in METHODS.items() if issubclass(kind, Classifier) and kind.has_algorithm}
+    """Return the class of every supervised classifier, by the id of its Processing algorithm."""
+    supervised = {name: kind for name, kind in METHODS.items() if issubclass(kind, Classifier) and kind.needs_labels}
+    return {name: kind for name, kind in supervised.items() if kind.has_algorithm}
 
 
 def as_classifier(classifier: ClassifierLike) -> Classifier:
     """An unfitted classifier, from an id, one of Thematica's classifiers, or any object with `fit` and `predict`."""
     if isinstance(classifier, Classifier):
+        if not classifier.needs_labels:
+            raise InputError(f"{classifier.title} does not learn from training data. Use it with cluster_image.")
         return classifier.clone()
     if is_predictor(classifier):
         return ExternalClassifier(classifier)

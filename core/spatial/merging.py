@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Union
 
 from ..data.labels import Label, clean_label, label_key
-from ..data.legend import UNCLASSIFIED_NAME, Legend, default_colours
+from ..data.legend import CLUSTER_SUFFIX, UNCLASSIFIED_NAME, Legend, default_colours
 from ..runtime.errors import InputError, LimitError, as_list
 from ..runtime.limits import MAX_CLASS_CODE
 
@@ -24,7 +24,10 @@ class Merging:
     @classmethod
     def of(cls, legend: Legend, merges: Merges) -> Merging:
         """All rows apply at once to the old classes, so two classes can swap their codes or their names."""
-        targets = _targets(legend, merge_rows(merges))
+        rows = merge_rows(merges)
+        if legend.classes and not rows:
+            return cls.by_class(legend, legend.classes)
+        targets = _targets(legend, rows)
         entries = _new_entries(legend, targets)
         kept = sorted({entry for entry in entries if entry})
         if not kept:
@@ -32,8 +35,20 @@ class Merging:
         codes, names, colours = zip(*kept)
         positions = tuple(kept.index(entry) if entry else len(kept) for entry in entries)
         new_codes = {code: entry.code if entry else None for code, entry in zip(legend.codes, entries)}
-        merged = Legend(codes, names, colours, legend.numbered)
+        # A user who gives every cluster a code has chosen other classes than those that named the clusters.
+        is_renumbered = sum(isinstance(target, int) for _, target in rows) >= len(legend)
+        merged = Legend(codes, names, colours, legend.numbered, classes=None if is_renumbered else legend.classes)
         return cls(replace(merged, former_labels=_former_labels(legend, merged, new_codes)), positions)
+
+    @classmethod
+    def by_class(cls, clusters: Legend, classes: Legend) -> Merging:
+        """Each named cluster joins its class, with that class's code and colour. The others get codes after those."""
+        found = [classes.find(CLUSTER_SUFFIX.sub("", name)) for name in clusters.names]
+        free = itertools.count(max(*classes.codes, 0) + 1)
+        codes = [next(free) if at is None else classes.codes[at] for at in found]
+        others = {code: name for code, name, at in zip(codes, clusters.names, found) if at is None}
+        merged = classes.with_classes(others)
+        return cls(merged, tuple(map(merged.codes.index, codes)))
 
 
 def merge_rows(merges: Merges) -> list[tuple[Label, Label]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from osgeo import gdal
@@ -13,7 +13,8 @@ from ...data.labels import Label, check_encoding
 from ...data.legend import ClassStyle, Legend, MapCoding, rgb
 from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback
-from ..gdal_calls import gdal_errors, open_raster
+from ...spatial.merging import Merging
+from ..gdal_calls import element, gdal_errors, open_raster, to_text
 from .attribute_table import NUMBER, Row, read_attribute_table
 from .band_metadata import DIGEST_KEY, LEGEND_KEY, as_item
 from .image import READ_REMEDY, Image, Raster, RasterLike, as_raster
@@ -40,6 +41,33 @@ def open_map(raster: RasterLike, feedback: Feedback) -> ClassMap:
         raise InputError(f"'{image.name}' has {len(image.bands)} bands, and a map has one. Choose a classified raster.")
     (legend, unclassified), palette = read_legend(source), _palette(source)
     return ClassMap(image, legend.recoloured(palette), unclassified, read_training_digest(image), palette)
+
+
+def as_classes(class_map: ClassMap, feedback: Feedback) -> ClassMap:
+    """A map of named clusters, read as the classes that they are named after. Any other map is returned as it is."""
+    clusters, image = class_map.legend, class_map.image
+    if not clusters.classes:
+        return class_map
+    feedback.info(f"Each named cluster of '{image.name}' is counted as its class.")
+    merging, [band] = Merging.by_class(clusters, clusters.classes), image.bands
+    coding = MapCoding.of(merging.legend, class_map.unclassified is not None)
+    recoded = dict(zip([*clusters.codes, class_map.unclassified], coding.values()[[*merging.positions, -1]].tolist()))
+    kept = [code for code in recoded if code is not None and not any(low <= code <= high for low, high in band.nodata)]
+    # GDAL interpolates between the entries of a look-up table, so the values beside each code are listed as nodata.
+    table = {code + step: coding.nodata for code in kept or [0] for step in (-1, 1)}
+    table.update({code: recoded[code] for code in kept})
+    source = element(
+        "ComplexSource",
+        element("SourceFilename", image.path),
+        element("SourceBand", band.number),
+        element("UseMaskBand", "true" if band.mask else "false"),
+        element("LUT", ",".join(f"{old}:{new}" for old, new in sorted(table.items()))),
+    )
+    recoding = element("VRTRasterBand", element("NoDataValue", coding.nodata), source, dataType="Int32", band=1)
+    path = to_text(element("VRTDataset", recoding, rasterXSize=image.grid.width, rasterYSize=image.grid.height))
+    band = replace(band, number=1, dtype=coding.dtype, nodata=((coding.nodata, coding.nodata),), mask="")
+    image = replace(image, path=path, bands=(band,), file_bands=(band,), alpha=(), band_count=1)
+    return ClassMap(image, merging.legend, coding.unclassified, class_map.training_digest, {})
 
 
 def read_training_digest(image: Image) -> str:

@@ -59,7 +59,7 @@ def _mixture(classifier: GaussianMixture, bands: BandAxis, expected: ExpectedErr
         *_bayes_rule(classifier, "a mixture of Gaussians"),
         Heading("Subclasses"),
         TableView(Table(["Class", "Subclasses", "Shares of the class"], rows), caption, colours=legend.colours),
-        _spectra_chart(means, owners, legend, bands, "The mean of each subclass."),
+        spectra_chart(means, owners, legend, bands, "The mean of each subclass."),
         *_expected_errors(classifier, expected),
     ]
 
@@ -126,7 +126,7 @@ def _minimum_distance(classifier: MinimumDistance, bands: BandAxis, distances: n
     return [
         Heading("Decision rule"),
         Text(rule),
-        _spectra_chart(means, np.arange(len(legend)), legend, bands, "The class means."),
+        spectra_chart(means, np.arange(len(legend)), legend, bands, "The class means."),
         _band_table(legend, bands, means.tolist(), "The class means."),
         _distance_matrix(legend, distances, "From mean", "The distances between the class means."),
     ]
@@ -156,7 +156,7 @@ def _spectral(classifier: SpectralMatcher, bands: BandAxis, distances: np.ndarra
     return [
         Heading("Decision rule"),
         Text(f"A pixel is assigned to the class whose reference spectrum has the {best} with its spectrum.{limit}"),
-        _spectra_chart(spectra, classifier.owners_, legend, bands, f"The {len(spectra):,} reference spectra."),
+        spectra_chart(spectra, classifier.owners_, legend, bands, f"The {len(spectra):,} reference spectra."),
         _distance_matrix(legend, distances, "From class", f"The smallest {measure} between the classes' spectra."),
     ]
 
@@ -288,7 +288,7 @@ def _band_table(legend: Legend, bands: BandAxis, values: Sequence[Sequence[objec
     return TableView(table, caption, [".6g"] * (len(legend) + 1))
 
 
-def _spectra_chart(spectra: np.ndarray, owners: np.ndarray, legend: Legend, bands: BandAxis, caption: str) -> Chart:
+def spectra_chart(spectra: np.ndarray, owners: np.ndarray, legend: Legend, bands: BandAxis, caption: str) -> Chart:
     """One line for each of the (n, bands) spectra, in the colour of its class."""
     step = math.ceil(len(spectra) / MAX_DRAWN_SPECTRA)
 

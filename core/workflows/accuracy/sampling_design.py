@@ -28,7 +28,7 @@ from ...io.paths import PathLike
 from ...io.raster.class_counts import classes_of
 from ...io.raster.engine import map_blocks
 from ...io.raster.image import Image, RasterLike
-from ...io.raster.maps import ClassMap, open_map
+from ...io.raster.maps import ClassMap, as_classes, open_map
 from ...io.raster.reader import Block
 from ...reports.areas import design_report
 from ...runtime.errors import InputError, counted, listed
@@ -89,7 +89,7 @@ def design_sample(
         seed=seed,
     )
     with running(feedback) as feedback:
-        class_map = open_map(classified, feedback)
+        class_map = as_classes(open_map(classified, feedback), feedback)
         with saving(class_map.image.files, feedback) as outputs:
             outputs.points(output, lambda design: design.points)
             outputs.table(table, SampleDesign.table)
