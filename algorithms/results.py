@@ -176,10 +176,11 @@ class Results:
             write = partial(write_points, points=points, feedback=self._feedback)
             self.layer(name, fields, point_features(points, fields), QgsWkbTypes.Type.Point, crs, style, write)
 
-    def polygons(self, name: str, polygons: Polygons) -> None:
+    def polygons(self, name: str, polygons: Polygons, style: Style | None = None) -> None:
+        """`style` is for polygons without categories."""
         fields, crs = fields_for(polygons.header()), QgsCoordinateReferenceSystem.fromWkt(polygons.crs)
         kind = QgsWkbTypes.Type.MultiPolygon if polygons.is_multi else QgsWkbTypes.Type.Polygon
-        style = polygon_style(polygons.categories) if polygons.categories else None
+        style = polygon_style(polygons.categories) if polygons.categories else style
         write = partial(write_polygons, polygons=polygons, feedback=self._feedback)
         self.layer(name, fields, polygon_features(polygons, fields), kind, crs, style, write)
 

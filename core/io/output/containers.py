@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 from osgeo import gdal, ogr
 
 from ...runtime.errors import OutputError, listed
+from ...runtime.feedback import Feedback
+from ...runtime.parallel import POLL_SECONDS
 from ..gdal_calls import Node, element, ignored_gdal_errors, thread_options, to_text
 from ..paths import DATABASES, OUTPUT_MARK, WORKBOOKS, PathLike, output_names, own_layer
 from .styles import style_fits, xml_attributes
@@ -44,6 +47,7 @@ STYLE_FIELDS = {
     **dict.fromkeys(("description", "owner", "ui"), ogr.OFTString),
     "update_time": ogr.OFTDateTime,
 }
+INDEX_BYTES = 2**27  # the memory in which GDAL builds a spatial index
 OWN_STYLE = "Written by Thematica"  # its description. QGIS replaces this when the user saves the style again.
 
 
@@ -192,10 +196,28 @@ def add_layers(additions: Sequence[tuple[Location, Path]]) -> None:
                 _add_layer(databases[target.file], target, temporary)
 
 
-def store_style(temporary: Path, style: str) -> None:
-    """Give the only layer of a new GeoPackage its default style."""
+def finish_geopackage(temporary: Path, style: str, feedback: Feedback) -> None:
+    """Give the only layer of a new GeoPackage its spatial index, its extent and its default style."""
+
+    def build_index() -> None:
+        with gdal_write_errors(temporary), thread_options(OGR_GPKG_MAX_RAM_USAGE_RTREE=str(INDEX_BYTES)):
+            _sql(database, "SELECT CreateSpatialIndex(?, ?)", name, column)
+
     with gdal_write_errors(temporary), _database(temporary, gdal.OF_UPDATE) as database:
-        _set_style(database, database.GetLayer(0).GetName(), style)
+        name, column = database.GetLayer(0).GetName(), database.GetLayer(0).GetGeometryColumn()
+        with ThreadPoolExecutor(1) as pool:  # GDAL cannot cancel this call, but another thread can interrupt it
+            indexing = pool.submit(build_index)
+            try:
+                while not wait([indexing], POLL_SECONDS).done:
+                    feedback.check()
+            finally:
+                while not wait([indexing], POLL_SECONDS).done:
+                    database.AbortSQL()
+        indexing.result()
+        bounds = "SELECT min(minx), min(miny), max(maxx), max(maxy) FROM ?"
+        index = _Name(f"rtree_{name}_{column}")
+        _sql(database, f"UPDATE gpkg_contents SET (min_x, min_y, max_x, max_y) = ({bounds})", index)
+        _set_style(database, name, style)
 
 
 def _layers_with_features(file: Path) -> list[str]:

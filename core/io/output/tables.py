@@ -15,12 +15,12 @@ from typing import Any
 
 from osgeo import gdal, ogr, osr
 
-from ...data.tables import Points, Polygons, Table, is_undefined, spreadsheet_safe
+from ...data.tables import Features, Points, Polygons, Table, is_undefined, spreadsheet_safe
 from ...runtime.errors import OutputError, counted
 from ...runtime.feedback import Feedback, cancellable
 from ..crs import spatial_reference
 from ..paths import DATABASES, WORKBOOKS, output_names
-from .containers import store_style
+from .geopackage import fill_geopackage
 from .styles import choices_style_text, polygon_style_text
 from .temporary import closing_dataset, gdal_write_errors, write_errors, write_text
 
@@ -47,8 +47,6 @@ IN_DEGREES = ("LIBKML", "KML", "GeoJSONSeq", "GPX")
 NO_EMPTY_LAYER = (".ods", ".geojsonl", ".geojsons")  # without a feature, these files contain no layer
 SHAPEFILE_TEXT_BYTES = 254
 
-Features = Iterable[tuple[Sequence[Any], bytes]]  # the row and the WKB of each
-
 
 def write_table(path: Path, table: Table, feedback: Feedback | None = None) -> None:
     """Write a table without geometry. It is CSV, unless the extension is that of a workbook or database."""
@@ -73,11 +71,15 @@ def write_points(path: Path, points: Points, feedback: Feedback | None = None) -
 def write_polygons(path: Path, polygons: Polygons, feedback: Feedback | None = None) -> None:
     """Write a polygon layer, one feature at a time. A GeoPackage gets its style inside, and other formats beside."""
     kind = ogr.wkbMultiPolygon if polygons.is_multi else ogr.wkbPolygon
-    _write(path, polygons.header(), polygons.features, polygons.crs, kind, feedback)
-    if polygons.categories and path.suffix.lower() == ".gpkg":
-        store_style(path, polygon_style_text(polygons.categories))
-    elif polygons.categories and path.suffix.lower() not in (*WORKBOOKS, *DATABASES):
-        write_text(path.with_suffix(".qml"), polygon_style_text(polygons.categories))
+    suffix, style = path.suffix.lower(), polygon_style_text(polygons.categories) if polygons.categories else ""
+    if suffix == ".gpkg":
+        with gdal_write_errors(path):
+            _write_features(path, polygons.header(), iter(()), polygons.crs, kind, feedback, ["SPATIAL_INDEX=NO"])
+        fill_geopackage(path, polygons.features, style, feedback or Feedback())
+    else:
+        _write(path, polygons.header(), polygons.features, polygons.crs, kind, feedback)
+        if style and suffix not in (*WORKBOOKS, *DATABASES):
+            write_text(path.with_suffix(".qml"), style)
 
 
 def write_layer(
@@ -136,7 +138,13 @@ def _write_spreadsheet(
 
 
 def _write_features(
-    path: Path, header: Table, features: Iterator[tuple[Any, Any]], crs: str, kind: int, feedback: Feedback | None
+    path: Path,
+    header: Table,
+    features: Iterator[tuple[Any, Any]],
+    crs: str,
+    kind: int,
+    feedback: Feedback | None,
+    options: Sequence[str] = (),
 ) -> int:
     """Returns the number of features."""
     driver = _driver(path)
@@ -146,7 +154,7 @@ def _write_features(
     is_multi, is_shapefile = ogr.GT_IsSubClassOf(kind, ogr.wkbGeometryCollection), path.suffix.lower() == ".shp"
     leading, count = list(islice(features, 1)), 0
     with closing_dataset(driver.Create(str(path), 0, 0, 0, gdal.GDT_Unknown)) as dataset:
-        options = LAYER_OPTIONS.get(driver.ShortName, [])
+        options = [*options, *LAYER_OPTIONS.get(driver.ShortName, [])]
         if driver.ShortName == "FlatGeobuf" and leading:  # older versions of GDAL need the index in an empty file
             options = ["SPATIAL_INDEX=NO"]  # the index reorders features, and drops those without geometry
         layer = dataset.CreateLayer(output_names(path)[0], reference, kind, options)

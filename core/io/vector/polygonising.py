@@ -9,22 +9,26 @@ from __future__ import annotations
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from osgeo import gdal, ogr
 
 from ...data.grid import ROW_STEP, Grid, Window, pixel_keys
-from ...data.grouping import distinct
+from ...data.grouping import distinct, ranges
 from ...data.tables import Categories, Polygons
 from ...runtime.errors import LimitError
 from ...runtime.feedback import Feedback
 from ...runtime.parallel import core_count
 from ...spatial.outlines import Rings
-from ..gdal_calls import gdal_errors, memory_raster, memory_vector
+from ..gdal_calls import gdal_errors, memory_raster
 from ..ground import Ground
+from ..output.temporary import closing_dataset
 from ..raster.class_counts import as_codes
 from ..raster.engine import Layout, map_blocks, rounded_up
 from ..raster.image import READ_REMEDY, Image
@@ -37,6 +41,7 @@ STRIP_PIXELS = 2**20
 STRIP_CORNERS = 2**16
 MAX_THREADS = 4  # more would only wait for the thread that writes
 VERTEX_BYTES = 16
+PADDING = 3  # bytes before a WKB geometry, so that its numbers are aligned
 REMEDY = "Remove the small patches first, with 'Majority filter' and a minimum mapping unit, or clip the raster."
 
 COUNT = struct.Struct("<I")
@@ -79,7 +84,7 @@ def polygonise(
         work = partial(_trace_strip, image=image, ground=ground, tolerance=tolerance)
         strips = map_blocks([image], work, tracing, layout, halo=1, threads=min(core_count(), MAX_THREADS))
         try:
-            found = _joined((strip for _, strip in strips), image.name, tracing)
+            found = _joined((strip for _, strip in strips), image.name)
             for values, hectares, geometries in _dissolved(found, image.name) if dissolve else found:
                 if values:
                     cells = columns(np.array(values), np.array(hectares))
@@ -142,12 +147,25 @@ class _Piece:
 
     value: int
     hectares: float
-    size: int  # the number of vertices
-    holes: list[bytes]  # WKB rings
+    size: int  # in bytes
+    hole_count: int
+    holes: list[bytes]  # as in WKB
     chains: list[_Chain] = field(default_factory=list)  # the outer ring, without the edges between strips
     above: list[int] = field(default_factory=list)  # the first vertex of each edge on which the region continues
     below: list[int] = field(default_factory=list)
     joined_to: _Piece | None = None
+
+    @classmethod
+    def of(cls, value: int, hectares: float, wkb: bytes) -> _Piece:
+        holes = HEADER.size + COUNT.size + VERTEX_BYTES * COUNT.unpack_from(wkb, HEADER.size)[0]
+        return cls(value, hectares, len(wkb), HEADER.unpack_from(wkb)[2] - 1, [wkb[holes:]])
+
+    def polygon(self) -> bytes:
+        """The WKB of a complete region. The piece is then empty."""
+        rings = _closed(self.chains)
+        wkb = b"".join([HEADER.pack(1, ogr.wkbPolygon, len(rings) + self.hole_count), *rings, *self.holes])
+        self.chains, self.holes = [], []
+        return wkb
 
     def whole(self) -> _Piece:
         piece = self
@@ -160,6 +178,7 @@ class _Piece:
         if smaller is not larger:
             larger.hectares += smaller.hectares
             larger.size += smaller.size
+            larger.hole_count += smaller.hole_count
             larger.holes += smaller.holes
             larger.chains += smaller.chains
             smaller.holes, smaller.chains, smaller.joined_to = [], [], larger
@@ -173,10 +192,11 @@ class _Strip(NamedTuple):
 def _trace_strip(block: Block, image: Image, ground: Ground, tolerance: float) -> _Strip:
     labels, window = _labels(block, image.name), block.window
     nodata = np.iinfo(labels.dtype).min
-    with gdal_errors(f"Cannot make polygons of '{image.name}'", READ_REMEDY):
-        rings, ring_counts = _gdal_rings(labels[1:-1, 1:-1], nodata)
-    if not len(ring_counts):
+    valid = labels[1:-1, 1:-1] != nodata
+    if not valid.any():
         return _Strip(Regions([], [], []), [])
+    with gdal_errors(f"Cannot make polygons of '{image.name}'", READ_REMEDY):
+        rings, ring_counts = _decoded(_traced(labels[1:-1, 1:-1], valid))
     shells = np.cumsum(ring_counts) - ring_counts
     top, left = np.divmod(np.minimum.reduceat(rings.vertices, rings.starts)[shells], ROW_STEP)
     values = labels[top + 1, left + 1].tolist()
@@ -194,45 +214,89 @@ def _trace_strip(block: Block, image: Image, ground: Ground, tolerance: float) -
 
     areas = sign * rings.edge_areas(_summed_hectares(ground, window))
     hectares = np.add.reduceat(areas, rings.starts[shells]).tolist()
-    points = np.stack(image.grid.to_map(rings.columns, rings.rows + window.row), axis=1).astype("<f8").tobytes()
-    ends = zip((rings.starts * VERTEX_BYTES).tolist(), (np.cumsum(rings.lengths) * VERTEX_BYTES).tolist())
-    encoded = [_ring(points[start:stop]) for start, stop in ends]
-    polygons = [encoded[start:stop] for start, stop in zip(shells.tolist(), np.cumsum(ring_counts).tolist())]
+    points = np.empty(len(areas), "<c16")  # x and y as one item, which is faster to move
+    points.real, points.imag = image.grid.to_map(rings.columns, rings.rows + window.row)
+    wkb, starts = _encoded(points, rings, shells)
+    geometries = _parts(wkb, starts[:-1], starts[1:] - PADDING)
 
-    sizes = np.add.reduceat(rings.lengths, shells)
     pieces: dict[int, _Piece] = {}
-    for ring, chain, side in _cut(rings, labels, window, points, areas, np.repeat(np.arange(len(shells)), ring_counts)):
-        if ring not in pieces:
-            pieces[ring] = _Piece(values[ring], hectares[ring], int(sizes[ring]), polygons[ring][1:])
+    owners = np.repeat(np.arange(len(shells)), ring_counts)
+    for number, chain, side in _cut(rings, labels, window, points.tobytes(), areas, owners):
+        if number not in pieces:
+            pieces[number] = _Piece.of(values[number], hectares[number], geometries[number])
         if side:
-            (pieces[ring].above if side < 0 else pieces[ring].below).append(min(chain.start, chain.end))
+            (pieces[number].above if side < 0 else pieces[number].below).append(min(chain.start, chain.end))
         else:
-            pieces[ring].chains.append(chain)
-    whole = [number for number in range(len(values)) if number not in pieces]
-    geometries = [_polygon(polygons[number]) for number in whole]
-    complete = Regions([values[number] for number in whole], [hectares[number] for number in whole], geometries)
+            pieces[number].chains.append(chain)
+    is_whole = (np.bincount(list(pieces), minlength=len(values)) == 0).tolist()
+    complete = Regions(*(list(compress(each, is_whole)) for each in (values, hectares, geometries)))
     return _Strip(complete, list(pieces.values()))
 
 
-def _gdal_rings(labels: np.ndarray, nodata: int) -> tuple[Rings, np.ndarray]:
-    """The rings of all regions, and the number of rings of each. A region's first ring is its outer one."""
-    grid, valid = Grid(labels.shape[1], labels.shape[0], (0, 1, 0, 0, 0, 1), ""), labels != nodata
-    raster, mask, vector = memory_raster(grid, gdal.GDT_Int32), memory_raster(grid, gdal.GDT_Byte), memory_vector()
+def _traced(labels: np.ndarray, valid: np.ndarray) -> bytes:
+    """GDAL's polygons as a FlatGeobuf file. Fetching each feature from GDAL would take longer than tracing it."""
+    grid, name = Grid(labels.shape[1], labels.shape[0], (0, 1, 0, 0, 0, 1), ""), f"/vsimem/{uuid4().hex}.fgb"
+    raster, mask = memory_raster(grid, gdal.GDT_Int32), None
     raster.GetRasterBand(1).WriteArray(labels)
-    mask.GetRasterBand(1).WriteArray(valid.view(np.uint8))
-    layer = vector.CreateLayer("regions", None, ogr.wkbPolygon)
-    gdal.Polygonize(raster.GetRasterBand(1), None if valid.all() else mask.GetRasterBand(1), layer, -1)
-    rings, ring_counts = [], []
-    for feature in layer:
-        wkb, position = feature.GetGeometryRef().ExportToWkb(ogr.wkbNDR), HEADER.size
-        ring_counts.append(HEADER.unpack_from(wkb)[2])
-        for _ in range(ring_counts[-1]):
-            start = position + COUNT.size
-            position = start + VERTEX_BYTES * COUNT.unpack_from(wkb, position)[0]
-            rings.append(wkb[start : position - VERTEX_BYTES])
-    columns, rows = np.frombuffer(b"".join(rings), "<f8").astype(np.int64).reshape(-1, 2).T
-    lengths = np.array([len(ring) for ring in rings], np.int64) // VERTEX_BYTES
-    return Rings(pixel_keys(rows, columns), lengths), np.array(ring_counts, np.int64)
+    if not valid.all():
+        mask = memory_raster(grid, gdal.GDT_Byte)
+        mask.GetRasterBand(1).WriteArray(valid.view(np.uint8))
+    with ExitStack() as stack:
+        with closing_dataset(gdal.GetDriverByName("FlatGeobuf").Create(name, 0, 0, 0, gdal.GDT_Unknown)) as vector:
+            layer = vector.CreateLayer("regions", None, ogr.wkbPolygon, ["SPATIAL_INDEX=NO"])
+            stack.callback(gdal.Unlink, name)
+            gdal.Polygonize(raster.GetRasterBand(1), None if mask is None else mask.GetRasterBand(1), layer, -1)
+        file = gdal.VSIFOpenL(name, "rb")
+        stack.callback(gdal.VSIFCloseL, file)
+        return gdal.VSIFReadL(1, gdal.VSIStatL(name).size, file)
+
+
+def _decoded(file: bytes) -> tuple[Rings, np.ndarray]:
+    """The rings in a FlatGeobuf file, and the number of rings of each polygon. Its first ring is the outer one.
+
+    After 8 bytes, the file has a header and the features, each after its size. A feature is a FlatBuffers table, whose
+    first field is the geometry. That is a table too, which starts with the ends of the rings and the coordinates.
+    """
+    words, halves, sizes = np.frombuffer(file, "<i4"), np.frombuffer(file, "<u2"), memoryview(file).cast("i")
+    starts, position = [], 3 + sizes[2] // 4
+    while position < len(sizes):
+        starts.append(position + 1)
+        position += 1 + sizes[position] // 4
+
+    def target(references: np.ndarray) -> np.ndarray:
+        return references + words[references] // 4
+
+    def field_of(tables: np.ndarray, number: int) -> np.ndarray:
+        """A field that is absent is at the position of its table."""
+        return tables + halves[2 * tables - words[tables] // 2 + 2 + number] // 4
+
+    geometries = target(field_of(target(np.array(starts, np.int64)), 0))
+    coordinates, ends = target(field_of(geometries, 1)), field_of(geometries, 0)
+    counts, has_holes = words[coordinates] // 2, ends != geometries
+    points = words[ranges(coordinates + 1, 4 * counts)].view("<f8").astype(np.int64)
+    ends, ring_counts = target(ends[has_holes]), np.ones(len(starts), np.int64)
+    ring_counts[has_holes] = words[ends]
+    stops = np.repeat(counts, ring_counts)
+    stops[np.repeat(has_holes, ring_counts)] = words[ranges(ends + 1, words[ends])]
+    stops = stops + np.repeat(np.cumsum(counts, dtype=np.int64) - counts, ring_counts)
+    vertices = np.delete(pixel_keys(points[1::2], points[::2]), stops - 1)
+    return Rings(vertices, np.diff(stops, prepend=0) - 1), ring_counts
+
+
+def _encoded(points: np.ndarray, rings: Rings, shells: np.ndarray) -> tuple[bytes, np.ndarray]:
+    """Every polygon's WKB, and where each starts, with the end of the last. `PADDING` bytes are between them."""
+    closed = np.insert(points, rings.starts + rings.lengths, points[rings.starts]).view("<u4")
+    sizes = np.ones(len(rings.lengths), np.int64)  # of what comes before each ring's points, in words of 4 bytes
+    sizes[shells] = 4
+    firsts = 4 * (rings.starts + np.arange(len(sizes))) + np.cumsum(sizes)
+    words = np.empty(len(closed) + sizes.sum(), "<u4")
+    is_point = np.ones(len(words), bool)
+    is_point[ranges(firsts - sizes, sizes)] = False
+    words[is_point], words[firsts - 1] = closed, rings.lengths + 1
+    headers = firsts[shells] - 4
+    words[headers], words[headers + 1] = 1 << 8 * PADDING, ogr.wkbPolygon
+    words[headers + 2] = np.diff(shells, append=len(sizes))
+    return words.tobytes(), 4 * np.append(headers, len(words)) + PADDING
 
 
 def _nodes(rings: Rings, labels: np.ndarray) -> np.ndarray:
@@ -280,12 +344,12 @@ def _cut(
     wanted = (rings.sums(np.abs(sides)) > 0)[ring]
     starts, stops, offset = starts[wanted], stops[wanted], window.row * ROW_STEP
     ends = (rings.vertices[starts] + offset).tolist(), (following[stops - 1] + offset).tolist()
-    coordinates = map(points.__getitem__, map(slice, (starts * VERTEX_BYTES).tolist(), (stops * VERTEX_BYTES).tolist()))
+    coordinates = _parts(points, starts * VERTEX_BYTES, stops * VERTEX_BYTES)
     chains = map(_Chain, *ends, coordinates, hectares[wanted].tolist())
     return zip(owners[ring[wanted]].tolist(), chains, sides[starts].tolist())
 
 
-def _joined(strips: Iterable[_Strip], name: str, feedback: Feedback) -> Iterator[Regions]:
+def _joined(strips: Iterable[_Strip], name: str) -> Iterator[Regions]:
     """Each polygon as soon as its last strip is traced."""
     continuing: dict[int, _Piece] = {}
     for complete, pieces in strips:
@@ -297,11 +361,9 @@ def _joined(strips: Iterable[_Strip], name: str, feedback: Feedback) -> Iterator
         for region in dict.fromkeys(piece.whole() for piece in pieces):
             _check_size(region.size, f"A region of value {region.value} in '{name}'")
             if region not in unfinished:
-                feedback.check()
                 complete.values.append(region.value)
                 complete.hectares.append(region.hectares)
-                complete.geometries.append(_polygon([*_closed(region.chains), *region.holes]))
-                region.chains, region.holes = [], []
+                complete.geometries.append(region.polygon())
         yield complete
 
 
@@ -326,7 +388,8 @@ def _closed(chains: Sequence[_Chain]) -> list[bytes]:
                 for chain in loops[-1]:
                     del positions[chain.start]
     loops.sort(key=lambda loop: -sum(chain.hectares for chain in loop))
-    return [_ring(b"".join([chain.coordinates for chain in loop])) for loop in loops]
+    rings = (b"".join([chain.coordinates for chain in loop]) for loop in loops)
+    return [COUNT.pack(len(ring) // VERTEX_BYTES + 1) + ring + ring[:VERTEX_BYTES] for ring in rings]
 
 
 def _dissolved(found: Iterable[Regions], name: str) -> Iterator[Regions]:
@@ -340,21 +403,17 @@ def _dissolved(found: Iterable[Regions], name: str) -> Iterator[Regions]:
             counts[value] += 1
             totals[value] += hectares
         for value in set(regions.values):
-            _check_size(len(parts[value]) // VERTEX_BYTES, f"The dissolved polygon of value {value} in '{name}'")
+            _check_size(len(parts[value]), f"The dissolved polygon of value {value} in '{name}'")
     for value in sorted(parts):
         yield Regions([value], [totals[value]], [HEADER.pack(1, ogr.wkbMultiPolygon, counts[value]) + parts.pop(value)])
 
 
-def _check_size(vertices: int, feature: str) -> None:
-    if vertices > MAX_FEATURE_VERTICES:
+def _check_size(wkb_bytes: int, feature: str) -> None:
+    if wkb_bytes // VERTEX_BYTES > MAX_FEATURE_VERTICES:
         raise LimitError(
             f"{feature} has over {MAX_FEATURE_VERTICES:,} vertices, which is the limit for one feature. {REMEDY}"
         )
 
 
-def _ring(coordinates: bytes) -> bytes:
-    return COUNT.pack(len(coordinates) // VERTEX_BYTES + 1) + coordinates + coordinates[:VERTEX_BYTES]
-
-
-def _polygon(rings: Sequence[bytes]) -> bytes:
-    return b"".join([HEADER.pack(1, ogr.wkbPolygon, len(rings)), *rings])
+def _parts(data: bytes, starts: np.ndarray, stops: np.ndarray) -> list[bytes]:
+    return [data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist())]
