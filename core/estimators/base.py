@@ -50,6 +50,7 @@ Self = TypeVar("Self", bound="Classifier")
 Fields = TypeVar("Fields")
 # A piece of a block, as a slice or as indices, with the decisions and scores of its wanted pixels.
 Decided = tuple[Any, np.ndarray, np.ndarray]
+Evaluate = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class TrainingSummary(NamedTuple):
@@ -233,6 +234,10 @@ class Classifier(Method):
     def decide(self, pixels: np.ndarray) -> np.ndarray:
         """The (n,) decisions, equal to those of `evaluate` at every pixel."""
         return self.evaluate(pixels)[0]
+
+    def evaluate_for_rasters(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `evaluate`, with the same decisions. A faster rule may give probabilities that differ by 0.00004."""
+        return self.evaluate(pixels)
 
     def decide_probabilities(self, probabilities: np.ndarray) -> np.ndarray:
         """The decisions for (classes, n) probabilities that have been smoothed."""
@@ -441,10 +446,11 @@ class Classifier(Method):
     ) -> Iterator[Decided]:
         if request.smoothing:
             return self._decide_smoothed(block, wanted, request.smoothing, feedback)
-        return self._decide_pixels(block, wanted, request.rasters != (OUTPUT,), feedback)
+        evaluate = None if request.rasters == (OUTPUT,) else self.evaluate_for_rasters
+        return self._decide_pixels(block, wanted, evaluate, feedback)
 
     def _decide_pixels(
-        self, block: PixelBlock, wanted: np.ndarray, with_scores: bool, feedback: Feedback
+        self, block: PixelBlock, wanted: np.ndarray, evaluate: Evaluate | None, feedback: Feedback
     ) -> Iterator[Decided]:
         """Each pixel on its own. A piece with no wanted pixel is skipped."""
         raw = block.raw.reshape(len(block.raw), -1)
@@ -452,8 +458,8 @@ class Classifier(Method):
             feedback.check()
             if wanted[piece].any():
                 pixels = block.physical(gather(raw[:, piece], wanted[piece]))
-                if with_scores:
-                    yield (piece, *self.evaluate(pixels))
+                if evaluate:
+                    yield (piece, *evaluate(pixels))
                 else:
                     yield piece, self.decide(pixels), np.empty(0)
 
@@ -465,7 +471,7 @@ class Classifier(Method):
             return
         classes, shape, valid = len(self.legend_), block.raw.shape[1:], block.valid().ravel()
         probabilities, rejected = np.zeros((classes, valid.size), np.float32), np.zeros(valid.size, bool)
-        for piece, decisions, scores in self._decide_pixels(block, valid, True, feedback):
+        for piece, decisions, scores in self._decide_pixels(block, valid, self.evaluate, feedback):
             scatter(probabilities[:, piece], valid[piece], scores)
             scatter(rejected[piece], valid[piece], decisions == classes)
         scores = gather(smoothed(probabilities.reshape(classes, *shape), radius).reshape(classes, -1), wanted)
