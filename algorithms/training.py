@@ -23,12 +23,14 @@ from ..core.reports.cleaning import REASON_COLOURS
 from ..core.reports.signatures import FINDING_COLOURS
 from ..core.reports.suggestion import SUGGESTION_COLOURS
 from ..core.runtime.feedback import Feedback
+from ..core.training.map_samples import MapSampleSettings
 from ..core.training.polygon_check import FINDINGS
 from ..core.training.purification import REASONS, PurifySettings
 from ..core.training.refinement import RefineSettings
 from ..core.training.sensitivity import SensitivitySettings
 from ..core.training.suggestion import SuggestSettings
 from ..core.workflows.training.cleaning import purify_samples, refine_training
+from ..core.workflows.training.from_map import samples_from_map
 from ..core.workflows.training.points import Origin
 from ..core.workflows.training.sensitivity import check_source, sample_sensitivity
 from ..core.workflows.training.signatures import class_signatures
@@ -361,6 +363,61 @@ class SuggestSamplesAlgorithm(Algorithm):
         )
         entries = [(reason, reason, colour) for reason, colour in SUGGESTION_COLOURS.items()]
         results.points("OUTPUT", layer.points, categorised("reason", entries))
+
+
+class SamplesFromMapAlgorithm(Algorithm):
+    key = "samplesfrommap"
+    title = tr("Samples from a map")
+    section = TRAINING
+    keywords = ("training points", "land cover", "update map", "stratified random", "worldcover", "corine", "nlcd")
+    help = tr(
+        "Draws training points from an existing land-cover map, so that you can classify an image without drawing "
+        "training areas. The points are a stratified random sample that keeps away from the edges of the classes, "
+        "where maps are most often wrong. They have the map's codes, names and colours.\n\n"
+        "The map may have any resolution, extent and CRS. Give the image that you will classify, so that all points "
+        "lie on its data.\n\n"
+        "The points repeat the map's errors, so they are for training only. To assess a map, use 'Sampling design'."
+    )
+
+    def parameters(self) -> list[Parameter]:
+        image = declare.image()
+        image.setFlags(image.flags() | Parameter.Flag.FlagOptional)
+        image.setHelp(tr("The image that you will classify. Points are drawn only where it has data."))
+        size, *others = declare.settings(MapSampleSettings)
+        bands, mask = tr("The image's bands that must have data. By default, all."), tr("Draw only in these polygons.")
+        points = tr("The training points. Use 'code' or 'class' as their class field.")
+        return [
+            declare.raster("CLASSIFIED", tr("Land-cover map"), tr("A raster of class codes.")),
+            image,
+            declare.extent(tr("Draw only inside this rectangle. By default, the whole image or else the whole map.")),
+            size,
+            *others,
+            *declare.advanced(
+                declare.band("BANDS", tr("Bands"), bands, multiple=True),
+                declare.vector("MASK", tr("Mask polygons"), mask, declare.POLYGONS, optional=True),
+            ),
+            declare.vector_output("OUTPUT", tr("Training points"), points, declare.POINTS, optional=False),
+            declare.vector_output("TABLE", tr("Points per class"), tr("The pixels and points of each class.")),
+            declare.report_output(tr("The pixels and points of each class, and what to do next.")),
+        ]
+
+    def check(self, inputs: Inputs) -> None:
+        inputs.raster("CLASSIFIED")
+        inputs.optional_raster("INPUT")
+        inputs.bands()
+
+    def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
+        drawn = samples_from_map(
+            inputs.raster("CLASSIFIED"),
+            settings=inputs.build(MapSampleSettings),
+            image=inputs.optional_raster("INPUT"),
+            bands=inputs.bands(),
+            **inputs.area(),
+            report=results.optional_path("REPORT"),
+            feedback=feedback,
+        )
+        results.points("OUTPUT", drawn.points, categorised("code", drawn.legend.entries()))
+        results.table("TABLE", drawn.table())
 
 
 class SplitSamplesAlgorithm(Algorithm):

@@ -50,7 +50,8 @@ class WeightedPixels:
     def seeds(self, count: int, generator: np.random.Generator) -> np.ndarray:
         """Greedy k-means++: each centre is the best of a few pixels, drawn by squared distance from the others."""
         values, lengths = self.values, _squared_lengths(self.values)
-        chosen, gaps, trials = [], np.full(len(lengths), np.inf), 2 + int(math.log(count))
+        chosen: list[int] = []
+        gaps, trials = np.full(len(lengths), np.inf), 2 + int(math.log(count))
         for _ in range(count):
             self.feedback.check()
             chances = np.cumsum(self.weights * gaps if chosen else self.weights)

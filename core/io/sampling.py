@@ -24,7 +24,7 @@ from .raster.engine import Layout, map_blocks
 from .raster.image import Image, warn_of_missing_crs
 from .raster.reader import Block
 from .vector.features import Features
-from .vector.provenance import Provenance, part_keys
+from .vector.provenance import SOURCE_CLASS, Provenance, part_keys
 from .vector.rasterising import find_footprints, no_overlap_error
 
 NO_CLASS = "features with no class"
@@ -124,7 +124,13 @@ class Sampler:
         return Provenance.of(self.features, self.footprints)
 
     def check_not_cleaned(self) -> None:
-        """Refuse the layer as reference data if its most difficult pixels were removed."""
+        """Refuse the layer as reference data if its most difficult pixels were removed or were never drawn."""
+        if self.features.find_field(SOURCE_CLASS):
+            raise InputError(
+                f"The points of '{self.features.name}' are training data from 'Samples from a map'. They have that "
+                "map's classes and avoid its edges, so they are not a probability sample, and cannot measure accuracy "
+                "or area. Draw points with 'Sampling design' and label them, or use 'Compare maps' on the two maps."
+            )
         if self.provenance.cleaning:
             raise InputError(
                 f"The points of '{self.features.name}' were {self.provenance.cleaning}. They lack the pixels that are "

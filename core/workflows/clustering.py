@@ -14,10 +14,10 @@ from ..io.raster.mask import Mask
 from ..io.raster.pixel_sample import sample_valid
 from ..io.raster.probe import typical_values
 from ..io.vector.features import FeaturesLike
-from ..model_selection.classification import Classification, with_report_figures
+from ..model_selection.classification import Classification
 from ..runtime.errors import InputError, counted
 from ..runtime.feedback import Feedback, running
-from .classify import add_model_and_report
+from .classify import add_model_and_report, prepared_for_report
 from .models import model_of
 from .outputs import saving
 from .runner import Job, raster_paths, run_new_model
@@ -78,7 +78,7 @@ def cluster_image(
             made, summary = run_new_model(made, job, samples, record_image or is_requested(model), mapping)
             # Without the samples, so that the report does not validate the clusters as if they were a classifier.
             result = Classification(made, None, feedback.warnings, opened.name)
-            return outputs.save(with_report_figures(result, summary, feedback.part(1, 1)) if job.for_report else result)
+            return outputs.save(prepared_for_report(result, job, summary, feedback.part(1, 1)))
 
 
 def _fit(method: KMeans, job: Job, sampling: Feedback, fitting: Feedback) -> None:

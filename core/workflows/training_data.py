@@ -10,7 +10,6 @@ import numpy as np
 
 from ..data.digest import combine_digests
 from ..data.grid import pixel_keys
-from ..data.legend import Legend
 from ..data.samples import Samples, numbered_by_appearance
 from ..io.layers import LayerLike, as_features
 from ..io.raster.image import Band, Image, RasterLike, as_raster
@@ -20,7 +19,7 @@ from ..io.raster.probe import no_data_error
 from ..io.raster.zero_fill import zeros_are_data
 from ..io.sampling import CONFLICT, Sampler, describe_left_out
 from ..io.vector.features import Features
-from ..io.vector.provenance import gap_runs
+from ..io.vector.provenance import gap_runs, layer_legend
 from ..runtime.cache import Cache
 from ..runtime.errors import InputError, LimitError, counted, listed
 from ..runtime.feedback import Feedback, running
@@ -123,7 +122,7 @@ class TrainingData:
     def _read(self, sampler: Sampler, feedback: Feedback) -> tuple[Samples, np.ndarray]:
         groups, provenance = sampler.part_groups(self.group_field), sampler.provenance
         parts, rows, columns, values = _read_in_raster_order(sampler, len(self.image.bands), feedback)
-        legend = Legend.of(sampler.labels, self.features.styles)
+        legend = layer_legend(self.features, self.class_field, sampler.labels)
         codes = np.array([legend.codes[legend.position(label, self.class_field)] for label in sampler.labels])
         samples = Samples(
             values,

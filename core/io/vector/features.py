@@ -39,7 +39,7 @@ QGIS_TABLES = ("layer_styles", "qgis_projects")  # QGIS keeps these beside the d
 READ_REMEDY = "Check that the file is a complete, readable vector layer."
 GEOMETRY_REMEDY = "Run 'Fix geometries' on the layer."
 # Fields that Thematica writes for later steps. A QGIS layer always passes them to core, if it has them.
-_PROVENANCE_FIELDS = (SOURCE_FEATURE, "src_id", "src_key", "src_size", "src_clean", "src_gaps", "was")
+_PROVENANCE_FIELDS = (SOURCE_FEATURE, "src_id", "src_key", "src_size", "src_clean", "src_gaps", "src_class", "was")
 _DESIGN_FIELDS = ("sample", "map_class", "stratum", "stratum_ha", "stratum_px", "stratum_n", "design_ha", "design_id")
 CARRIED_FIELDS = (*_PROVENANCE_FIELDS, *_DESIGN_FIELDS)
 CONTAINERS = (*DATABASES, *WORKBOOKS)

@@ -12,6 +12,8 @@ import numpy as np
 from ...data.digest import site_keys
 from ...data.footprints import POINT, Footprints, as_runs
 from ...data.grid import ROW_STEP, Grid, pixel_keys
+from ...data.labels import Label, clean_label, label_key
+from ...data.legend import HEX_COLOUR, ClassStyle, Legend
 from ..crs import spatial_reference, transform_points
 from ..gdal_calls import gdal_errors
 from .features import SOURCE_FEATURE, Features
@@ -22,11 +24,13 @@ SOURCE_KEY = "src_key"  # the key of its polygon, line or point, for digests
 SOURCE_SIZE = "src_size"  # the median number of pixels per polygon in the source layer
 SOURCE_CLEANING = "src_clean"  # the step that removed or relabelled pixels of the source layer
 SOURCE_GAPS = "src_gaps"  # pixels that cleaning removed from the point's polygon: see `gaps_text`
+SOURCE_CLASS = "src_class"  # the class of the map from which the point was drawn: see `class_text`
 RELABELLED_FROM = "was"  # only refined points have it
 PURIFIED, REFINED = "purified", "refined"
 
 GAPS_PER_POINT = 10  # so that the text fits in a Shapefile
 GAP = re.compile(r" (-?[0-9]{1,7}),(-?[0-9]{1,7}),([1-9][0-9]{0,5})")
+CLASS_TEXT = re.compile(rf"({HEX_COLOUR.pattern}) (-?[0-9]{{1,10}}) (.+)", re.DOTALL)
 CELL_DEGREES = 2.0**-18  # about 0.4 m, which is far more than reprojecting a layer moves it
 CELL_OFFSET = 0.381966  # keeps round coordinates away from the edges of cells
 
@@ -60,6 +64,28 @@ class Provenance:
         if in_patches and has_holes:
             steps.add(PURIFIED)
         return cls(ids, size > 0 or in_patches, size, next((each for each in (REFINED, PURIFIED) if each in steps), ""))
+
+
+def class_text(code: int, name: str, colour: str) -> str:
+    """A class in one field, which stays right when the user corrects the point's own class."""
+    return f"{colour} {code} {name}"
+
+
+def layer_legend(features: Features, class_field: str, labels: Iterable[Label | None]) -> Legend:
+    """The legend of a layer's labels. Points from a map have its codes, names and colours, whichever field is used."""
+    field, labels, styles = features.find_field(SOURCE_CLASS), set(labels), dict(features.styles)
+    unmatched = {label_key(label): label for label in labels if label is not None}
+    pairs = set(zip(features.column(field), features.column(class_field))) if field else set()
+    for text, value in sorted(pairs, key=str):
+        found, given = CLASS_TEXT.fullmatch(str(text)), clean_label(value)
+        if found and given is not None and (label := unmatched.get(label_key(given))) is not None:
+            colour, code, name = found[1], int(found[2]), found[3]
+            if label == code:
+                styles.setdefault(code, ClassStyle(name, colour))
+            elif label_key(given) == label_key(name.strip()) and code not in labels:
+                styles[code] = ClassStyle(str(label), styles[label].colour if label in styles else colour)
+                labels = labels - {unmatched.pop(label_key(given))} | {code}
+    return Legend.of(labels, styles)
 
 
 def gaps_text(runs: Iterable[Sequence[int]], grid: Grid) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
 import numpy as np
@@ -19,12 +19,14 @@ from ...io.raster.image import Image
 from ...io.vector.features import SOURCE_FEATURE
 from ...io.vector.provenance import (
     GAPS_PER_POINT,
+    SOURCE_CLASS,
     SOURCE_CLEANING,
     SOURCE_GAPS,
     SOURCE_ID,
     SOURCE_KEY,
     SOURCE_SIZE,
     carried_numbers,
+    class_text,
     gaps_text,
 )
 from ...runtime.feedback import Feedback
@@ -62,6 +64,7 @@ class Origin:
     polygon_size: float = 0.0  # the layer's median, in pixels. 0 if it has no polygons.
     cleaning: str = ""  # the step that has removed or relabelled pixels, if any
     source_parts: SourceParts | None = None
+    from_map: bool = False  # whether the points were drawn by `samples_from_map`
 
     @classmethod
     def read(cls, data: TrainingData, feedback: Feedback) -> tuple[Samples, Origin]:
@@ -73,7 +76,8 @@ class Origin:
         sources = _sources(data, samples, sampler.footprints.features[parts])
         source_parts = SourceParts(_places(samples), parts, sampler.provenance.feature_ids, sampler.site_keys())
         size, cleaning = samples.median_polygon_size(), sampler.provenance.cleaning
-        return samples, cls(sampler.image, data.class_field, legend, labels, sources, size, cleaning, source_parts)
+        origin = cls(sampler.image, data.class_field, legend, labels, sources, size, cleaning, source_parts)
+        return samples, replace(origin, from_map=bool(data.features.find_field(SOURCE_CLASS)))
 
     def categories(self) -> list[tuple[Label, str, str]]:
         """Each class's value in the class field, name and colour."""
@@ -86,6 +90,8 @@ class Origin:
             return [value], np.zeros(len(samples), np.int8)
 
         cells = self._cells()
+        if self.from_map:
+            more[SOURCE_CLASS] = [class_text(*entry) for entry in self.legend.entries()], samples.indices()
         columns = [
             (cells, samples.indices()),
             (self.sources.tolist(), samples.groups),

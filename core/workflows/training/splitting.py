@@ -17,7 +17,7 @@ from ...io.layers import LayerLike, as_features
 from ...io.output.tables import write_layer
 from ...io.paths import PathLike
 from ...io.vector.features import Features, Parts, list_parts, with_parts
-from ...io.vector.provenance import SOURCE_ID, SOURCE_SIZE, carried_numbers
+from ...io.vector.provenance import SOURCE_ID, SOURCE_SIZE, carried_numbers, layer_legend
 from ...model_selection.holdout import VALIDATION_SHARE, hold_out
 from ...runtime.errors import InputError, counted, listed
 from ...runtime.feedback import Feedback, running
@@ -63,8 +63,8 @@ def split_samples(
         features = as_features(training, feedback)
         field = features.class_field(class_field)
         with saving(features.files, feedback) as outputs:
-            outputs.file(output, lambda path, split: _write(path, split.training, feedback))
-            outputs.file(validation, lambda path, split: _write(path, split.validation, feedback))
+            outputs.file(output, lambda path, split: write_own_features(path, split.training, feedback))
+            outputs.file(validation, lambda path, split: write_own_features(path, split.validation, feedback))
             return outputs.save(_split(features, field, group_field, share, seed, feedback))
 
 
@@ -81,7 +81,7 @@ def _split(
             f"No class of '{features.name}' has two polygons or groups, so nothing can be held out for validation. "
             "Draw more areas, or check the group field."
         )
-    legend = Legend.of(labels, features.styles)
+    legend = layer_legend(features, class_field, labels)
     return Split(*_sides(features, parts, held), legend, _count_table(classes, held, legend, feedback))
 
 
@@ -173,7 +173,7 @@ def _count_table(classes: np.ndarray, held: np.ndarray, legend: Legend, feedback
     return Table(["class", "training", "validation"], rows)
 
 
-def _write(path: Path, features: Features, feedback: Feedback) -> None:
+def write_own_features(path: Path, features: Features, feedback: Feedback) -> None:
     for name, column in features.columns.items():
         for text in {cell for cell in column if isinstance(cell, str) and "\ufffd" not in cell}:
             check_encoding(text, features.describe_field(name))
