@@ -6,12 +6,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 from osgeo import ogr
-from qgis.core import QgsDistanceArea, QgsProcessingException, QgsProject, QgsRectangle, QgsVectorLayer
-from qgis.PyQt.QtGui import QColor
+from qgis.core import QgsDistanceArea, QgsFillSymbol, QgsProcessingException, QgsProject, QgsRectangle, QgsVectorLayer
 from support.files import read, read_rows, write_raster
 from support.named_maps import write_map
 
 from thematica import core
+from thematica.core.workflows.deliver.polygons import map_to_polygons
 
 NAMES = ("forest", "a\"b,'c' <i>&", "水")
 LEGEND = core.Legend((1, 2, 7), NAMES, ("#1e6b34", "#ff0000", "#2f6fc4"))
@@ -51,7 +51,7 @@ def test_the_loaded_layer_has_names_hectares_and_the_maps_colours(run, classifie
 
 @pytest.mark.parametrize("name", ["out.gpkg", "out.shp"])
 def test_a_client_sees_the_style_without_the_plugin(qgis_app, classified, tmp_path, name):
-    core.map_to_polygons(classified, tmp_path / name)
+    map_to_polygons(classified, tmp_path / name)
     assert (tmp_path / "out.qml").exists() == (name == "out.shp")
     assert categories(QgsVectorLayer(str(tmp_path / name))) == CATEGORIES
 
@@ -73,9 +73,7 @@ def test_a_rerun_replaces_the_style_unless_the_user_saved_one_for_the_same_class
     for source in (other, classified):
         run("maptopolygons", load=True, CLASSIFIED=source, OUTPUT=output)
     assert categories(loaded()) == categories(QgsVectorLayer(str(output))) == CATEGORIES
-    symbol = loaded().renderer().categories()[0].symbol().clone()
-    symbol.setColor(QColor("#010203"))
-    loaded().renderer().updateCategorySymbol(0, symbol)
+    loaded().renderer().updateCategorySymbol(0, QgsFillSymbol.createSimple({"color": "#010203"}))
     loaded().saveStyleToDatabase("mine", "", True, "")
     run("maptopolygons", load=True, CLASSIFIED=classified, OUTPUT=output, DISSOLVE=True)
     assert categories(loaded())[0][2] == categories(QgsVectorLayer(str(output)))[0][2] == "#010203"

@@ -12,6 +12,7 @@ from ...io.paths import PathLike
 from ...io.raster.class_counts import complete_legend
 from ...io.raster.image import RasterLike
 from ...io.raster.maps import ClassMap, open_map
+from ...io.raster.probe import typical_values
 from ...io.vector.polygonising import polygonise
 from ...runtime.feedback import Feedback, running
 from ...runtime.settings import Flag
@@ -51,6 +52,7 @@ def class_polygons(source: ClassMap, dissolve: bool, tolerance: float, feedback:
     counting, tracing = feedback.parts([1, 39])
     entries = complete_legend(source, counting).entries(source.unclassified)
     names = {code: name for code, name, _ in entries}
+    typical_values(source.image, counting)  # refuses a map that is all nodata
     if not source.image.grid.crs:
         feedback.warn(f"'{source.image.name}' has no CRS, so its units are assumed to be metres.")
 
