@@ -16,7 +16,7 @@ from ...data.samples import Samples
 from ...numerics.products import argmin_rows
 from ...runtime.errors import counted
 from ...runtime.feedback import Feedback
-from ...runtime.parallel import run_tasks, slices
+from ...runtime.parallel import core_count, run_tasks, slices
 from ...runtime.settings import MAX_INTEGER, SEED, Integer, Real, setting
 from ..base import Classifier, Decided
 from ..bayes import ChoiceOrByClass, by_class
@@ -31,7 +31,7 @@ IN_BAG = 1 - np.exp(-1)  # the share of the pixels that a plain bootstrap sample
 MIN_TREE_PIXELS = 200  # of a class with limited weight. If its weight is less, its votes are scaled down instead.
 # The more pixels are sorted together, the more similar those in a group are, and the fewer nodes it reaches.
 SORTED_VALUES = 2**22  # pixels x bands or classes
-PIECE_VOTES = 3 * 2**22  # trees x pixels, in a call that cannot be cancelled
+PIECE_VOTES = 100 * 2**17  # trees x pixels, in a call that cannot be cancelled
 STAGES = (0.58, 0.78, 1)  # shares of the trees. After each, pixels whose class can no longer change are skipped.
 
 TREES = Integer(
@@ -165,7 +165,7 @@ class RandomForest(Classifier):
             pairs = self._winners(votes).astype(np.intp) * classes + labels[piece][order]
             return np.bincount(pairs[votes.any(axis=0)], minlength=classes**2)
 
-        pieces = self.pieces(len(values))
+        pieces = _equal_slices(len(values), min(self._piece_size, len(values) // core_count() + GROUP))
         counts = sum(run_tasks((partial(count_pairs, piece) for piece in pieces), len(pieces), feedback))
         return np.reshape(counts, (classes, classes))
 
@@ -178,8 +178,12 @@ class RandomForest(Classifier):
         if not hasattr(self, "_voter") or any(new is not old for new, old in zip(trees, self._voter.trees)):
             self._voter: Voter = Voter(trees, self.band_count_, len(self.legend_))
 
+    @property
+    def _piece_size(self) -> int:
+        return min(PIECE_VOTES // self.trees, SORTED_VALUES // 4 // self.values_per_pixel)
+
     def pieces(self, count: int) -> list[slice]:
-        return _equal_slices(count, min(PIECE_VOTES // self.trees, SORTED_VALUES // 4 // self.values_per_pixel))
+        return _equal_slices(count, self._piece_size)
 
     def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         votes = np.empty((len(self.legend_), pixels.shape[1]), np.uint16)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...numerics.products import Scratch
+
 MAX_DEPTH = 200
 LEAF = -1
 BINS = 256  # per band, so that a rank fits in one byte
@@ -33,7 +35,8 @@ class Trees(NamedTuple):
         )
 
     def check_leaves_and_bands(self, band_count: int, class_count: int) -> None:
-        if not _within(self.bands, LEAF, band_count) or not _within(self.children[self.bands == LEAF], 0, class_count):
+        classes = self.children.compress(self.bands == LEAF)
+        if not _within(self.bands, LEAF, band_count) or not _within(classes, 0, class_count):
             raise ValueError("a node's band or class is not valid")
 
     def levels(self) -> Iterator[np.ndarray]:
@@ -46,7 +49,7 @@ class Trees(NamedTuple):
                 raise ValueError("the nodes do not form trees")
             visited[level] = True
             yield level
-            left = self.children[level[self.bands[level] != LEAF]].astype(np.int64)
+            left = self.children.take(level.compress(self.bands.take(level) != LEAF)).astype(np.int64)
             level, depth = np.concatenate([left, left + 1]), depth + 1
         if not visited.all():
             raise ValueError("the nodes do not form trees")
@@ -54,6 +57,12 @@ class Trees(NamedTuple):
 
 def _within(values: np.ndarray, minimum: int, end: int) -> bool:
     return bool(len(values)) and minimum <= int(values.min()) and int(values.max()) < end
+
+
+def taken(array: np.ndarray, positions: np.ndarray, scratch: Scratch, name: str, axis: int = 0) -> np.ndarray:
+    """`array.take`, into a reused buffer. In its default mode, `take` would fill a copy of the buffer first."""
+    out = scratch.array(name, (*array.shape[:axis], *positions.shape, *array.shape[axis + 1 :]), array.dtype.type)
+    return array.take(positions, axis, out, "wrap")
 
 
 def choose_cuts(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 from ...numerics.products import Scratch
 from ...runtime.feedback import Feedback
 from ...runtime.parallel import slices
-from .trees import BINS, LEAF, Ranker, Trees
+from .trees import BINS, LEAF, Ranker, Trees, taken
 
 WORDS = 2  # of 64 bits, per set
 GROUP = 64 * WORDS  # pixels
@@ -92,16 +92,12 @@ class Voter:
             (continuing,) = (occupied > at_leaf).nonzero()  # occupied and not at a leaf
             ends.append(states.take(ended))
             arrived.append(sets.take(ended, axis=0))
-            states, sets = self._divided(above, self._rows_of(states, continuing), self._rows_of(sets, continuing))
+            states = taken(states, continuing, self._scratch, "states")
+            states, sets = self._divided(above, states, taken(sets, continuing, self._scratch, "sets"))
         states = np.concatenate(ends)
         places = (~(states >> HALF) - trees.start * self._classes) * width + (states & LOW)
         chosen = _unions(places, np.concatenate(arrived), len(trees) * self._classes * width)
         return chosen.reshape(len(trees), self._classes, -1)
-
-    def _rows_of(self, array: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """`array[rows]`, in one buffer per type and dimension. In its default mode, `take` would make a copy first."""
-        out = self._scratch.array(f"rows{array.ndim}", (len(rows), *array.shape[1:]), array.dtype.type)
-        return array.take(rows, axis=0, out=out, mode="wrap")
 
     def _divided(self, above: np.ndarray, states: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One level down: all the left sides, and then all the right ones."""
@@ -110,7 +106,7 @@ class Voter:
         above.take(np.bitwise_and(states, LOW, out=following[0]), axis=0, out=sides[1], mode="wrap")
         sides[1] &= sets
         np.bitwise_xor(sets, sides[1], out=sides[0])
-        steps = self._rows_of(self._steps, np.right_shift(states, HALF, out=following[0]))
+        steps = taken(self._steps, np.right_shift(states, HALF, out=following[0]), self._scratch, "steps")
         np.add(steps[:, 0], states, out=following[0])
         np.add(steps[:, 1], states, out=following[1])
         return following.ravel(), sides.reshape(-1, WORDS)
@@ -186,7 +182,7 @@ def _numbered_tests(trees: Trees, band_count: int) -> tuple[list[int], list[np.n
     tests, cuts, usage = np.zeros(len(trees.bands), np.int32), [], np.zeros((len(used), BINS), np.int64)
     for position, band in enumerate(used):
         members = np.flatnonzero(trees.bands == band)
-        thresholds = trees.thresholds[members].astype(np.float64)
+        thresholds = trees.thresholds.take(members).astype(np.float64)
         cuts.append(np.unique(thresholds) if len(members) else np.zeros(1))
         if len(cuts[-1]) >= BINS:
             raise ValueError("a band has too many thresholds")
@@ -206,14 +202,15 @@ def _linked(trees: Trees, classes: int, tests: np.ndarray, starts: np.ndarray) -
     owners, numbered = np.arange(len(trees.roots), dtype=np.int64), 0
     parents = roots = owners[:0]
     for depth, level in enumerate(trees.levels()):
-        inner = trees.bands[level] != LEAF
-        states = ~(owners * classes + trees.children[level].astype(np.int64)) << HALF
-        states[inner] = (numbered + np.arange(inner.sum(), dtype=np.int64)) << HALF | starts[tests[level[inner]]]
+        inner = np.flatnonzero(trees.bands.take(level) != LEAF)
+        states = ~(owners * classes + trees.children.take(level).astype(np.int64)) << HALF
+        numbers = np.arange(numbered, numbered + len(inner), dtype=np.int64)
+        states[inner] = numbers << HALF | starts.take(tests.take(level.take(inner)))
         if depth:
             steps[numbered - len(parents) : numbered] = (states.reshape(2, -1) - parents).T
         else:
             roots = states
-        parents, owners = states[inner], np.tile(owners[inner], 2)
+        parents, owners = states.take(inner), np.tile(owners.take(inner), 2)
         numbered += len(parents)
     return roots, steps
 
