@@ -102,7 +102,7 @@ def merge_tree(
     parents, levels = alive.astype(np.int32), np.full(len(seeds), LEVELS, np.uint16)
     # The first limit lets a few equal pixels merge. The last one lets regions of the mean size merge over most edges.
     doublings = math.ceil(math.log2(size * (1 + compactness**2) / spacing**2))
-    limits = [spacing**2 * 2**power for power in range(4, doublings)]
+    limits = [spacing**2 * 2**power for power in range(4, doublings + 1)]
     for number, limit in enumerate([math.inf] * (size >= SECOND_JOIN_SIZE) + limits):
         feedback.check()
         targets, costs = graph.targets(limit)

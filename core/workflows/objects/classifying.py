@@ -68,14 +68,14 @@ class ObjectClasses(Tabular):
     decisions: np.ndarray
     confidence: np.ndarray
     pixels: np.ndarray
-    source: Image | Features = field(repr=False)  # the segments on the grid of the map, or the parcels
+    source: Image | Features = field(repr=False)  # the segments or the parcels
 
-    def columns(self, rows: np.ndarray | slice = slice(None)) -> list[list[Any]]:
-        """The values of the fields `code`, `class`, `confidence` and `pixels`, for all objects or for some."""
+    def columns(self) -> list[list[Any]]:
+        """The values of the fields `code`, `class`, `confidence` and `pixels`."""
         entries = [*self.coding.entries(), (None, None, None)]
-        chosen = [entries[position] for position in self.decisions[rows].tolist()]
-        shares = [None if share != share else round(share, 6) for share in self.confidence[rows].tolist()]
-        return [[each[0] for each in chosen], [each[1] for each in chosen], shares, self.pixels[rows].tolist()]
+        chosen = [entries[position] for position in self.decisions.tolist()]
+        shares = [None if share != share else round(share, 6) for share in self.confidence.tolist()]
+        return [[each[0] for each in chosen], [each[1] for each in chosen], shares, self.pixels.tolist()]
 
     def table(self) -> Table:
         """A row per object, with its `id`, `code`, `class`, `confidence` and `pixels`."""
@@ -140,7 +140,15 @@ def check_one_source(has_segments: bool, has_objects: bool) -> None:
 
 def segment_class_polygons(result: ObjectClasses, segments: Image, feedback: Feedback) -> Polygons:
     def columns(ids: np.ndarray, hectares: np.ndarray) -> list[Any]:
-        return [ids, *result.columns(np.searchsorted(result.ids, ids.astype(result.ids.dtype))), hectares]
+        rows = np.searchsorted(result.ids, ids.astype(result.ids.dtype)).clip(max=len(result.ids) - 1)
+        found = result.ids[rows] == ids  # a segment on another grid may have no pixel of the map
+        some = replace(
+            result,
+            decisions=np.where(found, result.decisions[rows], NO_CLASS),
+            confidence=np.where(found, result.confidence[rows], np.nan),
+            pixels=result.pixels[rows] * found,
+        )
+        return [ids, *some.columns(), hectares]
 
     types = {"segment": int, **FIELDS, "area_ha": float}
     return polygonise(segments, types, columns, feedback, categories(result, "code"))
@@ -203,8 +211,8 @@ class _Segments:
                 "Choose the output of 'Segment image'."
             )
         image = replace(image, bands=(replace(image.bands[0], nodata=(*image.bands[0].nodata, (0, 0))),))
-        self.origin = aligned_to(image, target, feedback)
-        self.images, self._feedback = [self.origin], feedback
+        aligned = aligned_to(image, target, feedback)
+        self.origin, self.images, self._feedback = replace(aligned, warp_to=None), [aligned], feedback
 
     def locate(self, layout: Layout) -> np.ndarray:
         """Find the ids, and return the number of the last window of each."""

@@ -69,12 +69,14 @@ def test_segments_on_another_grid_are_aligned_and_become_polygons(tmp_path):
     segments = write_raster(tmp_path / "ids.tif", ids, finer)
     classify_objects(source, tmp_path / "map.tif", segments=segments, polygons=tmp_path / "objects.gpkg")
     expected = {row["id"]: row for row in classify_objects(source, segments=squares()).table()}
-    rows = read_rows(tmp_path / "objects.gpkg")
-    assert len(rows) == len(expected)
-    for row in rows:
-        assert {**expected[row["segment"]], **row} == {"id": row["segment"], **row, **expected[row["segment"]]}
+    rows, classes = {row["segment"]: row for row in read_rows(tmp_path / "objects.gpkg")}, read(tmp_path / "map.tif")
+    outside = rows.pop(9999)
+    assert (outside["class"], outside["confidence"], outside["pixels"]) == (None, None, 0)
+    assert rows.keys() == expected.keys()
+    for number, row in rows.items():
+        assert all(row[name] == expected[number][name] for name in ("code", "class", "confidence", "pixels"))
         assert ogr.CreateGeometryFromWkt(row["wkt"]).GetArea() == 100 * row["pixels"]
-        assert set(read(tmp_path / "map.tif")[squares() == row["segment"]]) == {"_abcd".index(row["class"])}
+        assert set(classes[squares() == number]) == {"_abcd".index(row["class"])}
 
 
 @pytest.mark.parametrize("epsg", [UTM, 4326])
@@ -162,7 +164,7 @@ def test_bad_input_is_refused(tmp_path, monkeypatch):
 
 
 def test_slovenian_parcels_agree_with_gdal():
-    labels, parcels = shared("series", "slovenia", "labels.tif"), shared("series", "slovenia", "parcels.gpkg")
+    labels, parcels = shared("data", "series", "slovenia", "labels.tif"), shared("data", "series", "slovenia", "parcels.gpkg")
     result, raster = classify_objects(labels, objects=parcels, feedback=Recorder()), gdal.Open(str(labels))
     values, compared = raster.ReadAsArray(), 0
     for row in result.table():
