@@ -37,7 +37,7 @@ from ...spatial.voting import NO_CLASS, Election, Votes
 from ..outputs import saving
 from ..refine import probability_total
 from ..runner import raster_outputs
-from ..training.splitting import _write as write_own_features
+from ..training.splitting import write_own_features
 
 KEEP_OUTSIDE = Flag(
     "Keep the pixels outside the objects",
