@@ -10,6 +10,8 @@ from .accuracy.comparison import compare_labels, kappa_z_test
 from .accuracy.matrix import ErrorMatrix
 from .accuracy.sampling import allocate_samples, draw_pixels, sample_size
 from .change.compositing import composite_array
+from .change.detection import DetectedChange
+from .change.matrix import ChangeMatrix
 from .change.normalisation import Normalisation
 from .change.series import interpolate_array
 from .data.legend import ClassStyle, Legend
@@ -21,6 +23,7 @@ from .estimators.distance import Mahalanobis, MinimumDistance
 from .estimators.fisher import Fisher
 from .estimators.forest.classifier import RandomForest
 from .estimators.gaussian import GaussianMixture, MaximumLikelihood
+from .estimators.kmeans import KMeans
 from .estimators.model import Model
 from .estimators.neighbours import NearestNeighbours
 from .estimators.network import NeuralNetwork
@@ -52,6 +55,7 @@ from .runtime.errors import (
 from .runtime.feedback import Feedback
 from .spatial.filters import local_majority, local_probabilities, merged_classes
 from .training.advice import training_advice
+from .training.map_samples import MapSampleSettings
 from .training.purification import PurifySettings, purify
 from .training.refinement import RefineSettings, refine
 from .training.sensitivity import SensitivitySettings, learning_curve
@@ -60,17 +64,24 @@ from .training.suggestion import Candidates, SuggestSettings, suggest
 from .workflows.accuracy.assessment import assess_accuracy, compare_accuracy, compare_maps, estimate_areas
 from .workflows.accuracy.cross_validation import cross_validate
 from .workflows.accuracy.sampling_design import design_sample
+from .workflows.change.from_images import detect_change
+from .workflows.change.from_maps import change_matrix
 from .workflows.classify import apply_model, classify, classify_by_spectra, predict_window
+from .workflows.clustering import cluster_image
+from .workflows.deliver.polygons import map_to_polygons
 from .workflows.features.derived_bands import local_statistics, spectral_indices
 from .workflows.features.stacking import stack_bands
 from .workflows.features.transforms import fisher_transform, principal_components
 from .workflows.models import load_model, save_model
+from .workflows.objects.classifying import ObjectClasses, classify_objects
+from .workflows.objects.segmenting import Segmentation, segment, segment_array
 from .workflows.prepare.compositing import CombinedDates, composite, time_series
 from .workflows.prepare.importing import ImportedProduct, import_product, import_products
 from .workflows.prepare.normalising import normalise
 from .workflows.refine import majority_filter, merge_classes, smooth_probabilities
 from .workflows.selection import measure_separability, select_bands
 from .workflows.training.cleaning import purify_samples, refine_training
+from .workflows.training.from_map import samples_from_map
 from .workflows.training.sensitivity import sample_sensitivity
 from .workflows.training.signatures import class_signatures
 from .workflows.training.splitting import split_samples
@@ -81,11 +92,13 @@ __all__ = [
     "AutoClassifier",
     "Cancelled",
     "Candidates",
+    "ChangeMatrix",
     "ClassStyle",
     "Classification",
     "Classifier",
     "CombinedDates",
     "Correlation",
+    "DetectedChange",
     "ErrorMatrix",
     "ExhaustiveSearch",
     "Features",
@@ -95,9 +108,11 @@ __all__ = [
     "GaussianMixture",
     "ImportedProduct",
     "InputError",
+    "KMeans",
     "Legend",
     "LimitError",
     "Mahalanobis",
+    "MapSampleSettings",
     "MaxMinDistance",
     "MaximumLikelihood",
     "MinimumDistance",
@@ -106,6 +121,7 @@ __all__ = [
     "NearestNeighbours",
     "NeuralNetwork",
     "Normalisation",
+    "ObjectClasses",
     "OutputError",
     "Parallelepiped",
     "PrincipalComponents",
@@ -114,6 +130,7 @@ __all__ = [
     "Raster",
     "RefineSettings",
     "Samples",
+    "Segmentation",
     "SensitivitySettings",
     "Separability",
     "SequentialSearch",
@@ -132,10 +149,13 @@ __all__ = [
     "assess_accuracy",
     "assess_labels",
     "assess_matrix",
+    "change_matrix",
     "class_signatures",
     "classifier_types",
     "classify",
     "classify_by_spectra",
+    "classify_objects",
+    "cluster_image",
     "compare_accuracy",
     "compare_labels",
     "compare_maps",
@@ -144,6 +164,7 @@ __all__ = [
     "cross_validate",
     "cross_validate_samples",
     "design_sample",
+    "detect_change",
     "draw_pixels",
     "estimate_areas",
     "estimate_from_labels",
@@ -161,6 +182,7 @@ __all__ = [
     "local_probabilities",
     "local_statistics",
     "majority_filter",
+    "map_to_polygons",
     "measure_separability",
     "merge_classes",
     "merged_classes",
@@ -174,7 +196,10 @@ __all__ = [
     "refine_training",
     "sample_sensitivity",
     "sample_size",
+    "samples_from_map",
     "save_model",
+    "segment",
+    "segment_array",
     "select_bands",
     "smooth_probabilities",
     "spectral_index",
