@@ -134,7 +134,7 @@ def _flow_chart(result: ChangeMatrix, changes: np.ndarray, spec: str) -> Chart:
             edge = starts[old, new] + (ends[old, new] - starts[old, new]) * xs**2 * (3 - 2 * xs)
             axes.fill_between(xs, edge, edge + changes[old, new], color=colours[old], alpha=0.55, lw=0)
         for side, (title, outwards, alignment) in enumerate((("From", -1, "right"), ("To", 1, "left"))):
-            axes.set_title(title, loc="right" if side else "left")
+            axes.set_title(title, loc="right" if side else "left", pad=12)
             for each in np.flatnonzero(sizes[side]):
                 top, size = tops[side, each], sizes[side, each]
                 axes.bar(side, size, 0.03 * outwards, top, align="edge", color=colours[each], ec=GREY, lw=0.4)

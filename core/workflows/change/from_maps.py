@@ -196,6 +196,9 @@ def _write_map(
         rows, columns = ([own.get(code, -1) for code in side.codes] for own, side in zip(positions, sides))
         table = codes[np.ix_(rows, columns)]
         kind = np.min_scalar_type(table.size)
-        return [table.take(old.positions.astype(kind, copy=False) * kind.type(len(columns)) + new.positions)]
+        cells = old.positions.astype(kind, copy=False) * kind.type(len(columns)) + new.positions
+        if cells.dtype == table.dtype == np.uint8:  # several times as fast as numpy's look-up
+            return [np.frombuffer(cells.tobytes().translate(table.tobytes().ljust(256)), np.uint8)]
+        return [table.take(cells)]
 
     write_rasters(images, combine, [RasterOutput.for_map(path, result.coding)], feedback)
