@@ -16,7 +16,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import cohen_kappa_score
 
 DATES = [SHARED / "data" / "two_dates" / "taizhou" / name for name in ("2000TM", "2003TM")]
-LABELS = SHARED / "data" / "quality" / "taizhou"  # 1 is changed and 2 is unchanged
+LABELS = SHARED / "data" / "quality" / "taizhou"  # a stack of both dates. 1 is changed and 2 is unchanged.
 
 
 def read(path: object) -> np.ndarray:
@@ -30,8 +30,7 @@ def routes() -> Iterator[tuple[str, np.ndarray]]:
     core.detect_change(*DATES, "detected.tif")
     yield "Detect change", read("detected.tif") == 2
 
-    core.stack_bands(DATES, "stack.tif")
-    core.classify("stack.tif", LABELS / "training.gpkg", "code", "direct.tif", "randomforest")
+    core.classify(LABELS / "image.tif", LABELS / "training.gpkg", "code", "direct.tif", "randomforest")
     yield "Random forest on the stack", read("direct.tif") == 1
 
     # The scene has no land-cover labels. Clusters of the first date stand in for them, where nothing was detected.
@@ -56,7 +55,9 @@ def main() -> None:
         os.chdir(scratch)
         for name, changed in routes():
             found, true = changed[truth > 0], truth[truth > 0] == 1
-            print(f"| {name} | {cohen_kappa_score(found, true):.3f} | {np.mean(found == true):.1%} | {changed.mean():.1%} |")
+            print(
+                f"| {name} | {cohen_kappa_score(found, true):.3f} | {np.mean(found == true):.1%} | {changed.mean():.1%} |"
+            )
 
 
 if __name__ == "__main__":

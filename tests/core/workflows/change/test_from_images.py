@@ -28,7 +28,9 @@ def pair(patch=PATCH):
     """Two dates with other gains and offsets, and the truth. The patch has become a new surface."""
     before, truth = landscape(), np.ones((80, 100), np.uint8)
     after, truth[patch] = before.copy(), 2
-    surfaces = np.random.default_rng(5).uniform(-300, 300, (4, 80, 100)) + np.array([[[3500]], [[400]], [[3500]], [[400]]])
+    surfaces = np.random.default_rng(5).uniform(-300, 300, (4, 80, 100)) + np.array(
+        [[[3500]], [[400]], [[3500]], [[400]]]
+    )
     after[(..., *patch)] = surfaces[(..., *patch)]
     return before, later(after), truth
 
@@ -120,7 +122,9 @@ def test_terrain_is_not_used(detect, tmp_path, log):
     before, after, truth = pair()
     heights = np.random.default_rng(0).uniform(0, 99, (1, 80, 100))
     files = [
-        write_raster(tmp_path / f"{n}.tif", np.concatenate([each, heights + n * 500 * (heights > 95)]), names=[*"abcd", "DEM"])
+        write_raster(
+            tmp_path / f"{n}.tif", np.concatenate([each, heights + n * 500 * (heights > 95)]), names=[*"abcd", "DEM"]
+        )
         for n, each in enumerate((before, after))
     ]
     assert np.array_equal(detect(*files), truth) and "are not used: 'DEM'" in log.text
@@ -133,7 +137,10 @@ def test_two_images_of_noise_show_no_change(detect, log):
 
 def test_images_that_cannot_be_compared(tmp_path, log):
     before, after, _ = pair()
-    first, far = write_raster(tmp_path / "a.tif", before), write_raster(tmp_path / "far.tif", after, (0, 10, 0, 0, 0, -10))
+    first, far = (
+        write_raster(tmp_path / "a.tif", before),
+        write_raster(tmp_path / "far.tif", after, (0, 10, 0, 0, 0, -10)),
+    )
     unrelated = np.random.default_rng(0).lognormal(size=(2, 4, 80, 100))
     core.change_matrix(*[(before[0] > 1500).astype(np.uint8)] * 2, tmp_path / "map.tif", feedback=log)
     earlier = snapshot(tmp_path)

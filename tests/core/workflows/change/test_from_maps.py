@@ -49,7 +49,9 @@ def pixels_of(result):
 def test_the_map_and_the_tables(tmp_path, tiny_windows, log):
     before, after = two_maps()
     after[(before == 3) & (after == 1)] = 3
-    files = [write_map(tmp_path / f"{n}.tif", each, Legend.of(NAMES[1:].tolist())) for n, each in enumerate((before, after))]
+    files = [
+        write_map(tmp_path / f"{n}.tif", each, Legend.of(NAMES[1:].tolist())) for n, each in enumerate((before, after))
+    ]
     output, table, classes = tmp_path / "change.tif", tmp_path / "pairs.gpkg", tmp_path / "classes.gpkg"
     result = core.change_matrix(*files, output, table=table, class_table=classes, feedback=log)
 
@@ -69,7 +71,10 @@ def test_the_map_and_the_tables(tmp_path, tiny_windows, log):
 
 @given(st.lists(st.integers(-30, 70_000), min_size=1, max_size=20, unique=True), st.integers(0, 99))
 def test_any_codes_with_nodata(tmp_path_factory, codes, seed):
-    folder, values = tmp_path_factory.mktemp("codes"), np.array([0, -50, *(code for code in codes if code != -1), 71_000])
+    folder, values = (
+        tmp_path_factory.mktemp("codes"),
+        np.array([0, -50, *(code for code in codes if code != -1), 71_000]),
+    )
     maps = [values[each] for each in two_maps(len(values) - 1, (40, 30), seed)]
     files = [write_raster(folder / f"{n}.tif", each.astype(np.float32), nodata=-50) for n, each in enumerate(maps)]
     result = core.change_matrix(*files, folder / "change.tif", feedback=Recorder())
@@ -181,7 +186,9 @@ def test_maps_that_cannot_be_compared(tmp_path, log):
 def test_the_report(classes, is_same, tmp_path, log):
     before, after = two_maps(classes, (100, 100))
     legend = Legend.of([f"<b>{number:02} $x$" for number in range(classes)])
-    files = [write_map(tmp_path / f"{n}.tif", each, legend) for n, each in enumerate((before, before if is_same else after))]
+    files = [
+        write_map(tmp_path / f"{n}.tif", each, legend) for n, each in enumerate((before, before if is_same else after))
+    ]
     result = core.change_matrix(*files, report=tmp_path / "r.html", feedback=log)
     page = (tmp_path / "r.html").read_text()
     assert "errors of both maps appear as change" in page and "&lt;b&gt;00" in page and "<b>00" not in page
