@@ -55,9 +55,8 @@ def main() -> None:
         os.chdir(scratch)
         for name, changed in routes():
             found, true = changed[truth > 0], truth[truth > 0] == 1
-            print(
-                f"| {name} | {cohen_kappa_score(found, true):.3f} | {np.mean(found == true):.1%} | {changed.mean():.1%} |"
-            )
+            kappa, accuracy = cohen_kappa_score(found, true), np.mean(found == true)
+            print(f"| {name} | {kappa:.3f} | {accuracy:.1%} | {changed.mean():.1%} |")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.grid import Window
+from ..data.responses import true_transition_classes
 from ..data.tables import Points, Table, Tabular
 from ..runtime.errors import InputError, LimitError, counted
 from ..runtime.feedback import Feedback
@@ -110,6 +111,11 @@ class SamplingSettings(Configurable):
         smallest_total = int(_lower_bounds(strata.pixels, self.allocation, self.minimum).sum())
         total = self.size or max(sample_size(strata.hectares, expected_accuracies, self.target_error), smallest_total)
         if has_minimum and total < smallest_total:
+            if true_transition_classes(strata.names):
+                # A change map has many rare classes. In equal parts, its large unchanged ones would get too few points.
+                minimum = max(total // (2 * len(strata.names)), MIN_PER_STRATUM)
+                feedback.info(f"The minimum per class was lowered to {minimum}, to leave points for the large classes.")
+                return allocate_samples(total, strata.hectares, self.allocation, minimum, strata.pixels)
             feedback.warn(f"{total:,} points are too few for {self.minimum} per class, so they were divided equally.")
         while total <= MAX_POINTS:
             counts = allocate_samples(total, strata.hectares, self.allocation, self.minimum, strata.pixels)

@@ -34,7 +34,7 @@ MIN_VARIANCE = 1e-3  # of a variate
 # Quantiles of the magnitude of Gaussian noise, as normal deviates: 95%, 99.9% and 99.9999%.
 USUAL, RARE, VERY_RARE = 1.645, 3.09, 4.753
 CLIPPING = 3  # times the rare magnitude
-STRIP_PIXELS = 2**12  # few enough to stay in the processor's cache
+STRIP_PIXELS = 2**13  # few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,7 @@ def test_from_two_maps_to_change_areas_with_intervals(run, tmp_path):
     assert results["CHANGED_SHARE"] == pytest.approx(np.mean(maps[0] != maps[1])) and results["CHANGED_AREA"] > 120
     assert sum(row["area_ha"] for row in read_rows(outputs["TABLE"])) == pytest.approx(600, rel=1e-3)
 
-    quoted = np.where(NAMES == NAMES[1], f'"{NAMES[1]}"', NAMES)
+    quoted = np.array(["", f'"{NAMES[1]}"', *NAMES[2:]], object)
     truth = quoted[before] + " to " + quoted[after]
     areas = estimated(run, tmp_path, results["OUTPUT"], truth)
     for name, row in areas.items():

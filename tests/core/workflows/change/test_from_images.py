@@ -177,6 +177,12 @@ def test_taizhou(detect, log):
     assert np.mean(detect(folder / "2000TM", folder / "2003TM", mask_raster=truth == 1)[truth == 1] == 2) < 0.005
 
 
+def test_an_unchanged_town_in_a_forest(detect):
+    image = read(shared("data", "amazon_sentinel2", "image.tif"))
+    noisy = image * np.random.default_rng(0).normal(1, 0.03, image.shape)  # the bright town gets the most noise
+    assert np.mean(detect(image, noisy) == 2) < 0.02
+
+
 def test_chiapas_with_its_clouds(detect, log):
     first, second, _, _ = chiapas()
     fmask = read(second)[7]

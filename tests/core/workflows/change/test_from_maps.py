@@ -120,6 +120,17 @@ def test_either_map_may_have_the_names_or_merged_classes(order, tmp_path, log):
     assert np.array_equal(names_in(tmp_path / "c.tif"), joined(*[names[each] for each in maps][::order]))
 
 
+@pytest.mark.parametrize("legend", [Legend.of(["cloud", "crop", "forest"]), Legend.of([1, 2, 3])])
+def test_clouds_that_were_made_unclassified_in_both_maps(legend, tmp_path, log):
+    maps, files = two_maps(), [tmp_path / "a.tif", tmp_path / "b.tif"]
+    for each, file in zip(maps, files):
+        core.merge_classes(write_map(tmp_path / "map.tif", each, legend), file, {1: "Unclassified"})
+    core.change_matrix(*files, tmp_path / "c.tif", feedback=log)
+    expected = joined(*(np.array(["", *legend.names])[each] for each in maps))
+    assert np.array_equal(names_in(tmp_path / "c.tif"), np.where(np.minimum(*maps) == 1, "Unclassified", expected))
+    assert not log.warned
+
+
 def test_one_code_with_two_names_gives_a_warning(tmp_path, log):
     files = [
         write_map(tmp_path / f"{name}.tif", each, coded({1: "crop", 2: "forest", 3: name}))
