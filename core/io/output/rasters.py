@@ -23,6 +23,7 @@ from ..raster.engine import Layout, map_blocks
 from ..raster.image import Image
 from ..raster.maps import DIGEST_KEY, attach_legend
 from ..raster.storage import TILE
+from .overviews import add_overviews
 from .sidecars import Sidecars
 from .styles import style_text
 from .temporary import WRITE_REMEDY, close_dataset, closing_dataset, gdal_write_errors, scratch_file, write_text
@@ -115,17 +116,20 @@ def _writers(
         if not _is_tiff(output.path):
             _try_format(output, grid, feedback.part(0, 0))
     with ExitStack() as stack:
-        yield [stack.enter_context(closing(_TiffWriter(output, grid, tile))) for output in outputs]
+        writers = [stack.enter_context(closing(_TiffWriter(output, grid, tile))) for output in outputs]
+        yield writers
+        for writer in writers:
+            writer.finish()
     for output in outputs:
         if not _is_tiff(output.path):
             _convert(output, feedback.part(CONVERSION_STARTS, 1))
         _check_complete(output)
 
 
-def sieve(source: Path, target: Path, min_pixels: int, feedback: Feedback) -> None:
+def sieve(source: Path, target: Path, min_pixels: int, feedback: Feedback, diagonal: bool = True) -> None:
     """Write a map in which each patch of fewer than `min_pixels` is merged into its largest neighbour.
 
-    Pixels are connected by a side or a corner. Nodata is not changed, and is not a neighbour.
+    Pixels are connected by a side and, with `diagonal`, by a corner. Nodata is not changed, and is not a neighbour.
     The memory that GDAL needs for this grows with the map.
     """
     try:
@@ -137,7 +141,8 @@ def sieve(source: Path, target: Path, min_pixels: int, feedback: Feedback) -> No
             stack.enter_context(closing_dataset(result))
             result.SetGeoTransform(dataset.GetGeoTransform())
             sieved = result.GetRasterBand(1)
-            gdal.SieveFilter(band, band.GetMaskBand(), sieved, min_pixels, 8, callback=feedback.try_progress)
+            neighbours = 8 if diagonal else 4
+            gdal.SieveFilter(band, band.GetMaskBand(), sieved, min_pixels, neighbours, callback=feedback.try_progress)
             result.FlushCache()
     finally:
         feedback.check()
@@ -166,6 +171,8 @@ class _TiffWriter:
                 self._dataset.SetProjection(grid.crs)
                 for position in range(len(output.band_names)):
                     _describe_band(self._dataset.GetRasterBand(position + 1), output, position)
+                is_final_map = output.coding is not None and _is_tiff(output.path)
+                self._overviews = add_overviews(self._dataset, self._dtype) if is_final_map else []
                 on_failure.pop_all()
 
     def write(self, window: Window, array: np.ndarray, first_band: int = 1) -> None:
@@ -174,6 +181,13 @@ class _TiffWriter:
                 band = self._dataset.GetRasterBand(number)
                 band.WriteArray(np.ascontiguousarray(plane, self._dtype), window.column, window.row)
                 band.FlushCache()
+                for overview in self._overviews:
+                    overview.add(window, plane)
+
+    def finish(self) -> None:
+        with gdal_write_errors(self._path):
+            for overview in self._overviews:
+                overview.finish()
 
     def close(self) -> None:
         with gdal_write_errors(self._path):
@@ -211,12 +225,17 @@ def _end_of_blocks(tiff: Path) -> float:
     """The position in the file at which the last block ends. It is infinite if a block was not written."""
     with closing_dataset(open_raster(str(tiff))) as dataset:
         bands = [dataset.GetRasterBand(number) for number in range(1, dataset.RasterCount + 1)]
-        width, height = bands[0].GetBlockSize()
-        blocks = product(bands, range(ceil(dataset.RasterXSize / width)), range(ceil(dataset.RasterYSize / height)))
+        bands += [bands[0].GetOverview(level) for level in range(bands[0].GetOverviewCount())]
         return max(
             sum(float(band.GetMetadataItem(f"BLOCK_{key}_{x}_{y}", "TIFF") or "inf") for key in ("OFFSET", "SIZE"))
-            for band, x, y in blocks
+            for band in bands
+            for x, y in _blocks(band)
         )
+
+
+def _blocks(band: gdal.Band) -> Iterator[tuple[int, int]]:
+    width, height = band.GetBlockSize()
+    return product(range(ceil(band.XSize / width)), range(ceil(band.YSize / height)))
 
 
 def _describe_band(band: gdal.Band, output: RasterOutput, position: int) -> None:

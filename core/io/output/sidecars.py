@@ -20,7 +20,7 @@ from ..paths import DATABASES, WORKBOOKS
 from ..raster.maps import read_legend
 from .containers import Location, is_database, layers_in
 from .styles import style_classes, style_fits, style_is_for_raster, style_text
-from .temporary import gdal_write_errors, target_of, written_with
+from .temporary import closing_dataset, gdal_write_errors, target_of, written_with
 from .true_colour import is_true_colour_style
 
 # These are added to the whole file name, as in map.tif.ovr.
@@ -351,5 +351,6 @@ def _dependent_file(pyramids: Path) -> Path | None:
 
 def _add_overviews(temporary: Path) -> None:
     """If this raster had no overviews, GDAL would show the .aux pyramids of a namesake for it."""
-    with gdal_write_errors(temporary):
-        gdal.Open(str(temporary)).BuildOverviews("NEAREST", [2])
+    with gdal_write_errors(temporary), closing_dataset(open_raster(str(temporary))) as dataset:
+        if not dataset.GetRasterBand(1).GetOverviewCount():
+            dataset.BuildOverviews("NEAREST", [2])
