@@ -17,11 +17,13 @@ from qgis.core import (
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingUtils,
     QgsRasterLayer,
+    QgsReadWriteContext,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtXml import QDomDocument
 
 from ..core import Features, InputError, Raster
-from ..core.io.gdal_calls import ignored_gdal_errors, open_raster
+from ..core.io.gdal_calls import element, ignored_gdal_errors, open_raster, to_text
 from ..core.io.output.true_colour import is_true_colour_style
 from ..core.io.paths import public_name, use_credentials, without_secrets
 from ..core.io.raster.image import describe_image
@@ -220,6 +222,8 @@ class Inputs:
         """
         if not value or not isinstance(value, str):
             return value
+        if value.lower().endswith((".tif", ".tiff")) and self._plain_file(value):
+            return _unstyled_layer(value)
         layer = QgsProcessingUtils.mapLayerFromString(value, self._context, True, QgsProcessingUtils.LayerHint.Raster)
         if layer is None:
             with ignored_gdal_errors():
@@ -311,6 +315,15 @@ class Inputs:
     def optional_features(self, name: str, fields: Sequence[str] = (), on: str | None = "INPUT") -> Features | None:
         return self.features(name, fields, on) if self.given(name) else None
 
+    def zones(self) -> dict[str, Any]:
+        """ZONES and ZONE_FIELD. Core reprojects long edges more exactly than QGIS, unless the project says how."""
+        zones = None
+        if self.given("ZONES"):
+            systems = self.source("ZONES").sourceCrs(), self.raster_layer("CLASSIFIED").crs()
+            is_chosen = self._context.transformContext().hasTransform(*systems)
+            zones = self.features("ZONES", ["ZONE_FIELD"], on="CLASSIFIED" if is_chosen else None)
+        return {"zones": zones, "zone_field": self.text("ZONE_FIELD") or None}
+
     def check_samples(self) -> None:
         self.raster()
         self.bands()
@@ -351,6 +364,22 @@ class Inputs:
         virtual = [file_of(layer) for layer in self.vector_layers() if file_of(layer).lower().endswith(".vrt")]
         paths += [self.file(name) for name, _ in self._given_parameters(["file"])]
         return [*paths, *(source for path in virtual for source in vector_files(path))]
+
+
+def _unstyled_layer(path: str) -> QgsRasterLayer:
+    """A layer that has read no pixels, as in a saved project.
+
+    A layer that is made from a path reads the image for a contrast stretch. That cannot be cancelled, and it decodes
+    an image in one strip several times.
+    """
+    options, document = QgsRasterLayer.LayerOptions(), QDomDocument()
+    options.skipCrsValidation = True
+    source = element("datasource", path), element("layername", Path(path).stem), element("provider", "gdal")
+    document.setContent(to_text(element("maplayer", *source, type="raster")))
+    layer = QgsRasterLayer("", "", "gdal", options)
+    if layer.readLayerXml(document.documentElement(), QgsReadWriteContext()):
+        layer.setCrs(layer.dataProvider().crs())
+    return layer
 
 
 def _refuse_raster(name: str, source: str) -> NoReturn:

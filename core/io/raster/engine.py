@@ -123,7 +123,7 @@ class _Readers:
     def read(self, window: Window) -> list[Block]:
         thread = threading.get_ident()
         if thread not in self._by_thread:
-            self._by_thread[thread] = [Reader(image) for image in self._images]
+            self._by_thread[thread] = [Reader(image, self._feedback) for image in self._images]
         blocks = [reader.read(window, self._halo) for reader in self._by_thread[thread]]
         for image, reader in zip(self._images, self._by_thread[thread]):
             if reader.found_fill:

@@ -22,9 +22,9 @@ from ..gdal_calls import gdal_errors, open_raster
 from ..paths import PathLike, as_path, is_in_memory, product_remedy, public_name, use_credentials
 from .band_metadata import BandMetadata
 from .memory import DEFAULT_NAME, MemoryFile, file_of, has_mask_band, stored_type
+from .single_strip import CHUNK_ROWS, SingleStrip, single_strip
+from .storage import READ_REMEDY as READ_REMEDY
 from .storage import storage_of
-
-READ_REMEDY = "Check that the file is a complete, readable raster."
 
 Ranges = Sequence[tuple[float, float]]
 
@@ -100,6 +100,7 @@ class Image:
     fill_groups: tuple[FillGroup, ...] = ()  # how that fill is found
     memory: MemoryFile | None = None  # the copy of an in-memory image, which exists as long as it is referred to
     step: int = 1  # one pixel in `step` is read in each direction: see `reduced`
+    strip: SingleStrip | None = None  # if it is stored so
 
     def reduced(self, step: int) -> Image:
         """The image on a coarser grid. A pixel has the values at its centre, or those of the file's overviews."""
@@ -181,6 +182,8 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
         grid = Grid(dataset.RasterXSize, dataset.RasterYSize, _transform(dataset, source.name), wkt)
         used = tuple(every[number - 1] for number in bands) if bands else tuple(every)
         files, block = storage_of(dataset, used[0].number)
+        strip = single_strip(dataset)
+        block = (grid.width, CHUNK_ROWS) if strip else block
         interleaved = dataset.GetMetadataItem("INTERLEAVE", "IMAGE_STRUCTURE") == "PIXEL"
     if not grid.pixel_area > 0:
         raise InputError(f"'{source.name}' has a pixel size of 0. Georeference it again.")
@@ -191,7 +194,7 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
     alpha = tuple(band for band in every[1:] if band.tagged_alpha)
     files = source.memory.source_files if source.memory else files
     image = Image(source.path, source.name, grid, used, alpha, len(every), block, files, read_bytes)
-    return replace(image, file_bands=tuple(every), memory=source.memory)
+    return replace(image, file_bands=tuple(every), memory=source.memory, strip=strip)
 
 
 def warn_of_missing_crs(first: tuple[str, str], second: tuple[str, str], feedback: Feedback) -> None:

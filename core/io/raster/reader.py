@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -12,9 +14,12 @@ from osgeo import gdal
 from ...data.footprints import RUN, among_places, paint, places_of_runs
 from ...data.grid import Grid, Window
 from ...runtime.cache import Cache
+from ...runtime.feedback import Feedback
 from ..crs import transform_points, transformation
 from ..gdal_calls import gdal_errors, memory_raster, open_raster
 from .image import READ_REMEDY, Band, FillGroup, Image
+from .memory import stored_type
+from .single_strip import StripReader
 
 ALIGNMENT_TOLERANCE = 1e-3  # of a pixel
 EDGE_POINTS = 9
@@ -86,8 +91,9 @@ class Block:
 class Reader:
     """Reads windows of one image. A GDAL dataset is not thread-safe, so each thread needs its own reader."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, feedback: Feedback | None = None) -> None:
         self._image = image
+        self._strip = image.strip and StripReader(image.strip, image.path, image.name, feedback or Feedback())
         self._dataset: gdal.Dataset | None = None
         self.found_fill = False
         self._minimum_cached = math.inf  # the smallest size of GDAL's cache since the dataset was opened
@@ -107,6 +113,8 @@ class Reader:
 
     def close(self) -> None:
         self._dataset = None
+        if self._strip:
+            self._strip.close()
 
     def _read_padded(self, wanted: Window) -> tuple[np.ndarray, np.ndarray | None]:
         inside = wanted.overlap(self._image.grid.window)
@@ -127,16 +135,15 @@ class Reader:
         # A direct read of interleaved strips goes through the file again for each band.
         direct = image.band_count == 1 or image.block[0] < image.grid.width
         dataset = self._dataset = self._dataset or open_raster(image.path, direct)
-        raw = np.empty((len(image.bands), *window.shape), image.dtype)
-        stored = raw.view(np.uint8) if raw.dtype == np.int8 and not hasattr(gdal, "GDT_Int8") else raw
-        numbers, source = [band.number for band in image.bands], window.scaled(image.step)
-        if dataset.ReadAsArray(*source, buf_obj=stored if len(raw) > 1 else stored[0], band_list=numbers) is None:
-            raise RuntimeError("the pixels are missing")
+        numbers = [band.number for band in image.bands]
+        raw = self._read_bands(dataset, numbers, window, image.dtype)
+        read_band = partial(self._read_band, dataset, window)
         masks = [dataset.GetRasterBand(band.number).GetMaskBand() for band in _masked(image.bands)]
-        masks += [dataset.GetRasterBand(band.number) for band in image.alpha]
-        unmasked = np.all([_read_band(mask, window, image.step) != 0 for mask in masks], axis=0) if masks else None
+        planes = [mask.ReadAsArray(*window.scaled(image.step), window.width, window.height) for mask in masks]
+        planes += [read_band(band.number) for band in image.alpha]
+        unmasked = np.all([plane != 0 for plane in planes], axis=0) if planes else None
         for group in image.fill_groups if image.zero_fill else ():
-            fill = _zero_fill(dataset, group, dict(zip(numbers, raw)), window, image.step)
+            fill = _zero_fill(read_band, group, dict(zip(numbers, raw)), window, image.step)
             if fill is not None and fill.any():
                 self.found_fill, unmasked = True, ~fill if unmasked is None else unmasked & ~fill
         # Each block is needed once, and GDAL's shared cache would otherwise grow to a twentieth of all memory.
@@ -144,6 +151,20 @@ class Reader:
             cached.FlushCache()
         self._release_vrt_cache(dataset)
         return raw, unmasked
+
+    def _read_bands(self, dataset: gdal.Dataset, numbers: Sequence[int], window: Window, dtype: np.dtype) -> np.ndarray:
+        raw, step = np.empty((len(numbers), *window.shape), dtype), self._image.step
+        if self._strip:
+            self._strip.read(numbers, window, step, raw)
+            return raw
+        stored = raw.view(np.uint8) if raw.dtype == np.int8 and not hasattr(gdal, "GDT_Int8") else raw
+        buffer = stored if len(raw) > 1 else stored[0]
+        if dataset.ReadAsArray(*window.scaled(step), buf_obj=buffer, band_list=numbers) is None:
+            raise RuntimeError("the pixels are missing")
+        return raw
+
+    def _read_band(self, dataset: gdal.Dataset, window: Window, number: int) -> np.ndarray:
+        return self._read_bands(dataset, [number], window, stored_type(dataset.GetRasterBand(number)))[0]
 
     def _release_vrt_cache(self, dataset: gdal.Dataset) -> None:
         """Close a VRT once the cache has grown too much. Flushing it misses most bands of a many-band source.
@@ -201,12 +222,8 @@ def window_under(target: Grid, source: Grid) -> Window:
     return Window(left, top, right - left + 1, bottom - top + 1).grown(margin).overlap(source.window)
 
 
-def _read_band(band: gdal.Band, window: Window, step: int) -> np.ndarray:
-    return band.ReadAsArray(*window.scaled(step), window.width, window.height)
-
-
 def _zero_fill(
-    dataset: gdal.Dataset, group: FillGroup, planes: dict[int, np.ndarray], window: Window, step: int
+    read_band: Callable[[int], np.ndarray], group: FillGroup, planes: dict[int, np.ndarray], window: Window, step: int
 ) -> np.ndarray | None:
     """Where a window is fill, given the planes that were read. None if there is no fill."""
     if group.border is not None:
@@ -220,7 +237,7 @@ def _zero_fill(
         return None
     fill = in_use[0] == 0
     others = [number for number in group.numbers if number not in planes][: max(0, MIN_FILL_BANDS - len(in_use))]
-    for plane in chain(in_use[1:], (_read_band(dataset.GetRasterBand(number), window, step) for number in others)):
+    for plane in chain(in_use[1:], map(read_band, others)):
         fill &= plane == 0
         if not fill.any():
             return None

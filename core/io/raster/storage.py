@@ -10,6 +10,7 @@ from osgeo import gdal
 
 from ..gdal_calls import open_raster
 
+READ_REMEDY = "Check that the file is a complete, readable raster."
 TILE = 256  # the side of an output's tiles, in pixels
 MAX_FILES_ACROSS = 4  # a wider mosaic is read in tiles, even if its files are stored in strips
 MAX_NESTING = 16

@@ -37,7 +37,7 @@ def with_zero_fill(image: Image, feedback: Feedback) -> Image:
             continue
         if not black_is_real(bands):
             groups.append(FillGroup(numbers))
-        elif has_zero_corner(image, bands) and (border := _remembered_border(_plain(image, bands), feedback)):
+        elif has_zero_corner(image, bands, feedback) and (border := _remembered_border(_plain(image, bands), feedback)):
             groups.append(FillGroup(numbers, border))
     return replace(image, zero_fill=True, fill_groups=tuple(groups))
 
@@ -46,12 +46,12 @@ def black_is_real(bands: Sequence[Band]) -> bool:
     return all(band.info.black_is_real or np.dtype(band.dtype).itemsize == 1 for band in bands)
 
 
-def has_zero_corner(image: Image, bands: Sequence[Band]) -> bool:
+def has_zero_corner(image: Image, bands: Sequence[Band], feedback: Feedback | None = None) -> bool:
     right, bottom = image.grid.width - 1, image.grid.height - 1
     corners = [Window(column, row, 1, 1) for row in (0, bottom) for column in (0, right)]
     # One band at a time, because the first is usually enough and each one may need decoding.
     for band in bands:
-        with closing(Reader(_plain(image, [band]))) as reader:
+        with closing(Reader(_plain(image, [band]), feedback)) as reader:
             corners = [corner for corner in corners if not reader.read(corner).raw.any()]
     return bool(corners)
 
