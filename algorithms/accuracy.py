@@ -46,6 +46,7 @@ from ..qgis_bridge.translation import tr
 from . import parameters as declare
 from .base import ACCURACY, Algorithm
 from .classifier_choice import classifier_names, classifier_titles
+from .deliver.areas import check_zones, zone_arguments, zone_parameters
 from .inputs import Inputs
 from .parameters import Parameter
 from .results import Results
@@ -318,16 +319,22 @@ class AreaEstimateAlgorithm(Algorithm):
         "after they were drawn (Stehman 2014). For other points, the strata are assumed to be the map's classes "
         "(Olofsson et al. 2014), unless you give a raster of strata. Hectares are true ground areas.\n\n"
         "Points that are 'unsure' or have no label are non-response. They are counted per stratum, and the labelled "
-        "points of that stratum get their weight."
+        "points of that stratum get their weight.\n\n"
+        "With zones, such as districts, the table has a row for each zone and class. A zone needs at least 10 points "
+        "for an estimate, and many more for a narrow interval. The table says why a zone has no estimate."
     )
 
     def parameters(self) -> list[Parameter]:
-        table = tr("For each class: its area in hectares and its accuracies, with standard errors and 95% intervals.")
+        table = tr(
+            "For each class: its area in hectares and its accuracies, with standard errors and 95% intervals. With "
+            "zones: the area of each class in each zone, with its 95% interval."
+        )
+        zones = tr("Polygons in any CRS, such as districts. Each gets its own estimates, if it has enough points.")
         return [
             _classified(),
             *_reference(tr("The labelled points of a simple or stratified random sample, in any CRS.")),
             _strata(),
-            *declare.advanced(_training()),
+            *declare.advanced(_training(), *zone_parameters(zones)),
             declare.vector_output("TABLE", tr("Areas and accuracies"), table),
             _report_output(),
         ]
@@ -346,6 +353,7 @@ class AreaEstimateAlgorithm(Algorithm):
 
     def check(self, inputs: Inputs) -> None:
         _check_reference(inputs)
+        check_zones(inputs)
         source = inputs.source("REFERENCE")
         if QgsWkbTypes.geometryType(source.wkbType()) in LINES_AND_POLYGONS:
             raise drawn_areas_error(source.sourceName())
@@ -353,10 +361,11 @@ class AreaEstimateAlgorithm(Algorithm):
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         result = estimate_areas(
             **_reference_arguments(inputs),
+            **zone_arguments(inputs),
             report=results.optional_path("REPORT"),
             feedback=feedback,
         )
-        results.table("TABLE", result.table())
+        results.table("TABLE", (result.zones or result).table())
         results.set(
             OVERALL_ACCURACY=result.overall.value,
             OVERALL_STANDARD_ERROR=result.overall.error,

@@ -18,6 +18,7 @@ from .design import Design, Strata
 from .intervals import Estimate
 from .matrix import ErrorMatrix
 from .tally import Tally, check_lengths, distinct_labels
+from .zone_estimates import ZoneEstimates
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -40,6 +41,7 @@ class AreaEstimate(Tabular):
     hectares: Sequence[Estimate]
     shares: Sequence[Estimate]
     mapped_hectares: np.ndarray  # NaN where it is not known
+    zones: ZoneEstimates | None = None  # None unless zones were given
 
     @property
     def plain(self) -> ErrorMatrix:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
+from osgeo import ogr, osr
 
 from ..data.grid import Grid, Window
 from ..data.grouping import run_starts
 from ..runtime.errors import InputError
-from .crs import spatial_reference, transform_points
-from .gdal_calls import gdal_errors
+from ..runtime.feedback import Feedback
+from .crs import as_wkt, spatial_reference, transform_points
+from .gdal_calls import gdal_errors, ignored_gdal_errors
 
 HECTARE = 10_000
+SEGMENT_METRES = 1000  # an edge this short is straight in any projection
 STRIP_PIXELS = 2**16
 LATTICE = (257, 33)  # rows and columns at which a pixel is measured. Area changes most with latitude.
 
@@ -28,6 +32,13 @@ class Ground:
             for size, maximum in zip((grid.height, grid.width), LATTICE)
         )
         self._hectares = self._measured(*np.meshgrid(self._columns, self._rows))
+
+    @classmethod
+    def of(cls, grid: Grid, name: str, feedback: Feedback, fallback_crs: str = "") -> Ground:
+        """For areas that the user will see. `fallback_crs` is that of a layer that lies on the raster."""
+        if not (grid.crs or fallback_crs):
+            feedback.warn(f"'{name}' has no CRS, so its units are assumed to be metres. Assign a CRS to it.")
+        return cls(replace(grid, crs=grid.crs or fallback_crs))
 
     @property
     def typical_hectares(self) -> float:
@@ -73,6 +84,30 @@ class Ground:
         normal = major**2 / np.hypot(major * np.cos(latitude), minor * np.sin(latitude))
         across, up = normal * np.cos(latitude), normal * (minor / major) ** 2 * np.sin(latitude)
         return np.c_[across * np.cos(longitude), across * np.sin(longitude), up]
+
+    def polygon_measure(self, wkt: str) -> Callable[[ogr.Geometry], float]:
+        """A function that gives the hectares of a polygon in this CRS, and changes it. Use inside `gdal_errors`."""
+        wkt = wkt or self._grid.crs
+        crs = spatial_reference(wkt) if wkt else None
+        if crs is None or crs.IsLocal():
+            return lambda polygon: polygon.GetArea() * (1 if crs is None else crs.GetLinearUnits()) ** 2 / HECTARE
+        equal_area, globe = osr.SpatialReference(), crs.CloneGeogCS()
+        centre = self._grid.to_map(np.array([self._grid.width / 2]), np.array([self._grid.height / 2]))
+        angles = np.ravel(transform_points(*centre, self._grid.crs, as_wkt(globe))) * globe.GetAngularUnits()
+        equal_area.CopyGeogCSFrom(globe)
+        equal_area.SetLAEA(*np.degrees(np.where(np.isfinite(angles), angles, 0))[::-1].tolist(), 0, 0)
+        change = osr.CoordinateTransformation(crs, spatial_reference(as_wkt(equal_area)))
+        metres = crs.GetAngularUnits() * crs.GetSemiMajor() if crs.IsGeographic() else crs.GetLinearUnits()
+
+        def hectares(polygon: ogr.Geometry) -> float:
+            with ignored_gdal_errors():
+                left, right, bottom, top = polygon.GetEnvelope()
+                polygon.Segmentize(max(SEGMENT_METRES / metres, (right - left + top - bottom) / 10_000))
+                if polygon.Transform(change) == ogr.OGRERR_NONE:
+                    return polygon.GetArea() / HECTARE
+            return 0.0
+
+        return hectares
 
     def _along(self, row: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         first = self._hectares[row, left]

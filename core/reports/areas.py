@@ -1,11 +1,19 @@
-"""The reports on a stratified sample: its design, and the estimates from it."""
+"""The reports on areas: those in the map, the design of a stratified sample, and the estimates from it."""
 
 from __future__ import annotations
 
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+
 from ..accuracy.areas import AreaEstimate
-from ..accuracy.intervals import Estimate
+from ..accuracy.intervals import Estimate, ratio
 from ..accuracy.sampling import SampleDesign
+from ..accuracy.zone_estimates import MAX_UNSAMPLED, UNSAMPLED_CLASS, ZoneEstimates
+from ..data.class_areas import ClassAreas
 from ..data.tables import Table
+from ..runtime.errors import counted
 from ..runtime.feedback import Feedback
 from .accuracy import (
     GROUND_AREAS,
@@ -25,7 +33,26 @@ from .accuracy import (
     sample_parts,
 )
 from .document import Bullets, Figures, Heading, Part, Report, TableView, Text, shown
+from .map_picture import mapped_areas
 
+MAX_ROWS = 500  # of a table of zones
+COCHRAN = "Cochran, W. G. (1977). Sampling Techniques, third edition. Wiley."
+ZONE_PIXELS = (
+    "A zone has the pixels whose centres it covers, so adjacent zones share no pixel. A zone that is smaller than a "
+    "pixel, or covers no centre, gets its own area and the class beneath it. The area outside the map is that of the "
+    "zone's polygons, less that of its pixels."
+)
+POST_STRATIFIED = (
+    "Each zone was post-stratified (Cochran 1977). The area of each stratum in the zone is known, and was divided "
+    "among the classes in proportion to that stratum's points in the zone. Strata without a point in the zone may "
+    f"cover up to {MAX_UNSAMPLED:.0%} of it. They were divided as in the whole map, and the limits allow for them to "
+    "be any class."
+)
+RATIO = (
+    "The strata's areas in the zones are not known, because the map is not the one on which the points were drawn. "
+    "Each zone is therefore a domain, and its class shares are combined ratio estimates (Cochran 1977). For narrower "
+    "intervals, give the map on which the points were drawn as the strata (STRATA)."
+)
 UNCLASSIFIED = (
     "Unclassified pixels count as errors. Their area is assigned to the classes that the reference points show there."
 )
@@ -48,6 +75,35 @@ NEXT_STEPS = (
 )
 
 
+def class_area_report(result: ClassAreas, map_name: str, zones: str | None, feedback: Feedback) -> Report:
+    mapped, nodata, outside = result.hectares.sum(), result.nodata_hectares.sum(), result.outside_hectares.sum()
+    spec = hectare_format(mapped or nodata + outside or 1)
+    figures = [("Mapped, ha", shown(mapped, spec)), ("Classes", shown(np.count_nonzero(result.hectares)))]
+    figures += [("Zones", shown(len(result.zones)))] if zones else []
+    summed = " (sum of the zones)" if result.repeated_hectares else ""
+    unmapped = {"Nodata": nodata, "Outside the map": outside}
+    figures += [(f"{label}{summed}, ha", shown(area, spec)) for label, area in unmapped.items() if area]
+    parts: list[Part] = [Figures(figures), Heading("All zones together" if zones else "The whole map")]
+    if result.repeated_hectares:
+        parts.append(
+            Text(
+                "The zones overlap. These totals count each pixel once, so the sum of the zones is larger by "
+                f"{result.repeated_hectares:{spec}} ha."
+            )
+        )
+    parts += mapped_areas(result.legend.entries(), result.pixels, result.hectares) if mapped else []
+    parts += [Heading("Zones"), *_mapped_zones(result)] if zones else []
+    parts += [Heading("Method"), Text(GROUND_AREAS), *([Text(ZONE_PIXELS)] if zones else [])]
+    return Report("Class areas", f"Map: {map_name}." + (f" Zones: {zones}." if zones else ""), parts, feedback)
+
+
+def describe_zones(zones: ZoneEstimates) -> str:
+    reasons = Counter(note.removeprefix("no estimate: ") for note in zones.notes if note)
+    missing = "".join(f" No estimate for {counted(count, 'zone')}: {reason}." for reason, count in reasons.items())
+    remedy = " Use larger zones, or label more points." if reasons else ""
+    return f"Zones with estimates: {len(zones.estimated):,} of {len(zones.points):,}.{missing}{remedy}"
+
+
 def area_report(result: AreaEstimate, map_name: str, reference: str, feedback: Feedback) -> Report:
     assessment, design = result.assessment, result.design
     spec = hectare_format(design.strata.hectares.sum())
@@ -58,18 +114,23 @@ def area_report(result: AreaEstimate, map_name: str, reference: str, feedback: F
     ]
     figures += [("Not covered, ha", shown(result.uncovered_hectares, spec))] if result.uncovered_hectares else []
     paragraphs = [describe_weighting(design), WEIGHTED_INTERVALS, UNCLASSIFIED, GROUND_AREAS]
+    sources = design_sources(design)
+    if result.zones:
+        paragraphs.append(POST_STRATIFIED if result.zones.is_post_stratified else RATIO)
+        sources.append(COCHRAN)
     parts = [
         Figures(figures),
         Text(f"Publish the weighted estimates. {describe_use(result.plain.total, result.left_out)}"),
         Heading("Weighted estimates: area"),
         *_areas(result, spec),
+        *(_estimated_zones(result.zones) if result.zones else []),
         Heading("Weighted estimates: accuracy"),
         *class_parts(assessment),
         matrix_view(assessment.matrix),
         Heading("Most frequent errors"),
         confusions(assessment.matrix),
         *sample_parts(assessment, design),
-        *method_and_sources(paragraphs, design_sources(design)),
+        *method_and_sources(paragraphs, sources),
     ]
     return Report("Area estimate", f"Map: {map_name}. Reference: {reference}.", parts, feedback)
 
@@ -90,6 +151,52 @@ def design_report(design: SampleDesign, map_name: str, feedback: Feedback) -> Re
         *method_and_sources([*paragraphs, GROUND_AREAS], [OLOFSSON]),
     ]
     return Report("Sampling design", f"Map: {map_name}.", parts, feedback)
+
+
+def _mapped_zones(result: ClassAreas) -> list[Part]:
+    """A row per zone for what is mapped, and then a row per zone and class."""
+    names, areas = result.zones[:MAX_ROWS], result.mapped_hectares + result.unmapped_hectares
+    spec = hectare_format(np.median(areas[areas > 0]) if areas.any() else 1)
+    parts = result.mapped_hectares, result.nodata_hectares, result.outside_hectares
+    rows = list(zip(map(str, names), areas, *parts, ratio(result.unmapped_hectares, areas)))
+    columns = ["Zone", "Area, ha", "Mapped, ha", "Nodata, ha", "Outside the map, ha", "Not mapped"]
+    coverage = TableView(Table(columns, rows), _first_rows(len(areas)), ["", *[spec] * 4, ".1%"])
+    every = result.table().rows
+    rows = [(str(zone), name or "", area, share) for zone, name, _, area, share, *_ in every[:MAX_ROWS]]
+    caption = f"A share is of the zone's mapped area. {_first_rows(len(every))}"
+    classes = TableView(Table(["Zone", "Class", "Area, ha", "Share"], rows), caption, ["", "", spec, ".2%"])
+    return [coverage, Heading("Classes in each zone"), classes]
+
+
+def _estimated_zones(zones: ZoneEstimates) -> list[Part]:
+    """The zones that have estimates, and then those that have none."""
+    parts: list[Part] = [Heading("Weighted estimates: area in each zone"), Text(describe_zones(zones))]
+    mapped, notes = zones.mapped, zones.notes
+    spec = hectare_format(np.median(mapped.mapped_hectares[mapped.mapped_hectares > 0]) if mapped.hectares.any() else 1)
+    if len(zones.estimated):
+        every = zones.table().rows
+        found = (row for row in every if row[-1] in ("", UNSAMPLED_CLASS))
+        rows = [
+            (str(zone), name, area, note or interval(Estimate(area, 0, low, high), spec), in_map, points)
+            for zone, name, area, _, low, high, _, in_map, points, *_, note in islice(found, MAX_ROWS)
+        ]
+        columns = ["Zone", "Class", "Estimated area, ha", "95% interval", "Mapped area, ha", "Points in the zone"]
+        caption = (
+            "The estimates describe the mapped part of each zone. Each uses only the zone's own points, so their sum "
+            f"differs from the estimate for the whole map. {_first_rows(len(zones.estimated) * len(zones.names))}"
+        )
+        parts.append(TableView(Table(columns, rows), caption, ["", "", spec, "", spec]))
+    if len(others := np.flatnonzero(notes != "")):
+        lacking = [
+            (str(mapped.zones[at]), mapped.mapped_hectares[at], zones.points[at], notes[at]) for at in others[:MAX_ROWS]
+        ]
+        table = Table(["Zone", "Mapped area, ha", "Points", "Result"], lacking)
+        parts.append(TableView(table, _first_rows(len(others)), ["", spec]))
+    return parts
+
+
+def _first_rows(rows: int) -> str:
+    return f"Only the first {MAX_ROWS} of {rows:,} rows are shown. The output table has all." if rows > MAX_ROWS else ""
 
 
 def _areas(result: AreaEstimate, spec: str) -> list[Part]:

@@ -1,4 +1,4 @@
-"""Counting the classes of whole rasters, alone or in combination."""
+"""Counting the classes of whole rasters, alone or in combination, and the classes in zones."""
 
 from __future__ import annotations
 
@@ -9,16 +9,24 @@ from typing import NamedTuple, Optional
 
 import numpy as np
 
+from ...data.class_areas import NODATA, ZoneCounts
+from ...data.footprints import united
+from ...data.grouping import distinct, ranges, run_starts
 from ...data.legend import Legend
 from ...runtime.errors import InputError, LimitError
 from ...runtime.feedback import Feedback
 from ...runtime.limits import MAX_CLASS_CODE, MAX_CLASSES
 from ..ground import Ground
-from .engine import map_blocks
+from ..vector.zones import Runs, Zones
+from .engine import Layout, map_blocks
 from .image import Image
 from .maps import ClassMap
 from .probe import no_data_error
 from .reader import Block
+
+MERGE_ENTRIES = 2**20  # the counts of the blocks are added up when this many are waiting
+CACHED_PIXELS = 2**16
+CODE_BITS = 32  # a key has the zone above these bits, and in them the code plus MAX_CLASS_CODE
 
 Codes = tuple[Optional[int], ...]  # of each raster, with None for nodata
 
@@ -90,6 +98,52 @@ def count_classes(
     return pixels, hectares
 
 
+def count_in_zones(images: Sequence[Image], zones: Zones, ground: Ground, feedback: Feedback) -> ZoneCounts:
+    """The classes of the first image in each zone. A pixel that is nodata in any of the images is nodata.
+
+    One more zone, numbered `zones.count`, is the union of the zones, without those that have `small_areas`.
+    """
+    is_counted = np.isnan(zones.small_areas)
+
+    def count(block: Block, *others: Block) -> list[tuple[np.ndarray, ...]]:
+        classes, hectares = classes_of(block, images[0].name), np.empty(block.window.shape)
+        for other in others:
+            np.multiply(classes.positions, other.valid(), out=classes.positions)
+        for rows, strip in ground.strips(block.window):
+            hectares[rows] = strip
+        found, union, pixels = [], np.zeros(0, np.int64), 0
+        for runs in zones.runs(block.window, feedback):
+            found.append(_count_runs(runs, classes, hectares, feedback))
+            starts, stops = (each[is_counted[runs.zones]] for each in runs[1:])
+            union, pixels = (
+                united(np.r_[union[::2], starts], np.r_[union[1::2], stops]),
+                pixels + (stops - starts).sum(),
+            )
+        if pixels > (union[1::2] - union[::2]).sum():
+            whole = Runs(np.full(len(union) // 2, zones.count), union[::2], union[1::2])
+            return [*found, _count_runs(whole, classes, hectares, feedback)]
+        # Nothing overlaps, so the union is the sum of the zones.
+        keys, *amounts = _added(found)
+        kept = is_counted[keys >> CODE_BITS]
+        total = (keys[kept] & (2**CODE_BITS - 1)) + (zones.count << CODE_BITS), *(each[kept] for each in amounts)
+        return [(keys, *amounts), _added([total])]
+
+    layout, size, limit = Layout.of(images), 0, MERGE_ENTRIES
+    waiting: list[tuple[np.ndarray, ...]] = []
+    seen: set[int] = set()
+    for _, found in map_blocks(images, count, feedback, layout, zones.cells(layout.cells())):
+        waiting += found
+        size += sum(len(keys) for keys, _, _ in found)
+        seen.update(*(distinct(keys & (2**CODE_BITS - 1)).tolist() for keys, _, _ in found))
+        check_class_count(seen - {NODATA + MAX_CLASS_CODE}, images[0].name)
+        if size > limit:
+            waiting = [_added(waiting)]
+            size = len(waiting[0][0])
+            limit = size + max(size // 2, MERGE_ENTRIES)
+    keys, pixels, hectares = _added(waiting)
+    return ZoneCounts(keys >> CODE_BITS, (keys & (2**CODE_BITS - 1)) - MAX_CLASS_CODE, pixels, hectares)
+
+
 def complete_legend(class_map: ClassMap, feedback: Feedback) -> Legend:
     """The map's legend, with a class for every other value in it. This reads the whole map."""
     pixels, _ = count_classes([class_map.image], feedback)
@@ -99,6 +153,34 @@ def complete_legend(class_map: ClassMap, feedback: Feedback) -> Legend:
     if not len(legend):
         raise no_data_error(class_map.image, np.zeros(1, bool), "everywhere")
     return legend.recoloured(class_map.palette)
+
+
+def _count_runs(runs: Runs, classes: Classes, areas: np.ndarray, feedback: Feedback) -> tuple[np.ndarray, ...]:
+    """Keys that combine a zone and a code, with their pixels and hectares. `areas` has the hectares of each pixel."""
+    codes, found = np.array([NODATA, *classes.codes[1:]], np.int64) + MAX_CLASS_CODE, []
+    lengths = runs.stops - runs.starts
+    # A zone also takes the space of a row of counts.
+    is_first = np.diff(runs.zones, prepend=-1) > 0
+    ends = run_starts(np.cumsum(lengths + is_first * len(codes)) // CACHED_PIXELS).tolist()
+    for batch in map(slice, ends, [*ends[1:], None]):
+        feedback.check()
+        places, zones = ranges(runs.starts[batch], lengths[batch]), runs.zones[batch]
+        keys = np.repeat((np.cumsum(is_first[batch]) - is_first[batch][0]) * len(codes), lengths[batch])
+        keys += classes.positions.take(places)
+        pixels = np.bincount(keys)
+        present = np.flatnonzero(pixels)
+        rows, positions = np.divmod(present, len(codes))
+        hectares = np.bincount(keys, areas.take(places))[present]
+        found.append(((zones[run_starts(zones)][rows] << CODE_BITS) + codes[positions], pixels[present], hectares))
+    return _added(found)
+
+
+def _added(counts: Sequence[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
+    """The different keys in ascending order, with the sums of their pixels and hectares."""
+    keys, *amounts = (np.concatenate(each) for each in zip((np.zeros(0, np.int64),) * 2 + (np.zeros(0),), *counts))
+    order = np.argsort(keys, kind="stable")
+    starts = run_starts(keys[order])
+    return keys[order[starts]], *(np.add.reduceat(each[order], starts) for each in amounts)
 
 
 def _scattered_classes(values: np.ndarray, name: str) -> tuple[list[int], np.ndarray]:

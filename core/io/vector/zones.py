@@ -11,6 +11,8 @@ import math
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback, cancellable
 from ..crs import longitude_span, on_span, spatial_reference, transform_points, transformation
 from ..gdal_calls import gdal_errors, silent_gdal
+from ..ground import Ground
 from .features import GEOMETRY_REMEDY, Features
 from .rasterising import outside_error, point_within, simple_parts, transformed
 
@@ -32,6 +35,7 @@ BATCH_PIXELS = 2**20
 SNAP = 2**20  # vertices are rounded to this fraction of a pixel, so that rounding errors do not decide a tie
 SEGMENT_PIXELS = 32  # a straight edge is curved in another CRS, so it is cut into pieces of this length
 POLYGON, MULTIPOLYGON = b"\1\3\0\0\0", b"\1\6\0\0\0"  # the start of little-endian, two-dimensional WKB
+NOWHERE = POLYGON + struct.pack("<2I2d", 1, 1, math.inf, math.inf)  # stands for a polygon that is far from the grid
 EDGE = np.dtype([("part", np.int32), ("top", np.int32), ("bottom", np.int32), ("x", float), ("slope", float)])
 
 
@@ -52,6 +56,7 @@ class Zones:
     members: np.ndarray  # (features,) the zone of each feature
     part_zones: np.ndarray  # (parts,) in ascending order. A part is one polygon.
     bounds: np.ndarray  # (4, parts) left, top, right and bottom, in fractional pixels
+    areas: np.ndarray  # (parts,) in pixels
     edges: np.ndarray  # of EDGE, in order of part. An edge crosses the centres of the rows `top` to `bottom` - 1.
     first_edges: np.ndarray  # (parts + 1,)
     beneath: np.ndarray  # (3, n) each zone that covers no pixel centre, and the row and column of the pixel beneath it
@@ -68,9 +73,9 @@ class Zones:
         with gdal_errors(f"Cannot place the polygons of '{features.name}'", GEOMETRY_REMEDY):
             shapes = _Placer(features, grid).shapes(np.argsort(members, kind="stable"), feedback)
             batches = [(owners, *_edges(rings, parts, grid)) for owners, rings, parts in _read_rings(shapes)]
-        owners, bounds, edges = (np.concatenate(each, axis=-1) for each in zip(*batches))
+        owners, bounds, areas, edges = (np.concatenate(each, axis=-1) for each in zip(*batches))
         first_edges = np.searchsorted(edges["part"], np.arange(len(owners) + 1, dtype=np.int32))
-        zones = cls(features, grid, members, members[owners], bounds, edges, first_edges, np.zeros((3, 0), int))
+        zones = cls(features, grid, members, members[owners], bounds, areas, edges, first_edges, np.zeros((3, 0), int))
         if not len(zones.parts_in(grid.window)):
             raise _no_overlap_error(features, grid, name, feedback)
         return replace(zones, beneath=zones._pixels_beneath(feedback.part(1, 1)))
@@ -78,6 +83,56 @@ class Zones:
     @property
     def count(self) -> int:
         return int(self.members.max()) + 1
+
+    @cached_property
+    def reach_outside(self) -> np.ndarray:
+        """(zones,) whether each zone extends beyond the grid by more than half a pixel."""
+        left, top, right, bottom = self.bounds
+        inside = (np.minimum(left, top) >= -0.5) & (right <= self.grid.width + 0.5) & (bottom <= self.grid.height + 0.5)
+        return np.bincount(self.part_zones[~inside], minlength=self.count) > 0
+
+    @cached_property
+    def small_areas(self) -> np.ndarray:
+        """(zones,) the area in pixels of each zone that is too small or narrow to count pixels in. Others have NaN."""
+        parts = self.parts_in(self.grid.window)
+        areas, boxes = (
+            np.bincount(self.part_zones[parts], each[parts], self.count)
+            for each in (self.areas, np.prod(self.bounds[2:] - self.bounds[:2], axis=0))
+        )
+        is_small = (areas < 1 - 1e-3) & (boxes < 4)  # the loops of a large, twisted polygon can cancel each other
+        is_small[self.beneath[0]] = True
+        return np.where(is_small, np.where(self.reach_outside, np.minimum(areas, 1), areas), np.nan)
+
+    def hectares(self, wanted: np.ndarray, ground: Ground, feedback: Feedback) -> np.ndarray:
+        """(zones,) the area on the ellipsoid of the polygons themselves, or 0 for a zone that is not `wanted`."""
+        hectares, positions = np.zeros(self.count), np.flatnonzero(wanted[self.members])
+        positions = positions[np.argsort(self.members[positions], kind="stable")]
+        with gdal_errors(f"Cannot measure the polygons of '{self.features.name}'", GEOMETRY_REMEDY):
+            measure = ground.polygon_measure(self.features.crs)
+            for zone, members in groupby(positions.tolist(), self.members.__getitem__):
+                feedback.check()
+                parts = [
+                    part
+                    for position in members
+                    for polygon in polygons_of(self.features.geometries[position])
+                    for part in _repaired(polygon)
+                ]
+                shape = ogr.Geometry(ogr.wkbMultiPolygon)
+                for part in parts:
+                    shape.AddGeometry(part)
+                hectares[zone] = measure(shape.UnionCascaded() if len(parts) > 1 else shape)
+        return hectares
+
+    def containing(self, rows: np.ndarray, columns: np.ndarray, feedback: Feedback) -> Iterator[tuple[int, np.ndarray]]:
+        """Each zone that has any of these pixels, with their positions in the arguments."""
+        places = rows.astype(np.int64) * self.grid.width + columns
+        order = np.argsort(places, kind="stable")
+        places = places[order]
+        for zones, starts, stops in self.runs(self.grid.window, feedback):
+            firsts, lasts = np.searchsorted(places, starts), np.searchsorted(places, stops)
+            used = np.flatnonzero(firsts < lasts)
+            for runs in np.split(used, run_starts(zones[used]))[1:]:
+                yield int(zones[runs[0]]), order[ranges(firsts[runs], lasts[runs] - firsts[runs])]
 
     def parts_in(self, window: Window) -> np.ndarray:
         """The parts whose bounding boxes meet a window."""
@@ -124,7 +179,8 @@ class Zones:
         with gdal_errors(f"Cannot place the polygons of '{self.features.name}'", GEOMETRY_REMEDY):
             placer = _Placer(self.features, self.grid)
             for position, wkb in placer.shapes(np.flatnonzero(is_empty[self.members]), feedback):
-                points.append((position, *point_within(ogr.CreateGeometryFromWkb(wkb))))
+                if wkb != NOWHERE:
+                    points.append((position, *point_within(ogr.CreateGeometryFromWkb(wkb))))
         positions, xs, ys = np.array(points).reshape(-1, 3).T
         columns, rows = np.floor(self.grid.to_pixel(xs, ys))
         inside = np.flatnonzero((columns >= 0) & (columns < self.grid.width) & (rows >= 0) & (rows < self.grid.height))
@@ -190,27 +246,30 @@ class _Placer:
                 continue
             for polygon in polygons_of(wkb):
                 for part in [polygon] if self._change is None else self._reprojected(polygon):
+                    if part is None:
+                        yield position, NOWHERE
+                        continue
                     for each in on_span(part, *self._span) if self._span else [part]:
                         each.FlattenTo2D()
                         yield position, bytes(each.ExportToIsoWkb(ogr.wkbNDR))
 
-    def _reprojected(self, polygon: ogr.Geometry) -> Iterator[ogr.Geometry]:
-        """Only what is near the grid, because a projection tears or folds the far side of the globe."""
+    def _reprojected(self, polygon: ogr.Geometry) -> Iterator[ogr.Geometry | None]:
+        """What is near the grid, and None for the rest, because a projection tears the far side of the globe."""
         west, east, south, north = self._box
         for shape in on_span(polygon, west, east) if self._in_degrees else [polygon]:
             left, right, bottom, top = shape.GetEnvelope()
-            if left > east or right < west or bottom > north or top < south:
-                continue
             parts = [shape]
             if left < west or right > east or bottom < south or top > north:
+                yield None
+                if left > east or right < west or bottom > north or top < south:
+                    continue
                 corners = west, south, east, south, east, north, west, north, west, south
                 box = ogr.CreateGeometryFromWkb(POLYGON + struct.pack("<2I10d", 1, 5, *corners))
-                parts = [each for part in _areas(repaired(shape)) for each in _areas(part.Intersection(box))]
+                parts = [each for part in _repaired(shape) for each in _areas(part.Intersection(box))]
             for part in parts:
                 if max(right - left, top - bottom) > self._step / 2:
                     part.Segmentize(self._step)
-                if transformed(part, self._change) is part:
-                    yield part
+                yield part if transformed(part, self._change) is part else None
 
 
 def polygons_of(wkb: bytes) -> list[ogr.Geometry]:
@@ -221,11 +280,12 @@ def polygons_of(wkb: bytes) -> list[ogr.Geometry]:
     return [geometry] if wkb[:5] == POLYGON and len(wkb) > 13 else _areas(geometry)
 
 
-def repaired(polygon: ogr.Geometry) -> ogr.Geometry:
+def _repaired(polygon: ogr.Geometry) -> list[ogr.Geometry]:
     """The same area without self-intersections, which GEOS refuses."""
     polygon.CloseRings()
     with silent_gdal():
-        return polygon.MakeValid() or ogr.Geometry(ogr.wkbPolygon)
+        valid = polygon.MakeValid()
+    return [] if valid is None else _areas(valid)
 
 
 def _areas(geometry: ogr.Geometry) -> list[ogr.Geometry]:
@@ -258,10 +318,10 @@ def _read_rings(shapes: Iterator[tuple[int, bytes]]) -> Iterator[tuple[np.ndarra
     yield np.array(owners, np.int64), rings, parts
 
 
-def _edges(rings: list[bytes], ring_parts: list[int], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """The polygons' bounds, and their edges that cross the centre of a row of the grid."""
+def _edges(rings: list[bytes], ring_parts: list[int], grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The polygons' bounds and areas, and their edges that cross the centre of a row of the grid."""
     if not rings:
-        return np.zeros((4, 0)), np.zeros(0, EDGE)
+        return np.zeros((4, 0)), np.zeros(0), np.zeros(0, EDGE)
     lengths = np.array([len(ring) // 16 for ring in rings])
     vertices = np.frombuffer(b"".join(rings), "<f8").reshape(-1, 2)
     xs, ys = np.rint(np.array(grid.to_pixel(*vertices.T)) * SNAP) / SNAP
@@ -272,6 +332,9 @@ def _edges(rings: list[bytes], ring_parts: list[int], grid: Grid) -> tuple[np.nd
     bounds[:, ~is_finite] = np.nan  # such a polygon meets no window
     following = np.arange(1, len(xs) + 1)
     following[np.cumsum(lengths) - 1] -= lengths
+    ring_areas = np.abs(np.add.reduceat((xs + xs[following]) * (ys[following] - ys), np.cumsum(lengths) - lengths)) / 2
+    shells = run_starts(np.array(ring_parts))
+    areas = np.maximum(2 * ring_areas[shells] - np.add.reduceat(ring_areas, shells), 0)
     rows = np.ceil(ys - 0.5).clip(0, grid.height)
     kept = np.flatnonzero((rows != rows[following]) & is_finite[parts - parts[0]])
     # Two neighbours follow their common edge in opposite directions. From its upper end, both round alike.
@@ -281,7 +344,7 @@ def _edges(rings: list[bytes], ring_parts: list[int], grid: Grid) -> tuple[np.nd
     edges["part"], edges["top"], edges["bottom"] = parts[kept], rows[upper], rows[lower]
     edges["slope"] = (xs[lower] - xs[upper]) / (ys[lower] - ys[upper])
     edges["x"] = xs[upper] + edges["slope"] * (rows[upper] + 0.5 - ys[upper])
-    return bounds, edges
+    return bounds, areas, edges
 
 
 def _batches(zones: np.ndarray, sizes: np.ndarray, limit: int) -> list[slice]:

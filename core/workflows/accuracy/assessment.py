@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from ...accuracy.areas import AreaEstimate, estimate
@@ -12,12 +13,13 @@ from ...io.layers import LayerLike, as_features
 from ...io.output.tables import write_layer
 from ...io.paths import PathLike
 from ...io.raster.image import RasterLike
-from ...io.vector.features import Features
+from ...io.vector.features import Features, FeaturesLike
 from ...reports.accuracy import accuracy_report, summary, with_interval
-from ...reports.areas import area_report
+from ...reports.areas import area_report, describe_zones
 from ...reports.comparison import comparison_report, conclusion
 from ...runtime.feedback import Feedback, running
 from ...runtime.settings import SEED
+from ..deliver.areas import open_zones, place_zones
 from ..outputs import saving
 from .reference import ReferenceData, ReferenceSamples, on_grid_of, open_maps
 from .reference_raster import assess_against_raster
@@ -159,6 +161,8 @@ def estimate_areas(
     *,
     strata: RasterLike | None = None,
     training: LayerLike | None = None,
+    zones: FeaturesLike | None = None,
+    zone_field: str | None = None,
     table: PathLike | None = None,
     report: PathLike | None = None,
     feedback: Feedback | None = None,
@@ -172,18 +176,22 @@ def estimate_areas(
         strata: The raster in whose classes the points were drawn. Points from `design_sample` do not need it.
             For other points, the default is the map itself.
         training: The layer that trained the map, for an exact count of the samples that were also training pixels.
-        table: Where to write the area and the accuracies of each class.
+        zones: Polygons, such as districts. Each gets its own estimates, if enough of the points lie in it.
+        zone_field: The field that names the zones, as in `class_areas`.
+        table: Where to write the area and the accuracies of each class, or with zones a row per zone and class.
         report: Where to write an HTML report.
 
     Returns:
-        An `AreaEstimate`, with `hectares`, `shares`, `overall`, `users`, `producers` and `table()`.
+        An `AreaEstimate`, with `hectares`, `shares`, `overall`, `users`, `producers` and `table()` for the whole map.
+        With zones, `zones.table()` has their estimates.
     """
     with running(feedback) as feedback:
         data = ReferenceData([classified], reference, reference_field, strata, training, feedback, stratified=True)
-        with saving(data.files, feedback) as outputs:
-            outputs.table(table, AreaEstimate.table)
+        layer = open_zones(zones, zone_field, feedback)
+        with saving([*data.files, *(layer.files if layer else ())], feedback) as outputs:
+            outputs.table(table, lambda result: (result.zones or result).table())
             outputs.report(report, lambda result: area_report(result, data.map_names[0], data.features.name, feedback))
-            return outputs.save(_estimate_areas(data, feedback))
+            return outputs.save(_estimate_areas(data, layer, zone_field, feedback))
 
 
 def _assess(data: ReferenceData, group_field: str | None, error_map: Path | None, feedback: Feedback) -> Assessment:
@@ -210,14 +218,20 @@ def _compare(data: ReferenceData, group_field: str | None, resamples: int, seed:
     return result
 
 
-def _estimate_areas(data: ReferenceData, feedback: Feedback) -> AreaEstimate:
-    samples = ReferenceSamples(data, feedback)
+def _estimate_areas(data: ReferenceData, zones: Features | None, field: str | None, feedback: Feedback) -> AreaEstimate:
+    placing, reading, estimating = feedback.parts([1, 3, 3] if zones else [0, 1, 0])
+    placed = place_zones(zones, field, data.images[0], placing) if zones else None
+    samples = ReferenceSamples(data, reading)
     assessment = samples.assess(0, None, feedback)
     result = estimate(assessment, samples.mapped_hectares(assessment.tally.names), feedback)
     feedback.info(summary(assessment))
     for name, area in zip(assessment.tally.names, result.hectares):
         feedback.info(f"Estimated area of '{name}', in hectares: {with_interval(area, ',.2f')}.")
-    return result
+    if placed is None:
+        return result
+    by_zone = samples.zone_estimates(assessment.tally, *placed, estimating)
+    (feedback.warn if len(by_zone.estimated) < len(by_zone.points) else feedback.info)(describe_zones(by_zone))
+    return replace(result, zones=by_zone)
 
 
 def _distinct_names(first: str, second: str) -> tuple[str, str]:

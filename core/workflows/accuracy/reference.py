@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from ...accuracy.matching import (
     warn_of_one_sided,
 )
 from ...accuracy.tally import Tally, merged
+from ...accuracy.zone_estimates import ZoneEstimates, estimate_zones
+from ...data.class_areas import NODATA
 from ...data.footprints import POINT, among_places, places_of_runs
 from ...data.grid import Window
 from ...data.labels import Label
@@ -29,7 +32,7 @@ from ...data.responses import UNSURE_WORDS, unsure_words, word_of
 from ...io.ground import Ground
 from ...io.layers import LayerLike, as_features
 from ...io.output.rasters import RasterOutput, pass_feedback, write_results
-from ...io.raster.class_counts import as_codes, check_class_count
+from ...io.raster.class_counts import as_codes, check_class_count, count_in_zones
 from ...io.raster.engine import Layout
 from ...io.raster.image import Image, RasterLike
 from ...io.raster.maps import ClassMap, open_map
@@ -37,8 +40,10 @@ from ...io.raster.opening import aligned_to, on_one_grid
 from ...io.sampling import NO_CLASS, Sampler, describe_left_out
 from ...io.vector.features import SOURCE_FEATURE, Features
 from ...io.vector.rasterising import find_footprints
+from ...io.vector.zones import Zones
 from ...runtime.errors import InputError, listed
 from ...runtime.feedback import Feedback
+from ..deliver.areas import measure_zones
 from .reference_design import EXTENT_TOLERANCE, Coverage, DrawnPoints, MapSizes, check_reference_field, is_same_map
 
 ADDED = "points added or copied after the sample was drawn"
@@ -159,6 +164,22 @@ class ReferenceSamples:
         match, areas = self._match(0, self._weighting.quiet()), self._data.sizes(self._weighting).hectares(0)
         by_name = {name: areas[code] for code, name, _ in match.legend.entries() if code != match.unclassified}
         return np.array([by_name.get(name, 0) for name in names], float)
+
+    def zone_estimates(self, tally: Tally, zones: Zones, names: Sequence[object], feedback: Feedback) -> ZoneEstimates:
+        """For the first map. A point is in the zones that have its pixel."""
+        data, design, which = self._data, cast(Design, self._design), self._finder.strata_raster
+        measuring, stratifying, estimating = feedback.parts([1, 1 if which else 0, 1])
+        sizes = data.sizes(self._weighting)
+        class_map = replace(data.maps[0], legend=self._match(0, feedback.quiet()).legend)
+        mapped, counts = measure_zones(class_map, data.images[1:], zones, names, sizes.ground, measuring), None
+        if which is not None:
+            counts = count_in_zones(data.images[::-1], zones, sizes.ground, stratifying) if which else mapped.counts
+            counts = counts.only(counts.codes != NODATA)
+            counts = counts._replace(codes=np.searchsorted(self._finder.strata_codes, counts.codes))
+        runs = self._sampler.footprints.runs
+        places = runs[np.searchsorted(runs["part"], self._parts)]
+        entries = zones.containing(places["row"], places["start"], estimating)
+        return estimate_zones(tally, design, mapped, entries, counts, estimating)
 
     def write_error_map(self, path: Path, feedback: Feedback) -> None:
         """Pixels without a sample are nodata. A pixel with several points is an error if any of them disagrees."""
@@ -339,6 +360,7 @@ class _DesignFinder:
         self._matching: dict[int, dict[int, int]] = {}  # each stratum's code, for each map whose classes are the strata
         self._points = self._drawn_points(labelled, feedback)
         self.strata_raster: int | None = None  # the raster whose classes `design` used as the strata
+        self.strata_codes: Sequence[int] = ()  # their codes in that raster
 
     def added_features(self) -> np.ndarray | bool:
         """Which features were added after the points were drawn."""
@@ -466,7 +488,7 @@ class _DesignFinder:
                 f"{outside:,.2f} ha of '{self._data.images[0].name}' lie in no stratum of '{name}'. "
                 "The estimates do not cover them."
             )
-        self.strata_raster = which
+        self.strata_raster, self.strata_codes = which, codes
         positions = np.searchsorted(codes, of_entry)
         return Design(sizes.strata(which, codes), positions, counts, False, f"the classes of '{name}'")
 

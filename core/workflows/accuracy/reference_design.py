@@ -77,10 +77,7 @@ class MapSizes:
 
     def __init__(self, rasters: Sequence[ClassMap], fallback_crs: str, feedback: Feedback) -> None:
         image = rasters[0].image
-        crs = image.grid.crs or fallback_crs
-        if not crs:
-            feedback.warn(f"'{image.name}' has no CRS, so its units are assumed to be metres. Assign a CRS to it.")
-        self.ground = Ground(replace(image.grid, crs=crs))
+        self.ground = Ground.of(image.grid, image.name, feedback, fallback_crs)
         self._rasters = rasters
         self._pixels, self._hectares = count_classes([each.image for each in rasters], feedback, self.ground)
 
