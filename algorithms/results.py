@@ -88,7 +88,7 @@ class Results:
     @contextmanager
     def together(self) -> Iterator[None]:
         """The files appear together or not at all. Writes that cannot be undone come last."""
-        with transaction(self._inputs, self._commit):
+        with transaction(self._inputs, self._commit, self._feedback):
             yield
             self._feedback.check()
             for write in self._in_place:

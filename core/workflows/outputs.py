@@ -82,5 +82,5 @@ class Outputs(Generic[Result]):
 @contextmanager
 def saving(inputs: Iterable[PathLike], feedback: Feedback) -> Iterator[Outputs[Any]]:
     """The outputs appear together when the block ends without an error. None may replace one of the `inputs`."""
-    with staged(inputs) as staging:
+    with staged(inputs, feedback) as staging:
         yield Outputs(staging, feedback)

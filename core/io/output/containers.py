@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from osgeo import gdal, ogr
 
 from ...runtime.errors import OutputError, listed
-from ...runtime.feedback import Feedback
+from ...runtime.feedback import Feedback, cancellable
 from ...runtime.parallel import POLL_SECONDS
 from ..gdal_calls import Node, element, ignored_gdal_errors, thread_options, to_text
 from ..paths import DATABASES, OUTPUT_MARK, WORKBOOKS, PathLike, output_names, own_layer
@@ -185,7 +185,7 @@ def keep_other_statistics(target: Location, temporary: Path) -> None:
         write_text(Path(f"{temporary}.aux.xml"), to_text(element("PAMDataset", *named.values())))
 
 
-def add_layers(additions: Sequence[tuple[Location, Path]]) -> None:
+def add_layers(additions: Sequence[tuple[Location, Path]], feedback: Feedback | None = None) -> None:
     """Copy each output into its database. The file is not replaced, because other programs may have it open."""
     additions = [(target, temporary) for target, temporary in additions if target.file.suffix.lower() not in WORKBOOKS]
     with ExitStack() as stack:
@@ -193,7 +193,7 @@ def add_layers(additions: Sequence[tuple[Location, Path]]) -> None:
         databases = {file: stack.enter_context(_sql_transaction(file)) for file in files}
         for target, temporary in additions:
             with gdal_write_errors(target.file):
-                _add_layer(databases[target.file], target, temporary)
+                _add_layer(databases[target.file], target, temporary, feedback)
 
 
 def finish_geopackage(temporary: Path, style: str, feedback: Feedback) -> None:
@@ -265,7 +265,7 @@ def _sql_transaction(file: Path) -> Iterator[gdal.Dataset]:
             raise
 
 
-def _add_layer(database: gdal.Dataset, target: Location, temporary: Path) -> None:
+def _add_layer(database: gdal.Dataset, target: Location, temporary: Path, feedback: Feedback | None) -> None:
     written = layers_in(temporary)
     if not any(written) or (written.rasters and database.GetDriver().ShortName != "GPKG"):
         raise OutputError(f"This output cannot be added to the database '{target.file.name}'. Choose another name.")
@@ -277,7 +277,7 @@ def _add_layer(database: gdal.Dataset, target: Location, temporary: Path) -> Non
             _copy_raster(database, name, source, written.rasters[0])
         else:
             _copy_domains(database, source)
-            _copy_vector(database, name, source.GetLayer(0))
+            _copy_vector(database, name, source.GetLayer(0), feedback)
             styles = _default_styles(source, written.vectors[0])
             _set_style(database, name, styles[0][1] if styles else "")
         if is_ambiguous and database.GetDriver().ShortName == "GPKG":
@@ -291,12 +291,12 @@ def _copy_domains(database: gdal.Dataset, source: gdal.Dataset) -> None:
             database.AddFieldDomain(source.GetFieldDomain(name))
 
 
-def _copy_vector(database: gdal.Dataset, name: str, source: ogr.Layer) -> None:
+def _copy_vector(database: gdal.Dataset, name: str, source: ogr.Layer, feedback: Feedback | None) -> None:
     options = ["OVERWRITE=YES", *(["LAUNDER=NO"] if database.GetDriver().ShortName == "SQLite" else [])]
     layer = database.CreateLayer(name, source.GetSpatialRef(), source.GetGeomType(), options)
     layer.CreateFields(source.schema)
     definition = layer.GetLayerDefn()
-    for original in source:
+    for original in cancellable(source, feedback):
         feature = ogr.Feature(definition)
         feature.SetFrom(original)
         layer.CreateFeature(feature)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sqlite3
 import struct
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 from ...data.tables import Features
@@ -15,6 +15,7 @@ from .containers import finish_geopackage
 from .temporary import WRITE_REMEDY
 
 MAX_PARAMETERS = 999  # of one statement, in SQLite before 3.32
+BATCH_BYTES = 2**22
 
 
 def fill_geopackage(path: Path, features: Features, style: str, feedback: Feedback) -> None:
@@ -33,10 +34,39 @@ def _insert(database: sqlite3.Connection, features: Features, feedback: Feedback
     ((name, srs_id),) = database.execute("SELECT table_name, srs_id FROM gpkg_geometry_columns")
     ((count,),) = database.execute("SELECT count(*) - 1 FROM pragma_table_info(?)", [name])
     header = struct.pack("<2sBBi", b"GP", 0, 1, srs_id)  # the version, and the flags: little-endian, with no envelope
-    table, placeholders = '"{}"'.format(name.replace('"', '""')), f"(NULL{', ?' * count})"
-    waiting = iter(features)
-    while batch := list(islice(waiting, max(1, MAX_PARAMETERS // count))):
+    # GDAL's trigger that counts the features would double the time.
+    triggers = dict(
+        database.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?", [name])
+    )
+    for trigger in triggers:
+        database.execute(f"DROP TRIGGER {_quoted(trigger)}")
+    placeholders, total = f"(NULL{', ?' * count})", 0
+    for cells in _batches(features, header):
         feedback.check()
-        cells = [cell for row, wkb in batch for cell in (header + wkb if wkb else None, *row)]
-        database.execute(f"INSERT INTO {table} VALUES {', '.join([placeholders] * len(batch))}", cells)
+        rows = len(cells) // count
+        database.execute(f"INSERT INTO {_quoted(name)} VALUES {', '.join([placeholders] * rows)}", cells)
+        total += rows
+    database.execute("UPDATE gpkg_ogr_contents SET feature_count = ?", [total])
+    for statement in triggers.values():
+        database.execute(statement)
     database.commit()
+
+
+def _batches(features: Features, header: bytes) -> Iterator[list[object]]:
+    """The cells of some features, one feature after another."""
+    cells: list[object] = []
+    size = 0
+    for row, wkb in features:
+        cells.append(header + wkb if wkb else None)
+        cells += row
+        size += len(wkb)
+        if size > BATCH_BYTES or len(cells) + len(row) >= MAX_PARAMETERS:
+            yield cells
+            cells.clear()
+            size = 0
+    if cells:
+        yield cells
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from ...runtime.errors import OutputError, listed
+from ...runtime.feedback import Feedback
 from ..paths import PathLike, as_path
 from . import containers
 from .containers import Location
@@ -29,7 +30,8 @@ class Staging:
     An input or output may be one layer of a file, as in "project.gpkg|layername=training".
     """
 
-    def __init__(self, inputs: Iterable[PathLike]) -> None:
+    def __init__(self, inputs: Iterable[PathLike], feedback: Feedback | None = None) -> None:
+        self._feedback = feedback  # copying a large layer into a database can be cancelled
         self._inputs = [Location.of(path) for path in inputs]
         self._outputs: dict[Location, TemporaryOutput] = {}
 
@@ -82,7 +84,7 @@ class Staging:
                 with write_errors(destination):
                     _move(source, destination)
                 done.append((source, destination))
-            containers.add_layers(additions)
+            containers.add_layers(additions, self._feedback)
         except BaseException:
             self._undo(done)
             raise
@@ -127,7 +129,7 @@ class Staging:
 
 
 @contextmanager
-def staged(inputs: Iterable[PathLike]) -> Iterator[Staging]:
+def staged(inputs: Iterable[PathLike], feedback: Feedback | None = None) -> Iterator[Staging]:
     """Commit the outputs if the block ends without an error. Otherwise, leave all files as they were.
 
     Inside a `transaction`, the outputs are committed when the transaction ends.
@@ -135,17 +137,19 @@ def staged(inputs: Iterable[PathLike]) -> Iterator[Staging]:
     outer = _transaction.get()
     if outer:
         outer._inputs += map(Location.of, inputs)
-    with nullcontext(outer) if outer else _committing(Staging(inputs)) as staging:
+    with nullcontext(outer) if outer else _committing(Staging(inputs, feedback)) as staging:
         yield staging
 
 
 @contextmanager
-def transaction(inputs: Iterable[PathLike], committer: Committer | None = None) -> Iterator[None]:
+def transaction(
+    inputs: Iterable[PathLike], committer: Committer | None = None, feedback: Feedback | None = None
+) -> Iterator[None]:
     """The outputs of every `staged` block in this thread appear together at the end. Until then, none can be read.
 
     `committer` receives the function that commits, so that QGIS can close the files before it calls that function.
     """
-    with _committing(Staging(inputs), committer) as staging:
+    with _committing(Staging(inputs, feedback), committer) as staging:
         token = _transaction.set(staging)
         try:
             yield

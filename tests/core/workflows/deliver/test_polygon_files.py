@@ -53,6 +53,14 @@ def test_cancelling_or_a_full_disk_leaves_the_earlier_file(noisy, tmp_path, name
     assert snapshot(tmp_path) == before
 
 
+def test_copying_into_an_existing_geopackage_can_be_cancelled(noisy, tmp_path):
+    map_to_polygons(noisy, tmp_path / "out.gpkg", dissolve=True)
+    before, journal = read_rows(tmp_path / "out.gpkg"), tmp_path / "out.gpkg-journal"
+    with pytest.raises(core.Cancelled):
+        map_to_polygons(noisy, tmp_path / "out.gpkg", feedback=core.Feedback(is_cancelled=journal.exists))
+    assert read_rows(tmp_path / "out.gpkg") == before
+
+
 def test_building_the_spatial_index_can_be_cancelled(tmp_path, monkeypatch):
     monkeypatch.setattr(containers, "POLL_SECONDS", 0)
     path = write_raster(tmp_path / "map.tif", np.indices((100, 100), np.uint8).sum(axis=0, dtype=np.uint8) % 2)
