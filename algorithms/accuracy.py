@@ -46,7 +46,7 @@ from ..qgis_bridge.translation import tr
 from . import parameters as declare
 from .base import ACCURACY, Algorithm
 from .classifier_choice import classifier_names, classifier_titles
-from .deliver.areas import check_zones, zone_arguments, zone_parameters
+from .deliver.areas import check_zones, zone_parameters
 from .inputs import Inputs
 from .parameters import Parameter
 from .results import Results
@@ -361,7 +361,7 @@ class AreaEstimateAlgorithm(Algorithm):
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         result = estimate_areas(
             **_reference_arguments(inputs),
-            **zone_arguments(inputs),
+            **inputs.zones(),
             report=results.optional_path("REPORT"),
             feedback=feedback,
         )

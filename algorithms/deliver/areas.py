@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from qgis.core import QgsProcessingOutputNumber
 
 from ...core.runtime.feedback import Feedback
@@ -48,7 +46,7 @@ class ClassAreasAlgorithm(Algorithm):
 
     def execute(self, inputs: Inputs, results: Results, feedback: Feedback) -> None:
         report = results.optional_path("REPORT")
-        result = class_areas(inputs.raster("CLASSIFIED"), **zone_arguments(inputs), report=report, feedback=feedback)
+        result = class_areas(inputs.raster("CLASSIFIED"), **inputs.zones(), report=report, feedback=feedback)
         results.table("TABLE", result.table())
         results.set(MAPPED_HA=result.hectares.sum())
 
@@ -62,12 +60,6 @@ def zone_parameters(help: str) -> list[Parameter]:
         declare.vector("ZONES", tr("Zones"), help, declare.POLYGONS, optional=True),
         declare.field("ZONE_FIELD", tr("Zone field"), names, "ZONES", optional=True),
     ]
-
-
-def zone_arguments(inputs: Inputs) -> dict[str, Any]:
-    """The zones stay in their own CRS, because QGIS would transform only the ends of a long edge."""
-    zones = inputs.optional_features("ZONES", ["ZONE_FIELD"], on=None)
-    return {"zones": zones, "zone_field": inputs.text("ZONE_FIELD") or None}
 
 
 def check_zones(inputs: Inputs) -> None:

@@ -59,7 +59,10 @@ def write_zones(path: Path, raster: Path, count: int, scale: float, edge_vertice
     layer.StartTransaction()
     for number in range(count):
         u, v = (outline - 0.5) * scale + 0.5 + np.array(divmod(number, across))[::-1, None]
-        u, v = u + 0.2 * np.sin(2.3 * v) * np.sin(np.pi * u / across), v + 0.2 * np.sin(1.7 * u) * np.sin(np.pi * v / across)
+        u, v = (
+            u + 0.2 * np.sin(2.3 * v) * np.sin(np.pi * u / across),
+            v + 0.2 * np.sin(1.7 * u) * np.sin(np.pi * v / across),
+        )
         ring = np.c_[left + u / across * width * image.RasterXSize, top + v / across * height * image.RasterYSize]
         feature = ogr.Feature(layer.GetLayerDefn())
         feature.SetField(0, f"zone {number}")

@@ -77,9 +77,7 @@ class ClassAreas(Tabular):
         empty = np.setdiff1d(np.arange(len(self.zones)), self.counts.zones)
         places = np.searchsorted(self.counts.zones, empty)
         blanks: list[Any] = [empty, NODATA, 0, 0]
-        zones, codes, pixels, hectares = (
-            np.insert(each, places, added) for each, added in zip(self.counts, blanks)
-        )
+        zones, codes, pixels, hectares = (np.insert(each, places, added) for each, added in zip(self.counts, blanks))
         classes, mapped, unmapped = self.legend.positions(codes), self.mapped_hectares, self.unmapped_hectares
         columns: dict[str, tuple[type, np.ndarray]] = {
             "zone": (type(self.zones[0]), np.array(self.zones, object)[zones]),

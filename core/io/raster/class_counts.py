@@ -11,6 +11,7 @@ import numpy as np
 
 from ...data.class_areas import NODATA, ZoneCounts
 from ...data.footprints import united
+from ...data.grid import Window
 from ...data.grouping import distinct, ranges, run_starts
 from ...data.legend import Legend
 from ...runtime.errors import InputError, LimitError
@@ -27,8 +28,10 @@ from .reader import Block
 MERGE_ENTRIES = 2**20  # the counts of the blocks are added up when this many are waiting
 CACHED_PIXELS = 2**16
 CODE_BITS = 32  # a key has the zone above these bits, and in them the code plus MAX_CLASS_CODE
+CODE_MASK = 2**CODE_BITS - 1
 
 Codes = tuple[Optional[int], ...]  # of each raster, with None for nodata
+Sums = tuple[np.ndarray, ...]  # keys that combine a zone and a code, with their pixels and hectares
 
 
 class Classes(NamedTuple):
@@ -105,43 +108,38 @@ def count_in_zones(images: Sequence[Image], zones: Zones, ground: Ground, feedba
     """
     is_counted = np.isnan(zones.small_areas)
 
-    def count(block: Block, *others: Block) -> list[tuple[np.ndarray, ...]]:
-        classes, hectares = classes_of(block, images[0].name), np.empty(block.window.shape)
+    def count(block: Block, *others: Block) -> list[Sums]:
+        classes = classes_of(block, images[0].name)
         for other in others:
             np.multiply(classes.positions, other.valid(), out=classes.positions)
-        for rows, strip in ground.strips(block.window):
-            hectares[rows] = strip
+        counter = _RunCounter(classes, block.window, ground, feedback)
         found, union, pixels = [], np.zeros(0, np.int64), 0
         for runs in zones.runs(block.window, feedback):
-            found.append(_count_runs(runs, classes, hectares, feedback))
+            found.append(counter.count(runs))
             starts, stops = (each[is_counted[runs.zones]] for each in runs[1:])
-            union, pixels = (
-                united(np.r_[union[::2], starts], np.r_[union[1::2], stops]),
-                pixels + (stops - starts).sum(),
-            )
+            union = united(np.append(union[::2], starts), np.append(union[1::2], stops))
+            pixels += (stops - starts).sum()
         if pixels > (union[1::2] - union[::2]).sum():
-            whole = Runs(np.full(len(union) // 2, zones.count), union[::2], union[1::2])
-            return [*found, _count_runs(whole, classes, hectares, feedback)]
-        # Nothing overlaps, so the union is the sum of the zones.
-        keys, *amounts = _added(found)
+            return [*found, counter.count(Runs(np.full(len(union) // 2, zones.count), union[::2], union[1::2]))]
+        keys, *amounts = _added(found)  # Nothing overlaps, so the union is the sum of the zones.
         kept = is_counted[keys >> CODE_BITS]
-        total = (keys[kept] & (2**CODE_BITS - 1)) + (zones.count << CODE_BITS), *(each[kept] for each in amounts)
+        total = (keys[kept] & CODE_MASK) + (zones.count << CODE_BITS), *(each[kept] for each in amounts)
         return [(keys, *amounts), _added([total])]
 
     layout, size, limit = Layout.of(images), 0, MERGE_ENTRIES
-    waiting: list[tuple[np.ndarray, ...]] = []
+    waiting: list[Sums] = []
     seen: set[int] = set()
     for _, found in map_blocks(images, count, feedback, layout, zones.cells(layout.cells())):
         waiting += found
         size += sum(len(keys) for keys, _, _ in found)
-        seen.update(*(distinct(keys & (2**CODE_BITS - 1)).tolist() for keys, _, _ in found))
+        seen.update(*(distinct(keys & CODE_MASK).tolist() for keys, _, _ in found))
         check_class_count(seen - {NODATA + MAX_CLASS_CODE}, images[0].name)
         if size > limit:
             waiting = [_added(waiting)]
             size = len(waiting[0][0])
             limit = size + max(size // 2, MERGE_ENTRIES)
     keys, pixels, hectares = _added(waiting)
-    return ZoneCounts(keys >> CODE_BITS, (keys & (2**CODE_BITS - 1)) - MAX_CLASS_CODE, pixels, hectares)
+    return ZoneCounts(keys >> CODE_BITS, (keys & CODE_MASK) - MAX_CLASS_CODE, pixels, hectares)
 
 
 def complete_legend(class_map: ClassMap, feedback: Feedback) -> Legend:
@@ -155,27 +153,61 @@ def complete_legend(class_map: ClassMap, feedback: Feedback) -> Legend:
     return legend.recoloured(class_map.palette)
 
 
-def _count_runs(runs: Runs, classes: Classes, areas: np.ndarray, feedback: Feedback) -> tuple[np.ndarray, ...]:
-    """Keys that combine a zone and a code, with their pixels and hectares. `areas` has the hectares of each pixel."""
-    codes, found = np.array([NODATA, *classes.codes[1:]], np.int64) + MAX_CLASS_CODE, []
-    lengths = runs.stops - runs.starts
-    # A zone also takes the space of a row of counts.
-    is_first = np.diff(runs.zones, prepend=-1) > 0
-    ends = run_starts(np.cumsum(lengths + is_first * len(codes)) // CACHED_PIXELS).tolist()
-    for batch in map(slice, ends, [*ends[1:], None]):
-        feedback.check()
-        places, zones = ranges(runs.starts[batch], lengths[batch]), runs.zones[batch]
-        keys = np.repeat((np.cumsum(is_first[batch]) - is_first[batch][0]) * len(codes), lengths[batch])
-        keys += classes.positions.take(places)
-        pixels = np.bincount(keys)
+class _RunCounter:
+    """Counts the classes in runs of one block."""
+
+    def __init__(self, classes: Classes, window: Window, ground: Ground, feedback: Feedback) -> None:
+        self._positions, self._window, self._ground, self._feedback = classes.positions, window, ground, feedback
+        self._codes = np.array([NODATA, *classes.codes[1:]], np.int64) + MAX_CLASS_CODE
+        self._hectares: np.ndarray | None = None
+
+    def count(self, runs: Runs) -> Sums:
+        is_first, lengths = np.diff(runs.zones, prepend=-1) > 0, runs.stops - runs.starts
+        zones, offsets = runs.zones[is_first], (np.cumsum(is_first) - 1) * len(self._codes)
+        if len(zones) * len(self._codes) < CACHED_PIXELS and 2 * lengths.sum() > self._positions.size:
+            order = np.argsort(runs.starts)
+            spans = np.diff(np.c_[runs.starts, runs.stops][order].ravel(), prepend=0, append=self._positions.size)
+            if spans.min() >= 0:
+                return self._count_painted(zones, offsets[order], spans)
+        found = []
+        starts = run_starts(np.cumsum(lengths + is_first * len(self._codes)) // CACHED_PIXELS).tolist()
+        for start, stop in zip(starts, [*starts[1:], None]):
+            self._feedback.check()
+            places = ranges(runs.starts[start:stop], lengths[start:stop])
+            keys = np.repeat(offsets[start:stop] - offsets[start], lengths[start:stop])
+            keys += self._positions.take(places)
+            own = zones[offsets[start] // len(self._codes) :]
+            found.append(self._sums(own, np.bincount(keys), np.bincount(keys, self._hectares_at(places))))
+        return _added(found)
+
+    def _count_painted(self, zones: np.ndarray, offsets: np.ndarray, spans: np.ndarray) -> Sums:
+        """Faster for runs that fill most of the block without overlapping. `spans` are gaps and runs in turn."""
+        outside = len(zones) * len(self._codes)
+        labels = np.full(len(spans), outside, np.min_scalar_type(outside + len(self._codes)))
+        labels[1::2] = offsets
+        keys = np.repeat(labels, spans).reshape(self._window.shape)
+        keys += self._positions
+        pixels, hectares = _totals(keys, outside + len(self._codes), self._ground.strips(self._window))
+        return self._sums(zones, pixels[:outside], hectares)
+
+    def _hectares_at(self, places: np.ndarray) -> np.ndarray:
+        if self._hectares is None:
+            if 32 * len(places) < self._positions.size:
+                rows, columns = np.divmod(places, self._window.width)
+                return self._ground.pixel_hectares(rows + self._window.row, columns + self._window.column)
+            self._hectares = np.empty(self._window.shape)
+            for strip_rows, strip in self._ground.strips(self._window):
+                self._hectares[strip_rows] = strip
+        return self._hectares.take(places)
+
+    def _sums(self, zones: np.ndarray, pixels: np.ndarray, hectares: np.ndarray) -> Sums:
+        """From flattened tables with a row for each zone and a column for each class."""
         present = np.flatnonzero(pixels)
-        rows, positions = np.divmod(present, len(codes))
-        hectares = np.bincount(keys, areas.take(places))[present]
-        found.append(((zones[run_starts(zones)][rows] << CODE_BITS) + codes[positions], pixels[present], hectares))
-    return _added(found)
+        rows, columns = np.divmod(present, len(self._codes))
+        return (zones[rows] << CODE_BITS) + self._codes[columns], pixels[present], hectares[present]
 
 
-def _added(counts: Sequence[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
+def _added(counts: Sequence[Sums]) -> Sums:
     """The different keys in ascending order, with the sums of their pixels and hectares."""
     keys, *amounts = (np.concatenate(each) for each in zip((np.zeros(0, np.int64),) * 2 + (np.zeros(0),), *counts))
     order = np.argsort(keys, kind="stable")
@@ -202,15 +234,21 @@ def _combinations(
     keys = sides[0].positions.ravel().astype(np.min_scalar_type(size), copy=False)
     for side in sides[1:]:
         keys = keys * keys.dtype.type(len(side.codes)) + side.positions.ravel()
-    counts = _histogram(keys, size)
-    found, areas = np.flatnonzero(counts), np.zeros(size)
-    for rows, strip in hectares:
-        sums = np.bincount(keys.reshape(sides[0].positions.shape)[rows].ravel(), strip.ravel())
-        areas[: len(sums)] += sums
+    counts, areas = _totals(keys.reshape(sides[0].positions.shape), size, hectares)
+    found = np.flatnonzero(counts)
     codes = zip(
         *([side.codes[at] for at in each.tolist()] for side, each in zip(sides, np.unravel_index(found, shape)))
     )
     return list(zip(codes, counts[found].tolist(), areas[found].tolist()))
+
+
+def _totals(keys: np.ndarray, size: int, hectares: Iterable[tuple[slice, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels and hectares of each value below `size`."""
+    areas = np.zeros(size)
+    for rows, strip in hectares:
+        sums = np.bincount(keys[rows].ravel(), strip.ravel())
+        areas[: len(sums)] += sums
+    return _histogram(keys.ravel(), size), areas
 
 
 def _histogram(keys: np.ndarray, size: int) -> np.ndarray:

@@ -229,7 +229,7 @@ def _estimate_areas(data: ReferenceData, zones: Features | None, field: str | No
         feedback.info(f"Estimated area of '{name}', in hectares: {with_interval(area, ',.2f')}.")
     if placed is None:
         return result
-    by_zone = samples.zone_estimates(assessment.tally, *placed, estimating)
+    by_zone = samples.zone_estimates(assessment, *placed, estimating)
     (feedback.warn if len(by_zone.estimated) < len(by_zone.points) else feedback.info)(describe_zones(by_zone))
     return replace(result, zones=by_zone)
 

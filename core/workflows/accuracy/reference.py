@@ -35,7 +35,7 @@ from ...io.output.rasters import RasterOutput, pass_feedback, write_results
 from ...io.raster.class_counts import as_codes, check_class_count, count_in_zones
 from ...io.raster.engine import Layout
 from ...io.raster.image import Image, RasterLike
-from ...io.raster.maps import ClassMap, open_map
+from ...io.raster.maps import ClassMap, as_classes, open_map
 from ...io.raster.opening import aligned_to, on_one_grid
 from ...io.sampling import NO_CLASS, Sampler, describe_left_out
 from ...io.vector.features import SOURCE_FEATURE, Features
@@ -74,7 +74,7 @@ class ReferenceData:
         self.field = self.features.class_field(field)
         check_reference_field(self.field, self.features.columns, self.features.name)
         self.training = None if training is None else as_features(training, feedback, maps[0].image)
-        self.strata = None if strata is None else open_map(strata, feedback)
+        self.strata = None if strata is None else open_maps([strata], feedback)[0]
         self.stratified = stratified or strata is not None
         self.is_swapped = _is_finer(maps[-1], maps[0])  # On the coarser grid, detail would be lost.
         base, *others = maps[::-1] if self.is_swapped else maps
@@ -165,9 +165,11 @@ class ReferenceSamples:
         by_name = {name: areas[code] for code, name, _ in match.legend.entries() if code != match.unclassified}
         return np.array([by_name.get(name, 0) for name in names], float)
 
-    def zone_estimates(self, tally: Tally, zones: Zones, names: Sequence[object], feedback: Feedback) -> ZoneEstimates:
+    def zone_estimates(
+        self, assessment: Assessment, zones: Zones, names: Sequence[object], feedback: Feedback
+    ) -> ZoneEstimates:
         """For the first map. A point is in the zones that have its pixel."""
-        data, design, which = self._data, cast(Design, self._design), self._finder.strata_raster
+        data, design, which = self._data, cast(Design, assessment.design), self._finder.strata_raster
         measuring, stratifying, estimating = feedback.parts([1, 1 if which else 0, 1])
         sizes = data.sizes(self._weighting)
         class_map = replace(data.maps[0], legend=self._match(0, feedback.quiet()).legend)
@@ -179,7 +181,7 @@ class ReferenceSamples:
         runs = self._sampler.footprints.runs
         places = runs[np.searchsorted(runs["part"], self._parts)]
         entries = zones.containing(places["row"], places["start"], estimating)
-        return estimate_zones(tally, design, mapped, entries, counts, estimating)
+        return estimate_zones(assessment.tally, design, mapped, entries, counts, estimating)
 
     def write_error_map(self, path: Path, feedback: Feedback) -> None:
         """Pixels without a sample are nodata. A pixel with several points is an error if any of them disagrees."""
@@ -316,7 +318,7 @@ class ClassMatch:
 
 def open_maps(rasters: Sequence[RasterLike], feedback: Feedback) -> list[ClassMap]:
     """A bare array takes the grid of the first map that has one."""
-    maps = [open_map(each, feedback) for each in rasters]
+    maps = [as_classes(open_map(each, feedback), feedback) for each in rasters]
     images = on_one_grid([each.image for each in maps])
     return [replace(class_map, image=image) for class_map, image in zip(maps, images)]
 

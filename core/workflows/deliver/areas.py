@@ -17,7 +17,7 @@ from ...io.ground import Ground
 from ...io.paths import PathLike
 from ...io.raster.class_counts import count_classes, count_in_zones
 from ...io.raster.image import Image, RasterLike, warn_of_missing_crs
-from ...io.raster.maps import ClassMap, open_map
+from ...io.raster.maps import ClassMap, as_classes, open_map
 from ...io.raster.probe import no_data_error
 from ...io.vector.features import Features, FeaturesLike, as_vector
 from ...io.vector.zones import Zones
@@ -53,8 +53,8 @@ def class_areas(
         A `ClassAreas`, with `legend`, `hectares`, `zones`, `unmapped_hectares` and `table()`.
     """
     with running(feedback) as feedback:
-        class_map, layer = open_map(classified, feedback), open_zones(zones, zone_field, feedback)
-        image = class_map.image
+        class_map = as_classes(open_map(classified, feedback), feedback)
+        image, layer = class_map.image, open_zones(zones, zone_field, feedback)
         with saving([*image.files, *(layer.files if layer else ())], feedback) as outputs:
             outputs.table(table, ClassAreas.table)
             layer_name = layer.name if layer else None
