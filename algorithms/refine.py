@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import core
 from ..core.runtime.feedback import Feedback
-from ..core.spatial.filters import MAJORITY_RADIUS, MINIMUM_AREA, MINIMUM_SIZE, SMOOTHING_STEP_RADIUS
+from ..core.spatial.filters import DIAGONAL, MAJORITY_RADIUS, MINIMUM_AREA, MINIMUM_SIZE, SMOOTHING_STEP_RADIUS
 from ..core.spatial.merging import merge_rows
 from ..qgis_bridge.styles import confidence_style, map_style
 from ..qgis_bridge.translation import tr
@@ -34,6 +34,7 @@ class MajorityFilterAlgorithm(Algorithm):
             declare.setting("RADIUS", MAJORITY_RADIUS),
             declare.setting("MINIMUM_SIZE", MINIMUM_SIZE),
             declare.setting("MINIMUM_AREA", MINIMUM_AREA),
+            *declare.advanced(declare.setting("DIAGONAL", DIAGONAL)),
             map_output(),
         ]
 
@@ -44,6 +45,7 @@ class MajorityFilterAlgorithm(Algorithm):
             radius=inputs.setting("RADIUS", MAJORITY_RADIUS),
             minimum_size=inputs.setting("MINIMUM_SIZE", MINIMUM_SIZE),
             minimum_area=inputs.setting("MINIMUM_AREA", MINIMUM_AREA),
+            diagonal=inputs.setting("DIAGONAL", DIAGONAL),
             feedback=feedback,
         )
 

@@ -22,7 +22,8 @@ class MapToPolygonsAlgorithm(Algorithm):
     help = tr(
         "Makes a polygon of each patch of a map, with its class code, class name and area in hectares. The polygons "
         "have the colours of the map, and the style is saved with the file.\n\n"
-        "A map with speckle gives very many small polygons. Run 'Majority filter' with a minimum mapping unit first."
+        "A map with speckle gives very many small polygons. Run 'Majority filter' with a minimum mapping unit first, "
+        "and turn off its 'Connect pixels at corners'."
     )
 
     def parameters(self) -> list[Parameter]:

@@ -12,7 +12,7 @@ from ..data.labels import clean_labels
 from ..data.legend import Legend, MapCoding
 from ..runtime.errors import InputError
 from ..runtime.limits import MAX_CLASSES
-from ..runtime.settings import Integer, Real
+from ..runtime.settings import Flag, Integer, Real
 from .merging import Merges, Merging
 
 if TYPE_CHECKING:
@@ -39,6 +39,12 @@ MINIMUM_AREA = Real(
     "The same limit as an area on the ground, in any CRS. If both are given, the larger one applies.",
     0.0,
     minimum=0,
+)
+DIAGONAL = Flag(
+    "Connect pixels at corners",
+    "Pixels that touch at a corner belong to the same patch. Turn this off if you will run 'Map to polygons', where "
+    "they are separate polygons, so that no polygon is smaller than the minimum mapping unit.",
+    True,
 )
 SMOOTHING = Integer(
     "Smoothing radius",

@@ -25,6 +25,7 @@ from ..numerics.products import argmin_rows
 from ..runtime.errors import InputError, counted, listed
 from ..runtime.feedback import Feedback, running
 from ..spatial.filters import (
+    DIAGONAL,
     MAJORITY_RADIUS,
     MINIMUM_AREA,
     MINIMUM_SIZE,
@@ -72,6 +73,7 @@ def majority_filter(
     radius: int = MAJORITY_RADIUS.default,
     minimum_size: int = 0,
     minimum_area: float = 0,
+    diagonal: bool = DIAGONAL.default,
     feedback: Feedback | None = None,
 ) -> None:
     """Give each pixel of a map the most frequent class of its window, and then merge small patches.
@@ -82,16 +84,18 @@ def majority_filter(
         radius: The window is a square of side 2 x radius + 1 pixels. With 0, only small patches are merged.
         minimum_size: A patch of fewer pixels is merged into its largest neighbour.
         minimum_area: The same limit in hectares. If both are given, the larger one applies.
+        diagonal: Whether pixels that touch at a corner belong to the same patch.
     """
     MAJORITY_RADIUS.check(radius)
     MINIMUM_SIZE.check(minimum_size)
     MINIMUM_AREA.check(minimum_area)
+    DIAGONAL.check(diagonal)
     with running(feedback) as feedback:
         source = open_map(classified, feedback)
         if minimum_area:
             minimum_size = max(minimum_size, _pixels_in(minimum_area, source.image, feedback))
         with saving(source.image.files, feedback) as outputs:
-            _filter_map(source, outputs.raster(output), radius, minimum_size, feedback)
+            _filter_map(source, outputs.raster(output), radius, minimum_size, diagonal, feedback)
 
 
 def merge_classes(
@@ -175,7 +179,9 @@ def _pixels_in(hectares: float, image: Image, feedback: Feedback) -> int:
     return pixels
 
 
-def _filter_map(source: ClassMap, path: Path, radius: int, minimum_size: int, feedback: Feedback) -> None:
+def _filter_map(
+    source: ClassMap, path: Path, radius: int, minimum_size: int, diagonal: bool, feedback: Feedback
+) -> None:
     counting, writing = feedback.parts([1, 4])
     coding = MapCoding.of(complete_legend(source, counting), source.unclassified is not None)
     output = RasterOutput.for_map(path, coding, source.training_digest)
@@ -192,7 +198,7 @@ def _filter_map(source: ClassMap, path: Path, radius: int, minimum_size: int, fe
     work = _majority_work(source, replace(coding, unclassified=None), radius)
     unsieved = RasterOutput(filtered, ["Class"], coding.dtype, coding.nodata)
     write_rasters([source.image], work, [unsieved], filtering, radius)
-    sieve(filtered, sieved, minimum_size, sieving)
+    sieve(filtered, sieved, minimum_size, sieving, diagonal)
     write_rasters([source.image, describe_image(sieved)], restore_unclassified, [output], restoring)
 
 

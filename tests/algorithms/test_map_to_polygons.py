@@ -11,7 +11,6 @@ from support.files import read, read_rows, write_raster
 from support.named_maps import write_map
 
 from thematica import core
-from thematica.core.workflows.deliver.polygons import map_to_polygons
 
 NAMES = ("forest", "a\"b,'c' <i>&", "水")
 LEGEND = core.Legend((1, 2, 7), NAMES, ("#1e6b34", "#ff0000", "#2f6fc4"))
@@ -51,7 +50,7 @@ def test_the_loaded_layer_has_names_hectares_and_the_maps_colours(run, classifie
 
 @pytest.mark.parametrize("name", ["out.gpkg", "out.shp"])
 def test_a_client_sees_the_style_without_the_plugin(qgis_app, classified, tmp_path, name):
-    map_to_polygons(classified, tmp_path / name)
+    core.map_to_polygons(classified, tmp_path / name)
     assert (tmp_path / "out.qml").exists() == (name == "out.shp")
     assert categories(QgsVectorLayer(str(tmp_path / name))) == CATEGORIES
 

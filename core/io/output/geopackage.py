@@ -11,29 +11,28 @@ from pathlib import Path
 from ...data.tables import Features
 from ...runtime.errors import OutputError
 from ...runtime.feedback import Feedback
-from .containers import finish_geopackage
 from .temporary import WRITE_REMEDY
 
 MAX_PARAMETERS = 999  # of one statement, in SQLite before 3.32
 BATCH_BYTES = 2**22
 
 
-def fill_geopackage(path: Path, features: Features, style: str, feedback: Feedback) -> None:
-    """GDAL has made the file, with one empty layer that has no spatial index."""
+def fill_geopackage(path: Path, features: Features, feedback: Feedback) -> None:
+    """GDAL has made the file, with one empty layer that has no spatial index. Cells are numbers, text or None."""
     try:
         with closing(sqlite3.connect(path)) as database:
             _insert(database, features, feedback)
     except sqlite3.Error as cause:
         raise OutputError(f"Cannot write '{path.name}': {cause}. {WRITE_REMEDY}") from cause
-    finish_geopackage(path, style, feedback)
 
 
 def _insert(database: sqlite3.Connection, features: Features, feedback: Feedback) -> None:
     database.execute("PRAGMA journal_mode = MEMORY")
     database.execute("PRAGMA synchronous = OFF")
-    ((name, srs_id),) = database.execute("SELECT table_name, srs_id FROM gpkg_geometry_columns")
+    ((name, kind, srs_id),) = database.execute("SELECT table_name, data_type, srs_id FROM gpkg_contents")
     ((count,),) = database.execute("SELECT count(*) - 1 FROM pragma_table_info(?)", [name])
-    header = struct.pack("<2sBBi", b"GP", 0, 1, srs_id)  # the version, and the flags: little-endian, with no envelope
+    # A geometry's header has the version, and the flags: little-endian, with no envelope.
+    header = struct.pack("<2sBBi", b"GP", 0, 1, srs_id) if kind == "features" else b""
     # GDAL's trigger that counts the features would double the time.
     triggers = dict(
         database.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?", [name])
@@ -53,11 +52,12 @@ def _insert(database: sqlite3.Connection, features: Features, feedback: Feedback
 
 
 def _batches(features: Features, header: bytes) -> Iterator[list[object]]:
-    """The cells of some features, one feature after another."""
+    """The cells of some features, one feature after another. Without a `header`, they have no geometry."""
     cells: list[object] = []
     size = 0
     for row, wkb in features:
-        cells.append(header + wkb if wkb else None)
+        if header:
+            cells.append(header + wkb if wkb else None)
         cells += row
         size += len(wkb)
         if size > BATCH_BYTES or len(cells) + len(row) >= MAX_PARAMETERS:

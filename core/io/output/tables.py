@@ -15,11 +15,12 @@ from typing import Any
 
 from osgeo import gdal, ogr, osr
 
-from ...data.tables import Features, Points, Polygons, Table, is_undefined, spreadsheet_safe
+from ...data.tables import Features, Points, Polygons, Table, spreadsheet_safe
 from ...runtime.errors import OutputError, counted
 from ...runtime.feedback import Feedback, cancellable
 from ..crs import spatial_reference
 from ..paths import DATABASES, WORKBOOKS, output_names
+from .containers import finish_geopackage
 from .geopackage import fill_geopackage
 from .styles import choices_style_text, polygon_style_text
 from .temporary import closing_dataset, gdal_write_errors, write_errors, write_text
@@ -58,7 +59,10 @@ def write_table(path: Path, table: Table, feedback: Feedback | None = None) -> N
 
 def write_rows(path: Path, table: Table, feedback: Feedback | None = None) -> None:
     """Write a table as a layer without geometry, in any format."""
-    write_layer(path, table, repeat(b""), "", feedback, ogr.wkbNone)
+    if path.suffix.lower() == ".gpkg" and all(kind in FIELD_TYPES for _, kind in table.fields()):
+        _write_geopackage(path, table, zip(table.plain_rows(), repeat(b"")), "", ogr.wkbNone, feedback or Feedback())
+    else:
+        write_layer(path, table, repeat(b""), "", feedback, ogr.wkbNone)
 
 
 def write_points(path: Path, points: Points, feedback: Feedback | None = None) -> None:
@@ -68,14 +72,13 @@ def write_points(path: Path, points: Points, feedback: Feedback | None = None) -
         write_text(path.with_suffix(".qml"), choices_style_text(points.table.choices))
 
 
-def write_polygons(path: Path, polygons: Polygons, feedback: Feedback | None = None) -> None:
+def write_polygons(path: Path, polygons: Polygons, feedback: Feedback) -> None:
     """Write a polygon layer, one feature at a time. A GeoPackage gets its style inside, and other formats beside."""
     kind = ogr.wkbMultiPolygon if polygons.is_multi else ogr.wkbPolygon
     suffix, style = path.suffix.lower(), polygon_style_text(polygons.categories) if polygons.categories else ""
     if suffix == ".gpkg":
-        with gdal_write_errors(path):
-            _write_features(path, polygons.header(), iter(()), polygons.crs, kind, feedback, ["SPATIAL_INDEX=NO"])
-        fill_geopackage(path, polygons.features, style, feedback or Feedback())
+        _write_geopackage(path, polygons.header(), polygons.features, polygons.crs, kind, feedback)
+        finish_geopackage(path, style, feedback)
     else:
         _write(path, polygons.header(), polygons.features, polygons.crs, kind, feedback)
         if style and suffix not in (*WORKBOOKS, *DATABASES):
@@ -112,10 +115,17 @@ def _write(path: Path, header: Table, features: Features, crs: str, kind: int, f
             _write_spreadsheet(path, header, {"WKT": str}, rows, crs, feedback)
 
 
+def _write_geopackage(path: Path, header: Table, features: Features, crs: str, kind: int, feedback: Feedback) -> None:
+    """Faster than `_write`, for geometries of exactly this `kind` and no rich types. There is no spatial index yet."""
+    with gdal_write_errors(path):
+        _write_features(path, header, iter(()), crs, kind, feedback, ["SPATIAL_INDEX=NO"])
+    fill_geopackage(path, features, feedback)
+
+
 def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], feedback: Feedback | None) -> None:
     with write_errors(path), path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(
-            ["" if is_undefined(cell) else spreadsheet_safe(cell) for cell in row]
+            [spreadsheet_safe(cell) if isinstance(cell, str) else cell if cell == cell else None for cell in row]
             for row in cancellable(chain([columns], rows), feedback)
         )
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.files import read, write_raster
+from support.files import read, read_rows, write_raster
 
 from thematica import core
 
@@ -52,3 +52,13 @@ def test_an_area_that_cannot_be_used_is_refused(tmp_path, epsg, hectares, words)
     path = write_raster(tmp_path / "map.tif", patches_of_1_to_9_pixels(), epsg=epsg)
     with pytest.raises(core.InputError, match=words):
         core.majority_filter(path, tmp_path / "o.tif", minimum_area=hectares)
+
+
+def test_without_diagonal_connections_no_polygon_is_smaller_than_the_unit(tmp_path):
+    path = write_raster(tmp_path / "map.tif", np.random.default_rng(0).integers(1, 4, (60, 60), np.uint8))
+    smallest = {}
+    for diagonal in (True, False):
+        core.majority_filter(path, tmp_path / "o.tif", minimum_area=0.1, diagonal=diagonal)
+        core.map_to_polygons(tmp_path / "o.tif", tmp_path / "o.gpkg")
+        smallest[diagonal] = min(row["area_ha"] for row in read_rows(tmp_path / "o.gpkg"))
+    assert smallest[True] < 0.1 <= smallest[False]
