@@ -82,7 +82,8 @@ def class_area_report(result: ClassAreas, map_name: str, zones: str | None, feed
     figures += [("Zones", shown(len(result.zones)))] if zones else []
     summed = " (sum of the zones)" if result.repeated_hectares else ""
     unmapped = {"Nodata": nodata, "Outside the map": outside}
-    figures += [(f"{label}{summed}, ha", shown(area, spec)) for label, area in unmapped.items() if area]
+    for label, area in unmapped.items():
+        figures += [(f"{label}{summed}, ha", shown(area, spec if area >= 1 else ".2g"))] if area else []
     parts: list[Part] = [Figures(figures), Heading("All zones together" if zones else "The whole map")]
     if result.repeated_hectares:
         parts.append(

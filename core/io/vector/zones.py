@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 import struct
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -30,11 +31,13 @@ from .features import GEOMETRY_REMEDY, Features
 from .rasterising import outside_error, point_within, simple_parts, transformed
 
 BATCH_BYTES = 2**21  # of WKB
+PLACED_BYTES = 2**14  # few enough that an unusual feature slows down only a few others
 BATCH_CROSSINGS = 2**18
 BATCH_PIXELS = 2**20
 SNAP = 2**20  # vertices are rounded to this fraction of a pixel, so that rounding errors do not decide a tie
 SEGMENT_PIXELS = 32  # a straight edge is curved in another CRS, so it is cut into pieces of this length
 POLYGON, MULTIPOLYGON = b"\1\3\0\0\0", b"\1\6\0\0\0"  # the start of little-endian, two-dimensional WKB
+COLLECTION = b"\1\7\0\0\0"
 NOWHERE = POLYGON + struct.pack("<2I2d", 1, 1, math.inf, math.inf)  # stands for a polygon that is far from the grid
 EDGE = np.dtype([("part", np.int32), ("top", np.int32), ("bottom", np.int32), ("x", float), ("slope", float)])
 
@@ -114,7 +117,7 @@ class Zones:
                 parts = [
                     part
                     for position in members
-                    for polygon in polygons_of(self.features.geometries[position])
+                    for polygon in _polygons(self.features.geometries[position])
                     for part in _repaired(polygon)
                 ]
                 shape = ogr.Geometry(ogr.wkbMultiPolygon)
@@ -180,7 +183,7 @@ class Zones:
             placer = _Placer(self.features, self.grid)
             for position, wkb in placer.shapes(np.flatnonzero(is_empty[self.members]), feedback):
                 if wkb != NOWHERE:
-                    points.append((position, *point_within(ogr.CreateGeometryFromWkb(wkb))))
+                    points += [(position, *point_within(polygon)) for polygon in _polygons(wkb)]
         positions, xs, ys = np.array(points).reshape(-1, 3).T
         columns, rows = np.floor(self.grid.to_pixel(xs, ys))
         inside = np.flatnonzero((columns >= 0) & (columns < self.grid.width) & (rows >= 0) & (rows < self.grid.height))
@@ -220,7 +223,7 @@ class _Placer:
     def __init__(self, features: Features, grid: Grid) -> None:
         self._geometries = features.geometries
         self._change, self._span = transformation(features.crs, grid.crs), longitude_span(grid)
-        self._box, self._step, self._in_degrees = (-math.inf, math.inf) * 2, math.inf, False
+        self._box, self._step, self._in_degrees = (-math.inf, math.inf) * 2, sys.float_info.max, False
         if self._change is None:
             return
         side = np.linspace(0, 1, 17)
@@ -236,30 +239,54 @@ class _Placer:
 
     def shapes(self, positions: np.ndarray, feedback: Feedback) -> Iterator[tuple[int, bytes]]:
         """The features' polygons, as WKB that starts with POLYGON or MULTIPOLYGON."""
-        is_placed = self._change is None and self._span is None
-        for done, position in enumerate(positions.tolist()):
-            wkb = self._geometries[position]
-            if done % 64 == 0 or len(wkb) > 2**14:
-                feedback.progress(done / len(positions))
-            if is_placed and wkb[:5] in (POLYGON, MULTIPOLYGON):
-                yield position, wkb
-                continue
-            for polygon in polygons_of(wkb):
-                for part in [polygon] if self._change is None else self._reprojected(polygon):
-                    if part is None:
-                        yield position, NOWHERE
-                        continue
-                    for each in on_span(part, *self._span) if self._span else [part]:
-                        each.FlattenTo2D()
-                        yield position, bytes(each.ExportToIsoWkb(ogr.wkbNDR))
+        sizes = np.array([len(self._geometries[position]) for position in positions.tolist()], np.int64)
+        for batch in _batches(positions, sizes, PLACED_BYTES):
+            feedback.progress(batch.start / len(positions))
+            members = positions[batch].tolist()
+            placed = self._placed_together([self._geometries[position] for position in members])
+            yield from zip(members, placed) if placed else ((at, wkb) for at in members for wkb in self._placed(at))
+
+    def _placed_together(self, shapes: list[bytes]) -> list[bytes] | None:
+        """Several times faster than `_placed`. None unless all are plain polygons that need no clipping or shifting."""
+        if not all(wkb[:5] in (POLYGON, MULTIPOLYGON) for wkb in shapes):
+            return None
+        if self._change is None and self._span is None:
+            return shapes
+        together = ogr.CreateGeometryFromWkb(b"".join([COLLECTION, struct.pack("<I", len(shapes)), *shapes]))
+        if self._change is not None:
+            left, right, _, _ = together.GetEnvelope()
+            if not self._is_in_box(together) or (self._in_degrees and right - left > 180):
+                return None
+            together.Segmentize(self._step)
+            together = transformed(together, self._change)
+        left, right, _, _ = together.GetEnvelope()
+        west, east = self._span or (math.inf, -math.inf)
+        if left == math.inf or (self._span and (right - left > 180 or left + 360 < east or right - 360 >= west)):
+            return None
+        return shapes if self._change is None else [bytes(each.ExportToIsoWkb(ogr.wkbNDR)) for each in together]
+
+    def _placed(self, position: int) -> Iterator[bytes]:
+        for polygon in _polygons(self._geometries[position]):
+            for part in [polygon] if self._change is None else self._reprojected(polygon):
+                if part is None:
+                    yield NOWHERE
+                    continue
+                for each in on_span(part, *self._span) if self._span else [part]:
+                    each.FlattenTo2D()
+                    yield bytes(each.ExportToIsoWkb(ogr.wkbNDR))
+
+    def _is_in_box(self, shape: ogr.Geometry) -> bool:
+        (left, right, bottom, top), (west, east, south, north) = shape.GetEnvelope(), self._box
+        return west <= left and right <= east and south <= bottom and top <= north
 
     def _reprojected(self, polygon: ogr.Geometry) -> Iterator[ogr.Geometry | None]:
         """What is near the grid, and None for the rest, because a projection tears the far side of the globe."""
         west, east, south, north = self._box
-        for shape in on_span(polygon, west, east) if self._in_degrees else [polygon]:
+        copies = on_span(polygon, west, east) if self._in_degrees else [polygon]
+        for shape in [each for each in copies if self._is_in_box(each)][:1] or copies:
             left, right, bottom, top = shape.GetEnvelope()
             parts = [shape]
-            if left < west or right > east or bottom < south or top > north:
+            if not self._is_in_box(shape):
                 yield None
                 if left > east or right < west or bottom > north or top < south:
                     continue
@@ -267,12 +294,11 @@ class _Placer:
                 box = ogr.CreateGeometryFromWkb(POLYGON + struct.pack("<2I10d", 1, 5, *corners))
                 parts = [each for part in _repaired(shape) for each in _areas(part.Intersection(box))]
             for part in parts:
-                if max(right - left, top - bottom) > self._step / 2:
-                    part.Segmentize(self._step)
+                part.Segmentize(self._step)
                 yield part if transformed(part, self._change) is part else None
 
 
-def polygons_of(wkb: bytes) -> list[ogr.Geometry]:
+def _polygons(wkb: bytes) -> list[ogr.Geometry]:
     """The polygons in any geometry. Call inside `gdal_errors`."""
     if not wkb:
         return []
@@ -356,7 +382,7 @@ def _batches(zones: np.ndarray, sizes: np.ndarray, limit: int) -> list[slice]:
 
 def _no_overlap_error(features: Features, grid: Grid, name: str, feedback: Feedback) -> InputError:
     with gdal_errors(f"Cannot read the geometries of '{features.name}'", GEOMETRY_REMEDY):
-        boxes = [part.GetEnvelope() for wkb in cancellable(features.geometries, feedback) for part in polygons_of(wkb)]
+        boxes = [part.GetEnvelope() for wkb in cancellable(features.geometries, feedback) for part in _polygons(wkb)]
     if not boxes:
         return InputError(f"'{features.name}' has no polygons. Choose a polygon layer.")
     corners = np.array(boxes)

@@ -169,6 +169,16 @@ def test_long_edges_are_straight_in_their_own_crs_and_the_far_side_of_the_globe_
     assert not found[1].any()
 
 
+@pytest.mark.parametrize("epsg", [4326, 32660])
+def test_a_zone_across_the_antimeridian(tmp_path, epsg):
+    transform = (179.5, 0.02, 0, 10.4, 0, -0.02) if epsg == 4326 else (775_000, 2000, 0, 1_150_000, 0, -2000)
+    text = "POLYGON ((179.8 9.9, {0} 9.9, {0} 10.2, 179.8 10.2, 179.8 9.9))"
+    image = image_of(tmp_path, transform, epsg)
+    wrapped, unwrapped = (masks(image, layer([text.format(east)], 4326)) for east in (-179.8, 180.2))
+    np.testing.assert_array_equal(wrapped, unwrapped)
+    assert wrapped.sum() == pytest.approx(20 * 15 if epsg == 4326 else 43.8 * 33.2 / 4, 0.05)
+
+
 def test_layers_without_polygons_on_the_image_are_refused(image):
     with pytest.raises(core.InputError, match="has no polygons"):
         masks(image, layer([point(1, 1), None]))
