@@ -18,6 +18,9 @@ from ..runtime.feedback import Feedback
 
 # The names of the rasters, which are also the arguments for their paths.
 OUTPUT, CONFIDENCE, SCORES = "output", "confidence", "scores"
+# Probabilities are stored as multiples of 1 / 6400, which compress to less than half. Hundredths, such as the votes
+# of a forest, stay exact. The error of 0.00008 leaves room for computing in float32.
+PROBABILITY_STEPS = 6400
 
 
 class PixelBlock(Protocol):
@@ -56,6 +59,7 @@ class RasterSpec:
     coding: MapCoding | None = None  # of a map
     scored_classes: Legend | None = None  # of a raster with one band of scores per class
     has_probabilities: bool = True  # otherwise those scores are distances
+    is_rounded: bool = False  # whether its values run from 0 to 1, and are stored as `rounded` gives them
 
     @property
     def nodata(self) -> float:
@@ -77,11 +81,21 @@ def map_rasters(coding: MapCoding, has_probabilities: bool) -> dict[str, RasterS
     legend, info = coding.legend, BandInfo(transform="classification")
     return {
         OUTPUT: RasterSpec(["Class"], coding.dtype, coding=coding),
-        CONFIDENCE: RasterSpec(["Confidence"], band_info=[info]),
+        CONFIDENCE: RasterSpec(["Confidence"], band_info=[info], is_rounded=True),
         SCORES: RasterSpec(
-            legend.names, band_info=[info] * len(legend), scored_classes=legend, has_probabilities=has_probabilities
+            legend.names,
+            band_info=[info] * len(legend),
+            scored_classes=legend,
+            has_probabilities=has_probabilities,
+            is_rounded=has_probabilities,
         ),
     }
+
+
+def rounded(probabilities: np.ndarray) -> np.ndarray:
+    """Probabilities or confidence as a raster stores them, in float32."""
+    steps = np.multiply(probabilities, PROBABILITY_STEPS, dtype=np.float32)
+    return np.divide(np.rint(steps, out=steps), np.float32(PROBABILITY_STEPS), out=steps)
 
 
 def tile_values(

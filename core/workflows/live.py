@@ -19,7 +19,7 @@ from ..data.samples import Samples
 from ..data.view import Sampling, View
 from ..estimators import ClassifierLike, as_classifier
 from ..estimators.base import Classifier
-from ..estimators.blocks import CONFIDENCE, OUTPUT, Request, gather, scatter
+from ..estimators.blocks import CONFIDENCE, OUTPUT, Request, gather, rounded, scatter
 from ..estimators.model import Model
 from ..io.raster.image import Image, RasterLike
 from ..io.raster.pixel_cache import CACHE_BYTES, PixelCache
@@ -254,7 +254,7 @@ class _Mapping:
 
 
 def _levels(confidence: np.ndarray) -> np.ndarray:
-    return np.rint(confidence.astype(np.float32) * CONFIDENCE_LEVELS)
+    return np.rint(rounded(confidence) * CONFIDENCE_LEVELS)
 
 
 def _thinned(block: Block, step: int, first: int) -> Block:

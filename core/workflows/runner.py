@@ -13,7 +13,7 @@ import numpy as np
 from ..data.grid import Window
 from ..data.samples import Samples
 from ..estimators.base import Classifier, Method
-from ..estimators.blocks import CONFIDENCE, OUTPUT, SCORES, BlockResult, RasterSpec, Request
+from ..estimators.blocks import CONFIDENCE, OUTPUT, SCORES, BlockResult, RasterSpec, Request, rounded
 from ..estimators.model import Model
 from ..io.output.rasters import RasterOutput, pass_feedback, write_results
 from ..io.paths import PathLike
@@ -74,6 +74,7 @@ def raster_outputs(
             training_digest=training_digest if spec.coding or classes else "",
             compress=compress,
             band_info=[replace(info, training_digest=training_digest) for info in spec.band_info],
+            is_rounded=spec.is_rounded,
         )
         outputs.append(output)
     return outputs
@@ -138,7 +139,9 @@ def run_on_window(
     layout = Layout(image.grid.window, (window.width, window.height), window.height)
     work = partial(_process_block, method, request, Mask(), None, 0, feedback)
     [(_, result)] = map_blocks([image], work, feedback, layout, [window], method.halo(request), threads=1)
-    return [array.reshape(-1, *window.shape) for array in result.arrays]
+    specs = method.rasters([band.info for band in image.bands], float_type([image]))
+    arrays = (rounded(each) if specs[name].is_rounded else each for name, each in zip(request.rasters, result.arrays))
+    return [array.reshape(-1, *window.shape) for array in arrays]
 
 
 def _check_pixel_size(method: Method, image: Image) -> None:
@@ -185,5 +188,5 @@ def _with_thumbnail(
         result, few = method.process_block(block, wanted, request, feedback), np.zeros(window.shape, bool)
         few[shown] = True
         arrays = method.process_block(block, wanted & few.ravel(), Request(pictures), feedback).arrays
-    thinned = [array.reshape(window.shape)[shown].copy() for array in arrays]
-    return BlockResult(result.arrays[: len(request.rasters)], result.counts, thinned)
+    codes, confidence = (array.reshape(window.shape)[shown] for array in arrays)
+    return BlockResult(result.arrays[: len(request.rasters)], result.counts, [codes.copy(), rounded(confidence)])

@@ -15,6 +15,7 @@ from osgeo import gdal, gdal_array
 from ...data.bands import COLOURS, BandInfo
 from ...data.grid import Grid, Window
 from ...data.legend import MapCoding
+from ...estimators.blocks import rounded
 from ...runtime.errors import OutputError
 from ...runtime.feedback import Feedback
 from ..gdal_calls import gdal_errors, open_raster
@@ -51,6 +52,7 @@ class RasterOutput:
     training_digest: str = ""  # of the samples that trained a map
     compress: bool = True
     band_info: Sequence[BandInfo] = ()
+    is_rounded: bool = False  # see `RasterSpec`
 
     @classmethod
     def for_map(cls, path: Path, coding: MapCoding, training_digest: str = "") -> RasterOutput:
@@ -158,7 +160,7 @@ def _tiff_path(path: Path) -> Path:
 
 class _TiffWriter:
     def __init__(self, output: RasterOutput, grid: Grid, tile: tuple[int, int]) -> None:
-        self._path, self._dtype = output.path, np.dtype(output.dtype)
+        self._path, self._dtype, self._is_rounded = output.path, np.dtype(output.dtype), output.is_rounded
         options = _tiff_options(output, tile)
         data_type = gdal_array.NumericTypeCodeToGDALTypeCode(self._dtype)
         with gdal_write_errors(self._path):
@@ -179,7 +181,8 @@ class _TiffWriter:
         with gdal_write_errors(self._path):
             for number, plane in enumerate(array.reshape(-1, *window.shape), first_band):
                 band = self._dataset.GetRasterBand(number)
-                band.WriteArray(np.ascontiguousarray(plane, self._dtype), window.column, window.row)
+                stored = rounded(plane) if self._is_rounded else plane
+                band.WriteArray(np.ascontiguousarray(stored, self._dtype), window.column, window.row)
                 band.FlushCache()
                 for overview in self._overviews:
                     overview.add(window, plane)

@@ -44,7 +44,7 @@ def test_the_map_follows_the_saved_model(run, scene, tmp_path, algorithm, parame
     expected = walk(model, read(scene.image).reshape(4, -1).T).T.reshape(3, 60, 90)
     assert np.array_equal(read(first), expected.argmax(axis=0) + 1)
     assert np.array_equal(read(again), read(first))
-    assert np.allclose(read(scores), expected, atol=1e-6)
+    assert np.allclose(read(scores), expected, rtol=0, atol=1e-4)
     assert np.mean(read(first) == np.repeat([1, 2, 3], 30)) > 0.9
     assert words in report.read_text(encoding="utf-8")
 

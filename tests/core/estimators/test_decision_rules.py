@@ -176,7 +176,8 @@ def test_map_scores_and_saved_model(case, scene, tmp_path):
     values = oracles.image_pixels(scene.image)[0].reshape(-1, 4)
     assert np.array_equal(read(paths["output"]).ravel(), rule(values))
     assert np.array_equal(read(tmp_path / "again.tif").ravel(), rule(values))
-    assert np.allclose(read(paths["scores"]).reshape(3, -1), scores(values), rtol=1e-6, atol=1e-7)
+    tolerance = 1e-4 if classifier.has_probabilities else 1e-7  # distances are not rounded
+    assert np.allclose(read(paths["scores"]).reshape(3, -1), scores(values), rtol=1e-6, atol=tolerance)
     assert 0 <= read(paths["confidence"]).min() < read(paths["confidence"]).max() <= 1
 
 

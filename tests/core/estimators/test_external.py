@@ -40,7 +40,7 @@ def test_a_pipeline_maps_as_it_predicts(pipeline, scene, tmp_path, tiny_windows)
     values, codes = oracles.training_pixels(scene)
     assert result.samples.values.sum() == values.sum()
     expected = pipeline.fit(values.astype(float), np.array(NAMES)[codes - 1]).predict_proba(PIXELS.copy())
-    assert np.allclose(read(tmp_path / "p.tif").reshape(3, -1).T, expected, atol=1e-5)
+    assert np.allclose(read(tmp_path / "p.tif").reshape(3, -1).T, expected, rtol=0, atol=1e-4)
     assert np.array_equal(read(tmp_path / "map.tif").ravel(), expected.argmax(axis=1) + 1)
     for model in (pipeline, pickle.loads(pickle.dumps(result.model))):
         core.apply_model(scene.image, model, tmp_path / "again.tif")

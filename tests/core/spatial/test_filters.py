@@ -128,9 +128,11 @@ def test_smoothing_in_one_pass_or_two_equals_scipy(scene, tmp_path, tiny_windows
     )
     core.smooth_probabilities(paths["p"], paths["two"], radius=radius, scores=paths["p2"])
     core.apply_model(arguments[0], tmp_path / "m.npz", paths["applied"])
-    expected = plain_smoothing(read(paths["p"]), radius)
-    assert np.allclose(read(paths["p1"]), expected, atol=1e-6, equal_nan=True)
-    assert np.array_equal(read(paths["p1"]), read(paths["p2"]), equal_nan=True)
+    exact = core.load_model(tmp_path / "m.npz").method.predict_proba(pixels[[0, 3]].reshape(2, -1).T)
+    exact = np.where(pixels[0] == 0, np.nan, exact.T.reshape(3, 60, 90))
+    expected = plain_smoothing(exact, radius)
+    for name, values in {"p": exact, "p1": expected, "p2": plain_smoothing(read(paths["p"]), radius)}.items():
+        assert np.allclose(read(paths[name]), values, rtol=0, atol=1e-4, equal_nan=True)
     for name in ("one", "two", "applied"):
         assert np.array_equal(
             read(paths[name]), np.where(pixels[0] == 0, 255, np.nan_to_num(expected).argmax(axis=0) + 1)
@@ -174,7 +176,7 @@ def test_another_tools_percentages(run, tmp_path):
     percent = np.random.default_rng(0).integers(20, 100, (30, 30)).astype(np.uint8)
     source = write_raster(tmp_path / "p.tif", np.array([percent, 100 - percent]), names=["wet", "dry"])
     results = run("smoothprobabilities", INPUT=source, OUTPUT=tmp_path / "o.tif", PROBABILITIES=tmp_path / "q.tif")
-    assert np.allclose(read(results["PROBABILITIES"]), plain_smoothing(read(source) / np.float32(100), 3), atol=1e-6)
+    assert np.allclose(read(results["PROBABILITIES"]), plain_smoothing(read(source) / np.float32(100), 3), atol=8e-5)
     assert band_names(results["PROBABILITIES"]) == list(read_legend(results["OUTPUT"])[0].names) == ["wet", "dry"]
     filtered = run("majorityfilter", INPUT=results["OUTPUT"], RADIUS=2, OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"]
     assert np.array_equal(read(filtered), plain_majority(read(results["OUTPUT"]), np.ones((30, 30), bool), 2))
