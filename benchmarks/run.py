@@ -21,9 +21,10 @@ def all_cases(bench: Bench) -> Iterator[Case]:
         yield from importlib.import_module(f"cases.{module.name}").cases(bench)
 
 
-def cells(bench: Bench, case: Case, repeats: int) -> dict[str, str]:
+def cells(bench: Bench, case: Case, repeats: int, pattern: str) -> dict[str, str]:
     """A row of the table, by column."""
-    timed = [(each, bench.median(each, repeats)) for each in case.contenders() if each.installed]
+    chosen = [each for each in case.contenders() if each.installed and re.search(pattern, each.title)]
+    timed = [(each, bench.median(each, repeats)) for each in chosen]
     if case.in_columns:
         columns = {each.title: f"{timing.seconds:.1f}" for each, timing in timed}
         return {"Case": case.title, **columns, "Peak MB": f"{max(timing.megabytes for _, timing in timed):.0f}"}
@@ -48,6 +49,7 @@ def print_tables(rows: Iterable[dict[str, str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose title matches this expression")
+    parser.add_argument("--contenders", default="", help="run only the contenders whose title matches this expression")
     parser.add_argument("--list", action="store_true", help="print the titles and stop")
     parser.add_argument("--side", type=int, default=sys.maxsize, help="cap the scenes' side, for a quick run")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each quick contender; the median is shown")
@@ -62,7 +64,7 @@ def main() -> None:
         if options.list:
             print(*(case.title for case in chosen), sep="\n")
         else:
-            print_tables(cells(bench, case, options.repeats) for case in chosen)
+            print_tables(cells(bench, case, options.repeats, options.contenders) for case in chosen)
 
 
 if __name__ == "__main__":

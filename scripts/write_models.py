@@ -28,13 +28,15 @@ class Example:
         self._model = QgsProcessingModelAlgorithm(title, GROUP, "examples")
         self._model.setHelpContent({"ALG_DESC": help})
 
-    def ask(self, algorithm: str, parameter: str, name: str = "", title: str = "") -> Source:
-        """Add an input to the model, as a copy of an algorithm's parameter."""
+    def ask(self, algorithm: str, parameter: str, name: str = "", title: str = "", parent: str = "") -> Source:
+        """Add an input to the model, as a copy of an algorithm's parameter. `parent` is the layer of a field."""
         template = QgsApplication.processingRegistry().algorithmById(f"thematica:{algorithm}")
         definition = template.parameterDefinition(parameter).clone()
         definition.setMetadata({})  # it names a class of the plugin, whose folder may have any name
         definition.setName(name or parameter)
         definition.setDescription(title or definition.description())
+        if parent:
+            definition.setParentLayerParameterName(parent)
         component = QgsProcessingModelParameter(definition.name())
         component.setPosition(QPointF(130, 50 + 80 * len(self._model.parameterComponents())))
         self._model.addModelParameter(definition, component)
@@ -129,6 +131,38 @@ def transfer() -> None:
     model.save()
 
 
+def change() -> None:
+    help = (
+        "Classifies the images of two dates, and compares the maps. It also draws random points on the from-to map. "
+        "Label them in the panel to get the areas of change with intervals. The same training areas can serve for "
+        "both dates only if their classes did not change."
+    )
+    model = Example("change", "From two images to a change map", help)
+    for date, title in (("BEFORE", "earlier"), ("AFTER", "later")):
+        image = model.ask("maximumlikelihood", "INPUT", date, f"The {title} image")
+        layer = f"{date}_TRAINING"
+        training = model.ask("maximumlikelihood", "TRAINING", layer, f"Training areas of the {title} date")
+        field = model.ask("maximumlikelihood", "CLASS_FIELD", f"{date}_FIELD", "Their class field", layer)
+        outputs = {"OUTPUT": f"The {title} map"}
+        model.step(title, "autoclassify", outputs, INPUT=image, TRAINING=training, CLASS_FIELD=field)
+    outputs = {"OUTPUT": "From-to map", "TABLE": "From-to areas", "REPORT": "Change"}
+    model.step("compare", "changematrix", outputs, BEFORE=result("earlier"), AFTER=result("later"))
+    model.step("sample", "samplingdesign", {"OUTPUT": "Points to label"}, CLASSIFIED=result("compare"), SIZE=500)
+    model.save()
+
+
+def polygons() -> None:
+    help = "Classifies an aerial image, gives one class to each segment, and converts the map to polygons."
+    model = Example("polygons", "From an aerial image to polygons", help)
+    image = model.ask("autoclassify", "INPUT")
+    model.step("classify", "autoclassify", INPUT=image, **model.training())
+    model.step("segment", "segment", INPUT=image, SIZE=model.ask("segment", "SIZE"))
+    scores = {"INPUT": result("classify", "PROBABILITIES"), "SEGMENTS": result("segment")}
+    model.step("objects", "classifyobjects", {"OUTPUT": "Map"}, **scores)
+    model.step("trace", "maptopolygons", {"OUTPUT": "Polygons"}, CLASSIFIED=result("objects"))
+    model.save()
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as parent:
         Path(parent, "thematica").symlink_to(ROOT)
@@ -137,5 +171,5 @@ if __name__ == "__main__":
         application.initQgis()
         plugin = importlib.import_module("thematica").classFactory(None)
         plugin.initProcessing()
-        for example in (archives, whole_path, purified, transfer):
+        for example in (archives, whole_path, purified, transfer, change, polygons):
             example()

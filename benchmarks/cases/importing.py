@@ -23,6 +23,7 @@ LEFT, TOP = 499_980, 5_000_040
 # What Thematica writes.
 OPTIONS = ["TILED=YES", "INTERLEAVE=BAND", "COMPRESS=DEFLATE", "ZLEVEL=1", "PREDICTOR=2", "NUM_THREADS=ALL_CPUS"]
 OPTIONS.append("BIGTIFF=IF_SAFER")
+SMALL = 700
 
 
 def cases(bench: Bench) -> Iterator[Case]:
@@ -37,6 +38,8 @@ def cases(bench: Bench) -> Iterator[Case]:
             if compress or make is not deflated:
                 name = f"Import {part} {title}, side {side}{'' if compress else ', uncompressed output'}"
                 yield Case(name, partial(contenders, bench, make, side, share, compress))
+        if make is not deflated and side > SMALL:
+            yield Case(f"Import a {title}, side {SMALL}", partial(contenders, bench, make, SMALL, 1, True))
 
 
 def contenders(

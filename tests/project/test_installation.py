@@ -107,7 +107,7 @@ def test_from_the_zip(archive, scene, tmp_path):
 def test_loading_again_as_an_upgrade_does(archive, tmp_path):
     pytest.importorskip("qgis.core", reason="QGIS is not installed")
     shutil.unpack_archive(archive, tmp_path)
-    assert output_of(sys.executable, "-c", RELOADED, tmp_path).splitlines() == ["47 13"] * 2
+    assert output_of(sys.executable, "-c", RELOADED, tmp_path).splitlines() == ["57 13"] * 2
 
 
 def test_from_a_git_clone(repository, scene, tmp_path):

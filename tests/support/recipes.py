@@ -22,6 +22,8 @@ QUICK = {
     "spectralindices": {"RED": 3, "NIR": 4},
     "compareaccuracy": {"RESAMPLES": 200},
     "samplingdesign": {"SIZE": 200},
+    "samplesfrommap": {"SIZE": 300},
+    "kmeans": {"STARTS": 2},
 }
 SUFFIXES = {"rasterDestination": ".tif", "sink": ".gpkg", "folderDestination": " folder"}
 
