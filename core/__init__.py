@@ -9,11 +9,13 @@ from .accuracy.assessment import assess_labels, assess_matrix
 from .accuracy.comparison import compare_labels, kappa_z_test
 from .accuracy.matrix import ErrorMatrix
 from .accuracy.sampling import allocate_samples, draw_pixels, sample_size
+from .accuracy.zone_estimates import ZoneEstimates
 from .change.compositing import composite_array
 from .change.detection import DetectedChange
 from .change.matrix import ChangeMatrix
 from .change.normalisation import Normalisation
 from .change.series import interpolate_array
+from .data.class_areas import ClassAreas
 from .data.legend import ClassStyle, Legend
 from .data.samples import Samples
 from .data.tables import Table
@@ -68,6 +70,7 @@ from .workflows.change.from_images import detect_change
 from .workflows.change.from_maps import change_matrix
 from .workflows.classify import apply_model, classify, classify_by_spectra, predict_window
 from .workflows.clustering import cluster_image
+from .workflows.deliver.areas import class_areas
 from .workflows.deliver.polygons import map_to_polygons
 from .workflows.features.derived_bands import local_statistics, spectral_indices
 from .workflows.features.stacking import stack_bands
@@ -93,6 +96,7 @@ __all__ = [
     "Cancelled",
     "Candidates",
     "ChangeMatrix",
+    "ClassAreas",
     "ClassStyle",
     "Classification",
     "Classifier",
@@ -143,6 +147,7 @@ __all__ = [
     "ThematicaError",
     "ThematicaWarning",
     "WrongTypeError",
+    "ZoneEstimates",
     "__version__",
     "allocate_samples",
     "apply_model",
@@ -150,6 +155,7 @@ __all__ = [
     "assess_labels",
     "assess_matrix",
     "change_matrix",
+    "class_areas",
     "class_signatures",
     "classifier_types",
     "classify",
