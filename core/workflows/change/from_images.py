@@ -104,14 +104,6 @@ def detect_change(
             return outputs.save(result)
 
 
-def ground_of(images: Sequence[Image], feedback: Feedback) -> Ground:
-    """For the grid of the first image, which takes the CRS of another if it has none."""
-    crs = next((image.grid.crs for image in images if image.grid.crs), "")
-    if not crs:
-        feedback.warn(f"'{images[0].name}' has no CRS, so its units are assumed to be metres. Assign a CRS to it.")
-    return Ground(replace(images[0].grid, crs=crs))
-
-
 @dataclass(frozen=True)
 class _ClearSky(Mask):
     """A mask that also leaves out the clouds of both dates. Their rasters are the first of its `images`."""
@@ -217,7 +209,7 @@ def _write(
     feedback: Feedback,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the pixels and the hectares that are unchanged and changed."""
-    ground, totals = ground_of(images, feedback), {}
+    ground, totals = Ground.of(images[0].grid, images[0].name, feedback, images[1].grid.crs), {}
 
     def detect(first: Block, second: Block, *masks: Block) -> list[np.ndarray]:
         valid = area.valid(first, masks) & second.valid()

@@ -13,6 +13,7 @@ from ...accuracy.matching import NO_LABEL_CODES
 from ...change.matrix import ChangeMatrix
 from ...data.labels import label_key
 from ...data.legend import Legend
+from ...io.ground import Ground
 from ...io.output.rasters import RasterOutput, write_rasters
 from ...io.paths import PathLike
 from ...io.raster.class_counts import Codes, classes_of, count_classes
@@ -26,7 +27,6 @@ from ...runtime.limits import MAX_CLASSES
 from ..accuracy.reference import on_grid_of, open_maps
 from ..accuracy.reference_raster import match_maps
 from ..outputs import saving
-from .from_images import ground_of
 
 MAX_PAIRS = 10_000
 Positions = dict[Optional[int], int]  # the row or column of the matrix, by a map's value
@@ -74,7 +74,8 @@ def change_matrix(
 
 def _cross_tabulate(maps: Sequence[ClassMap], feedback: Feedback) -> tuple[ChangeMatrix, list[Positions]]:
     images = [each.image for each in maps]
-    pixels, hectares = count_classes(images, feedback, ground_of(images, feedback))
+    ground = Ground.of(images[0].grid, images[0].name, feedback, images[1].grid.crs)
+    pixels, hectares = count_classes(images, feedback, ground)
     no_class = {None, *NO_LABEL_CODES.difference(*(each.legend.codes for each in maps))}
     pairs = np.array([(*codes, count) for codes, count in pixels.items() if no_class.isdisjoint(codes)]).reshape(-1, 3)
     classified = pairs[(pairs[:, 0] != maps[0].unclassified) & (pairs[:, 1] != maps[1].unclassified)]
