@@ -164,7 +164,7 @@ def _outline_style(layer: QgsVectorLayer) -> None:
 
 def _segments_style(layer: QgsRasterLayer) -> None:
     """Dark boundaries over the layers below. Lit from straight above, a hillshade is white except where ids change."""
-    renderer = QgsHillshadeRenderer(layer.dataProvider(), 1, 0, 90)
+    renderer = QgsHillshadeRenderer(layer.dataProvider(), 1, 0, 0)  # QGIS measures the altitude from the zenith
     renderer.setZFactor(1e6)
     renderer.setOpacity(0.6)
     layer.setRenderer(renderer)

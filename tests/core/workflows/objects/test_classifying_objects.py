@@ -99,7 +99,9 @@ def test_parcels_may_overlap_be_tiny_or_lie_outside(epsg, tmp_path, tiny_windows
     parcels = write_vector(tmp_path / "parcels.gpkg", wkts, epsg, Class=list(shapes), pixels=[0.5] * 7)
     source, output = write_raster(tmp_path / "in.tif", classes), tmp_path / "map.tif"
     classify_objects(source, output, objects=parcels, polygons=tmp_path / "out.gpkg", feedback=(log := Recorder()))
-    for row, own, (_, code, pixels, share) in zip(read_rows(tmp_path / "out.gpkg"), read_rows(parcels), shapes.values()):
+    for row, own, (_, code, pixels, share) in zip(
+        read_rows(tmp_path / "out.gpkg"), read_rows(parcels), shapes.values()
+    ):
         added = {"code": code, "class_": code and str(code), "pixels_": pixels, "confidence": share and round(share, 6)}
         assert row == {**own, **added}
     assert "2 objects with no valid pixel" in log.text
@@ -164,7 +166,10 @@ def test_bad_input_is_refused(tmp_path, monkeypatch):
 
 
 def test_slovenian_parcels_agree_with_gdal():
-    labels, parcels = shared("data", "series", "slovenia", "labels.tif"), shared("data", "series", "slovenia", "parcels.gpkg")
+    labels, parcels = (
+        shared("data", "series", "slovenia", "labels.tif"),
+        shared("data", "series", "slovenia", "parcels.gpkg"),
+    )
     result, raster = classify_objects(labels, objects=parcels, feedback=Recorder()), gdal.Open(str(labels))
     values, compared = raster.ReadAsArray(), 0
     for row in result.table():

@@ -33,7 +33,7 @@ def connected_regions(ids):
     raster = gdal.GetDriverByName("MEM").Create("", *ids.shape[::-1], 1, gdal.GDT_Int32)
     band = raster.GetRasterBand(1)
     band.WriteArray(ids)
-    vector = (ogr.GetDriverByName("MEM") if int(gdal.VersionInfo()) >= 3110000 else ogr.GetDriverByName("Memory"))
+    vector = ogr.GetDriverByName("MEM") if int(gdal.VersionInfo()) >= 3110000 else ogr.GetDriverByName("Memory")
     dataset = vector.CreateDataSource("")
     layer = dataset.CreateLayer("regions")
     gdal.Polygonize(band, band, layer, -1)
