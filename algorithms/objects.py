@@ -54,8 +54,8 @@ class SegmentAlgorithm(Algorithm):
     help = tr(
         "Divides an image into segments: connected regions of similar pixels, whose boundaries follow the edges in the "
         "image. It needs no training data.\n\n"
-        "To make an object-based map, classify the image and save its probabilities. Then run 'Classify objects' with "
-        "the probabilities and these segments."
+        "To make an object-based map, classify the image. Then run 'Classify objects' with these segments and the "
+        "map or its probabilities."
     )
 
     def parameters(self) -> list[Parameter]:
@@ -94,8 +94,7 @@ class ClassifyObjectsAlgorithm(Algorithm):
     help = tr(
         "Gives each object one class: the class with the highest mean probability, or the most frequent class of a "
         "map. The objects are either the segments of 'Segment image' or your own polygons, such as parcels.\n\n"
-        "Probabilities usually give a better result than a map. Your polygons keep their geometry and fields, and "
-        "get the class, its confidence and the number of pixels."
+        "Your polygons keep their geometry and fields, and get the class, its confidence and the number of pixels."
     )
 
     def parameters(self) -> list[Parameter]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..data.legend import MapCoding
 from ..data.tables import Table
-from ..runtime.feedback import Feedback
+from ..runtime.feedback import Feedback, cancellable
+from ..runtime.parallel import slices
 from .charts import ACCENT, AMBER, Chart
 from .document import Figures, Heading, Part, Report, TableView, Text
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 LOW_CONFIDENCE = 0.6
 BINS = 20
+CHUNK_OBJECTS = 2**20
 
 
 def objects_report(
@@ -29,20 +31,21 @@ def objects_report(
     feedback: Feedback,
 ) -> Report:
     """The arrays have a value per object. `names` are those of the classified raster and of the objects."""
-    entries, has_class = coding.entries(), pixels > 0
-    decisions, confidence, pixels = decisions[has_class], confidence[has_class], pixels[has_class]
-    counts, sizes, sums, low = (
-        np.bincount(decisions, weights, len(entries))
-        for weights in (None, pixels, confidence, confidence < np.float32(LOW_CONFIDENCE))
-    )
-    below = f"Confidence below {LOW_CONFIDENCE:.0%}"
+    entries, below = coding.entries(), f"Confidence below {LOW_CONFIDENCE:.0%}"
+    totals, histogram = np.zeros((4, len(entries))), np.zeros(BINS, np.int64)
+    for part in cancellable(slices(len(pixels), CHUNK_OBJECTS), feedback, 1):
+        classes, shares, sizes = (each[part][pixels[part] > 0] for each in (decisions, confidence, pixels))
+        weights = None, sizes, shares, shares < np.float32(LOW_CONFIDENCE)
+        totals += [np.bincount(classes, each, len(entries)) for each in weights]
+        histogram += np.histogram(shares, BINS, (0, 1))[0]
+    counts, sizes, low = totals[[0, 1, 3]].astype(np.int64)
     figures = [
-        ("Objects with a class", f"{len(pixels):,}"),
-        ("Objects with no valid pixel", f"{len(has_class) - len(pixels):,}"),
-        ("Median size in pixels", f"{np.median(pixels):,.0f}"),
-        (below, f"{int(low.sum()):,}"),
+        ("Objects with a class", f"{counts.sum():,}"),
+        ("Objects with no valid pixel", f"{len(pixels) - counts.sum():,}"),
+        ("Mean size in pixels", f"{sizes.sum() / counts.sum():,.0f}"),
+        (below, f"{low.sum():,}"),
     ]
-    columns = [name for _, name, _ in entries], counts, sizes.astype(int), sums / counts, low.astype(int)
+    columns = [name for _, name, _ in entries], counts, sizes, totals[2] / counts, low
     table = Table(["Class", "Objects", "Pixels", "Mean confidence", below], list(zip(*columns)))
     meaning = "the share of its pixels that have its class" if from_map else "the mean probability of its class"
     parts: list[Part] = [
@@ -55,7 +58,7 @@ def objects_report(
             "An object with low confidence often contains several land covers, so check those first. If there are "
             "many, use smaller segments or divide the parcels."
         ),
-        _histogram(np.histogram(confidence, BINS, (0, 1))[0]),
+        _histogram(histogram),
     ]
     return Report("Classify objects", "Classes from: {}. Objects: {}".format(*names), parts, feedback)
 

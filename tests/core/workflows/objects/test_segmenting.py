@@ -116,7 +116,8 @@ def test_a_few_extreme_values_do_not_hide_the_edges():
     assert purity(segment_array(image, 100), cells) > 0.98
 
 
-def test_the_files_have_the_grid_of_the_image_and_a_polygon_per_segment(tmp_path, windows_locks, small_blocks):
+@pytest.mark.usefixtures("windows_locks")
+def test_the_files_have_the_grid_of_the_image_and_a_polygon_per_segment(tmp_path, small_blocks):
     pixels, _ = fields()
     pixels[1, :20] = 9999
     image = write_raster(tmp_path / "image.tif", pixels, nodata=9999)
