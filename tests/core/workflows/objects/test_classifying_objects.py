@@ -8,9 +8,9 @@ from support.files import TRANSFORM, UTM, box, nodata_of, point, read, read_rows
 from support.scenes import shared
 
 from thematica import core
+from thematica.core import classify_objects
 from thematica.core.io.raster.maps import read_legend
 from thematica.core.workflows.objects import classifying
-from thematica.core.workflows.objects.classifying import classify_objects
 
 SHAPE = 70, 90
 

@@ -9,8 +9,8 @@ from support.locks import windows_locks  # noqa: F401
 from support.scenes import shared
 
 from thematica import core
+from thematica.core import segment, segment_array
 from thematica.core.workflows.objects import segmenting
-from thematica.core.workflows.objects.segmenting import segment, segment_array
 
 
 def fields(seed=0, shape=(150, 170), count=25, bands=3, noise=4.0):
