@@ -46,9 +46,11 @@ class Neighbourhoods:
 
     def __init__(self, valid: np.ndarray, radius: int) -> None:
         self._radius, self._invalid = radius, None if valid.all() else ~valid
-        self._counts: np.ndarray | float = float((2 * radius + 1) ** 2)
+        self._sizes = np.array((2 * radius + 1) ** 2, np.uint16)
+        self._counts = self._sizes.astype(np.float32)  # NaN where the pixel is not valid
         if self._invalid is not None:
-            self._counts = np.where(trimmed(valid, radius), window_sums(valid.astype(np.uint16), radius), np.nan)
+            self._sizes = window_sums(valid.astype(np.uint16), radius)
+            self._counts = np.where(trimmed(valid, radius), self._sizes, np.float32(np.nan))
 
     def statistics(self, plane: np.ndarray, origin: float, with_deviation: bool = True) -> list[np.ndarray]:
         """The mean, and the standard deviation with divisor n. Both are NaN where the pixel itself is not valid.
@@ -67,6 +69,25 @@ class Neighbourhoods:
         spread -= np.square(sums, out=sums)  # exact for whole numbers
         spread = np.sqrt(np.maximum(spread, 0, out=spread), out=spread)
         return [mean, np.divide(spread, self._counts, out=spread)]
+
+    def integer_statistics(self, plane: np.ndarray, with_deviation: bool = True) -> list[np.ndarray]:
+        """As `statistics` for integers of up to 16 bits, from exact integer sums. The results are float32."""
+        values = plane.astype(np.int32)
+        if self._invalid is not None:
+            values[self._invalid] = 0
+        sums = window_sums(values, self._radius)
+        mean = sums.astype(np.float32)
+        mean /= self._counts
+        if not with_deviation:
+            return [mean]
+        # The spread is (count x deviation)^2. If it fits in 32 bits, it does not matter that its terms overflow.
+        narrow = (2 * self._radius + 1) ** 2 * int(np.ptp(values)) < 2**17
+        values, sums = (each.view(np.uint32) if narrow else each.astype(np.int64) for each in (values, sums))
+        spread = window_sums(np.multiply(values, values, out=values), self._radius)
+        spread *= self._sizes
+        spread -= np.multiply(sums, sums, out=sums)
+        deviation = spread.astype(np.float32)
+        return [mean, np.divide(np.sqrt(deviation, out=deviation), self._counts, out=deviation)]
 
 
 def typical_value(values: np.ndarray) -> float:

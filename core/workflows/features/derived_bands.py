@@ -326,7 +326,12 @@ def _fill_statistics(
         windows = Neighbourhoods(valid[rows], radius)
         for band, plane, origin, results in zip(block.bands, block.raw, origins, by_band):
             feedback.check()
-            found = dict(zip(STATISTICS, windows.statistics(plane[rows], origin, "deviation" in wanted)))
+            # An offset would magnify the rounding of a float32 mean.
+            if np.can_cast(plane.dtype, np.float32) and plane.dtype.kind in "iu" and not band.offset:
+                found = windows.integer_statistics(plane[rows], "deviation" in wanted)
+            else:
+                found = windows.statistics(plane[rows], origin, "deviation" in wanted)
             for name, result in zip(wanted, results[:, top : top + height]):
                 scale, offset = (band.scale, band.offset) if name == "mean" else (abs(band.scale), 0)
-                result[:] = found[name] if (scale, offset) == (1, 0) else found[name] * scale + offset
+                values = found[STATISTICS.index(name)]
+                result[:] = values if (scale, offset) == (1, 0) else values * scale + offset
