@@ -13,12 +13,16 @@ from ..data.legend import Legend
 from ..data.samples import Samples
 from ..numerics.distributions import chi_square_beyond
 from ..numerics.products import ROUNDOFF, argmin_rows, product, softmin, unique_winners
-from ..numerics.quadratic import QuadraticKernel
+from ..numerics.quadratic import ApproximateCosts, QuadraticKernel
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback
 from ..runtime.settings import Choice, Real, Setting, is_within
 
 NEGLIGIBLE = 80.0  # a cost this far above the lowest has e^-40 of its likelihood
+# Per band, the limit on the worst-case error of a float32 probability. Rounding errors mostly cancel, and more so with
+# more bands, so the real error is then below 0.00002.
+PROBABILITY_BOUND = 1.5e-4
+SATURATED = 1e-5  # a probability this close to 1 is still computed again if the error of its cost is very large
 
 Priors = Union[str, Mapping[Any, float]]
 Losses = Union[Mapping[tuple[Any, Any], float], Sequence[Sequence[Any]]]
@@ -207,37 +211,71 @@ class GaussianRule:
         """The same decisions, computed in float32, and again in float64 where rounding could change them."""
         if not self.kernel.float32_works:
             return self.decide_distances(self.kernel.distances(pixels))
-        costs = self.kernel.approximate_costs(pixels, self._penalties)
-        winners, unclear = self._clear_least_risk(costs) if self._by_risk else self.kernel.clear_nearest(costs)
+        return self._decide_costs(pixels, self._approximate_costs(pixels))
+
+    def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The decisions and posteriors in float64."""
+        distances = self.kernel.distances(pixels)
+        probabilities = self.probabilities(distances)
+        return self.decide_distances(distances, probabilities), probabilities
+
+    def evaluate_in_float32(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same decisions, and float32 posteriors that are computed again where they may be wrong by 0.00002."""
+        if self.kernel.has_many_bands or not self.kernel.float32_works:
+            return self.evaluate(pixels)
+        costs = self._approximate_costs(pixels)
+        winners, error = self._decide_costs(pixels, costs), costs.error_bound(costs.values.min(axis=0))
+        shares = softmin(np.multiply(costs.values, np.float32(0.5), out=costs.values))
+        highest = shares.max(axis=0)
+        # An error e in the costs changes a probability p by at most about p (1 - p) e.
+        error *= np.maximum(highest * (1 - highest), np.float32(SATURATED))
+        doubtful = np.flatnonzero(~(error < PROBABILITY_BOUND * len(pixels)))
+        probabilities = product(self._membership.astype(np.float32), shares) if self._has_subclasses else shares
+        if len(doubtful):
+            probabilities[:, doubtful] = self.probabilities(self.kernel.distances(pixels[:, doubtful]))
+        return winners, probabilities
+
+    def _approximate_costs(self, pixels: np.ndarray) -> ApproximateCosts:
+        return self.kernel.approximate_costs(pixels, self._penalties, NEGLIGIBLE if self._by_risk else 0)
+
+    def _decide_costs(self, pixels: np.ndarray, costs: ApproximateCosts) -> np.ndarray:
+        if self._by_risk:
+            winners, unclear = self._clear_least_risk(costs)
+        else:
+            ceiling = costs.ceiling()
+            winners, unclear = unique_winners(costs.values, ceiling)
         if self._rejects:
             unclear = np.concatenate([unclear, self._reject_in_float32(costs, winners)])
         if len(unclear) and self._by_risk:
             winners[unclear] = self.decide_distances(self.kernel.distances(pixels[:, unclear]))
         elif len(unclear):
-            winners[unclear] = self.decide_distances(
-                self.kernel.candidate_distances(pixels[:, unclear], costs[:, unclear])
-            )
+            candidates = ~(costs.values[:, unclear] > ceiling[unclear])
+            winners[unclear] = self.decide_distances(self.kernel.candidate_distances(pixels[:, unclear], candidates))
         return winners
 
-    def _clear_least_risk(self, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _clear_least_risk(self, costs: ApproximateCosts) -> tuple[np.ndarray, np.ndarray]:
         """An error e in the costs changes each likelihood, and so each risk, by a factor of at most exp(e / 2)."""
-        lowest = costs.min(axis=0)
-        likelihoods = np.subtract(lowest, costs, out=self.kernel.scratch.array("likelihoods", costs.shape))
+        lowest, gaussians = costs.values.min(axis=0), len(costs.values)
+        likelihoods = np.subtract(
+            lowest, costs.values, out=self.kernel.scratch.array("likelihoods", costs.values.shape)
+        )
         likelihoods.clip(np.float32(-NEGLIGIBLE), np.float32(0), out=likelihoods)
         likelihoods *= np.float32(0.5)
         risks = product(self._float32_regrets, np.exp(likelihoods, out=likelihoods))
-        error = self.kernel.error_bound(lowest + NEGLIGIBLE) + 4 * (len(costs) + NEGLIGIBLE) * ROUNDOFF
-        ceiling = risks.min(axis=0) * np.exp(error) + np.float32(2 * len(costs) * np.exp(-NEGLIGIBLE / 2))
+        error = costs.error_bound(lowest + NEGLIGIBLE) + 4 * (gaussians + NEGLIGIBLE) * ROUNDOFF
+        ceiling = risks.min(axis=0) * np.exp(error) + np.float32(2 * gaussians * np.exp(-NEGLIGIBLE / 2))
         return unique_winners(risks, ceiling)
 
-    def _reject_in_float32(self, costs: np.ndarray, winners: np.ndarray) -> np.ndarray:
+    def _reject_in_float32(self, costs: ApproximateCosts, winners: np.ndarray) -> np.ndarray:
         """Mark the pixels that are not certainly within the limit of their class, and return the uncertain ones."""
         limits, own = self._limits + self._penalties, self._owners == winners
-        error = np.where(np.isfinite(limits), self.kernel.error_bound(limits) + 2 * ROUNDOFF * limits, 0)
-        within = ((costs < (limits - error).astype(np.float32)) & own).any(axis=0)
-        beyond = ((costs > (limits + error).astype(np.float32)) | ~own).all(axis=0)
+        error = np.where(np.isfinite(limits), costs.error_bound(limits) + 2 * ROUNDOFF * limits, 0)
+        within = ((costs.values < (limits - error).astype(np.float32)) & own).any(axis=0)
+        outside = costs.values > (limits + error).astype(np.float32)
+        if self.kernel.has_many_bands:
+            outside &= costs.values < np.inf  # a pruned Gaussian may still accept the pixel
         np.maximum(winners, ~within * winners.dtype.type(self._classes), out=winners)
-        return np.flatnonzero(~(within | beyond))
+        return np.flatnonzero(~(within | (outside | ~own).all(axis=0)))
 
 
 def _regrets(losses: np.ndarray) -> np.ndarray:

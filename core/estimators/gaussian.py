@@ -92,9 +92,15 @@ class BayesClassifier(Classifier):
         return bool(self.tails_.any())
 
     def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        distances = self._rule.kernel.distances(pixels[self._selection])
-        probabilities = self._rule.probabilities(distances)
-        return self._rule.decide_distances(distances, probabilities), probabilities
+        return self._rule.evaluate(pixels[self._selection])
+
+    def evaluate_for_rasters(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._rule.evaluate_in_float32(pixels[self._selection])
+
+    def confidence(self, decisions: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        if self.has_losses:
+            return super().confidence(decisions, scores)
+        return scores.max(axis=0) * (decisions < len(scores))  # the assigned class is the most probable one
 
     def decide(self, pixels: np.ndarray) -> np.ndarray:
         return self._rule.decide(pixels[self._selection])

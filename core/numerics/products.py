@@ -12,16 +12,20 @@ import numpy as np
 
 # OpenBLAS starts its own threads above this many multiply-adds, and they would compete with the engine's.
 SERIAL_PRODUCT = 2**18
+MAX_BATCH = 512  # pixels in one small product
 ROUNDOFF = float(np.finfo(np.float32).eps) / 2
 ROW_PADDING = 16  # rows that are a power of two apart would compete for the same cache lines
 
 
-def product(matrix: np.ndarray, pixels: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """(..., m, k) @ (..., k, n), as one batch of products that are each too small for BLAS to thread."""
+def product(matrix: np.ndarray, pixels: np.ndarray, out: np.ndarray | None = None, step: int = 0) -> np.ndarray:
+    """(..., m, k) @ (..., k, n), as one batch of products that are each too small for BLAS to thread.
+
+    `step` replaces the `batch_width`.
+    """
     count = pixels.shape[-1]
     if out is None:
         out = np.empty((*matrix.shape[:-1], count), np.result_type(matrix, pixels))
-    step = batch_width(matrix)
+    step = step or batch_width(matrix)
     whole = count - count % step if step else 0
     if whole:
         np.matmul(matrix[..., None, :, :], _batched(pixels[..., :whole], step), out=_batched(out[..., :whole], step))
@@ -49,7 +53,12 @@ def tall_product(matrix: np.ndarray, pixels: np.ndarray, out: np.ndarray | None 
 def batch_width(matrix: np.ndarray) -> int:
     """Pixels in each small product, or 0 for a matrix so large that BLAS's own threads do better."""
     fit = SERIAL_PRODUCT // max(matrix.shape[-2] * matrix.shape[-1], 1)
-    return min(1 << (fit.bit_length() - 1), 512) if fit >= 32 else 0
+    return min(1 << (fit.bit_length() - 1), MAX_BATCH) if fit >= 32 else 0
+
+
+def serial_width(matrix: np.ndarray) -> int:
+    """The widest batch for a matrix of few rows. Every batch copies the matrix, so a power of two would waste time."""
+    return min(max(SERIAL_PRODUCT // (matrix.shape[-2] * matrix.shape[-1]) // 8 * 8, 8), MAX_BATCH)
 
 
 def _batched(array: np.ndarray, step: int) -> np.ndarray:

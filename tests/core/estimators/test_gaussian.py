@@ -47,8 +47,8 @@ def test_probabilities_and_confidence(scene, tmp_path):
     core.classify(*scene.arguments, **paths)
     values, _ = oracles.image_pixels(scene.image)
     expected = softmax(oracles.log_posteriors(*oracles.training_pixels(scene), values.reshape(-1, 4)), axis=0)
-    assert np.allclose(read(paths["scores"]).reshape(3, -1), expected, atol=1e-7)
-    assert np.allclose(read(paths["confidence"]).ravel(), expected.max(axis=0), atol=1e-7)
+    assert np.allclose(read(paths["scores"]).reshape(3, -1), expected, rtol=0, atol=1e-4)
+    assert np.allclose(read(paths["confidence"]).ravel(), expected.max(axis=0), rtol=0, atol=1e-4)
     assert np.array_equal(read(paths["output"]), oracles.expected_map(scene))
 
 
@@ -95,9 +95,40 @@ def test_float32_stays_within_its_bound(seed, classes, bands, spread):
     kernel = QuadraticKernel(classifier.means_, classifier.covariances_)
     pixels = np.concatenate([values, values * 50]).T
     exact = kernel.distances(pixels)
-    error = np.abs(kernel.approximate_costs(pixels, np.zeros((classes, 1))) - exact)
-    absolute, relative = kernel._absolute, kernel._relative
-    assert (error <= absolute + relative * exact).all()
+    costs = kernel.approximate_costs(pixels, np.zeros((classes, 1)), np.inf)
+    assert (np.abs(costs.values - exact) <= costs.absolute + costs.relative * exact).all()
+
+
+@given(seeds, st.integers(2, 9), st.integers(1, 20), st.sampled_from([0.1, 3, 100]), st.sampled_from([0, 0.01]))
+def test_probabilities_for_rasters_are_close_to_float64(seed, classes, bands, spread, reject):
+    training, labels, values = gaussian_classes(np.random.default_rng(seed), classes, bands, 60 + 2 * bands, spread)
+    close = across_boundaries(lambda pixels: oracles.likelihood_labels(training, labels, pixels), values)
+    pixels = np.concatenate([values, close, values * 50])
+    classifier = core.MaximumLikelihood(reject=reject).fit(training, labels)
+    decisions, probabilities = classifier.evaluate_for_rasters(pixels.T)
+    assert np.abs(probabilities - softmax(oracles.log_posteriors(training, labels, pixels), axis=0)).max() < 2e-5
+    assert np.array_equal(decisions, classifier.decide(pixels.T))
+    assigned = np.vstack([probabilities, np.zeros(len(pixels))])[decisions, np.arange(len(pixels))]
+    assert np.allclose(classifier.confidence(decisions, probabilities), assigned, rtol=0, atol=4e-5)
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        core.MaximumLikelihood(),
+        core.MaximumLikelihood({code: code % 5 for code in range(1, 17)}, reject=1e-9),
+        core.MaximumLikelihood(loss={(2, 11): 9, (11, 10): 0, (14, 2): 0}, reject=1e-200),
+        core.Mahalanobis(),
+    ],
+)
+def test_pruning_keeps_the_float64_decisions_on_real_hyperspectral_pixels(classifier, log):
+    folder = shared("data", "quality", "indian_pines")
+    samples = core.extract_samples(folder / "image.tif", folder / "training.gpkg", "code", feedback=log)
+    pixels = read(folder / "image.tif").reshape(200, -1)[:, ::7].astype(float)
+    pixels[:, :6] *= [0, -1, 1e3, 1e14, 1e20, 1e40]
+    classifier.fit_samples(samples, log)
+    with np.errstate(all="ignore"):
+        assert np.array_equal(classifier.decide(pixels), classifier.evaluate(pixels)[0])
 
 
 @given(seeds, st.integers(2, 6), st.integers(2, 12) | st.sampled_from([25, 48, 49]))
@@ -112,9 +143,9 @@ def test_pixels_very_close_to_the_boundary_go_to_the_right_side(seed, classes, b
     assert np.array_equal(predicted, oracles.likelihood_labels(training, labels, pixels))
 
 
-@given(seeds, st.sampled_from([1e-40, 1e-9, 1.0, 1e12, 1e40]), st.sampled_from([0, 1e7]))
-def test_units_do_not_matter(seed, scale, shift):
-    training, labels, values = gaussian_classes(np.random.default_rng(seed))
+@given(seeds, st.sampled_from([1e-40, 1e-9, 1.0, 1e12, 1e40]), st.sampled_from([0, 1e7]), st.sampled_from([4, 50]))
+def test_units_do_not_matter(seed, scale, shift, bands):
+    training, labels, values = gaussian_classes(np.random.default_rng(seed), 3, bands, 60 + 2 * bands)
     classifier = core.MaximumLikelihood().fit((training + shift) * scale, labels)
     assert np.array_equal(
         classifier.predict((values + shift) * scale), oracles.likelihood_labels(training, labels, values)

@@ -57,6 +57,23 @@ def test_values_far_from_zero_and_units(shift, units, tmp_path):
     assert np.allclose(read(tmp_path / "t.tif")[1], deviation * abs(units[0]), rtol=1e-6)
 
 
+@pytest.mark.parametrize("radius", [1, 2, 12])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.uint16])
+def test_integer_sums_are_right_over_the_whole_range_of_the_type(dtype, radius, tmp_path, monkeypatch):
+    random, limits = np.random.default_rng(radius), np.iinfo(dtype)
+    pixels = np.stack([limits.max - random.integers(0, 3, (64, 48)), limits.min + random.integers(0, 3, (64, 48))])
+    pixels[:, 40:] = random.choice([limits.min, limits.max], (2, 24, 48))
+    pixels[:, 20, 5:9] = 77
+    image = write_raster(tmp_path / "a.tif", pixels.astype(dtype), nodata=77, options=TILES)
+    image = core.RasterSource(image, zero_fill=False)
+    local_statistics(image, tmp_path / "whole.tif", radius)
+    monkeypatch.setattr(layout, "WINDOW_PIXELS", 256)
+    local_statistics(image, tmp_path / "cut.tif", radius)
+    assert np.array_equal(read(tmp_path / "cut.tif"), read(tmp_path / "whole.tif"), equal_nan=True)
+    expected = by_brute_force(np.where(pixels == 77, np.nan, pixels), radius)
+    assert np.allclose(read(tmp_path / "cut.tif"), expected, rtol=3e-7, equal_nan=True)
+
+
 def test_flat_counts_have_a_deviation_of_exactly_zero():
     plane = np.repeat([[3, 65535]], 120, axis=1).repeat(110, axis=0).astype(np.uint16)
     deviation = local_mean_and_deviation(plane, 50)[1]
