@@ -143,9 +143,9 @@ def test_pixels_very_close_to_the_boundary_go_to_the_right_side(seed, classes, b
     assert np.array_equal(predicted, oracles.likelihood_labels(training, labels, pixels))
 
 
-@given(seeds, st.sampled_from([1e-40, 1e-9, 1.0, 1e12, 1e40]), st.sampled_from([0, 1e7]), st.sampled_from([4, 50]))
-def test_units_do_not_matter(seed, scale, shift, bands):
-    training, labels, values = gaussian_classes(np.random.default_rng(seed), 3, bands, 60 + 2 * bands)
+@given(seeds, st.sampled_from([1e-40, 1e-9, 1.0, 1e12, 1e40]), st.sampled_from([0, 1e7]))
+def test_units_do_not_matter(seed, scale, shift):
+    training, labels, values = gaussian_classes(np.random.default_rng(seed))
     classifier = core.MaximumLikelihood().fit((training + shift) * scale, labels)
     assert np.array_equal(
         classifier.predict((values + shift) * scale), oracles.likelihood_labels(training, labels, values)

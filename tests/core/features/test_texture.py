@@ -65,7 +65,7 @@ def test_integer_sums_are_right_over_the_whole_range_of_the_type(dtype, radius, 
     pixels[:, 40:] = random.choice([limits.min, limits.max], (2, 24, 48))
     pixels[:, 20, 5:9] = 77
     image = write_raster(tmp_path / "a.tif", pixels.astype(dtype), nodata=77, options=TILES)
-    image = core.RasterSource(image, zero_fill=False)
+    image = core.Raster(image, zero_fill=False)
     local_statistics(image, tmp_path / "whole.tif", radius)
     monkeypatch.setattr(layout, "WINDOW_PIXELS", 256)
     local_statistics(image, tmp_path / "cut.tif", radius)

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from thematica.core.estimators.bayes import GaussianRule
 from thematica.core.numerics.quadratic import QuadraticKernel
 
 
@@ -41,6 +42,16 @@ def test_many_bands_stay_within_their_bound_and_only_losing_classes_are_pruned(s
     pruned = np.isinf(costs.values)
     assert (expected > expected.min(axis=0) + margin)[pruned].all()
     assert (np.abs(costs.values - expected) <= costs.error_bound(expected))[~pruned].all()
+
+
+@pytest.mark.parametrize(("low", "high", "shift"), [(1e-20, 1e20, 0), (1, 1, 1e9), (1e-40, 1e-40, 0), (1, 1e40, 0)])
+def test_the_units_of_many_bands_do_not_matter(low, high, shift):
+    means, covariances, pixels = spectra(3, 4, 60, 1)
+    expected, units = by_solving(means, covariances, pixels), np.geomspace(low, high, 60)[:, None]
+    with np.errstate(all="ignore"):
+        kernel = QuadraticKernel((means + shift) * units.T, covariances * units * units.T)
+        rule = GaussianRule(kernel, np.zeros(4), np.arange(4), np.full(4, np.inf))
+        assert np.array_equal(rule.decide((pixels + shift) * units), expected.argmin(axis=0))
 
 
 def test_distinct_classes_need_only_the_first_blocks_and_equal_classes_need_all():
