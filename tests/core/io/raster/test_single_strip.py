@@ -163,4 +163,6 @@ def test_processing_reads_no_pixels_to_open_the_image(run, scene, tmp_path):
     assert layer.dataProvider().useSourceNoDataValue(1)
     assert layer.renderer().redContrastEnhancement() is None
     run("maximumlikelihood", INPUT=path, TRAINING=scene.training, CLASS_FIELD="class", OUTPUT=tmp_path / "map.tif")
+    del layer
     assert not list(tmp_path.glob("é*.aux.xml"))
+    assert not any("é" in str(each) for each in open_files())
