@@ -21,7 +21,6 @@ def main(folder: Path) -> None:
     (folder / "thematica").symlink_to(ROOT)
     sys.path[:0] = [str(folder), str(ROOT / "tests")]
     core = importlib.import_module("thematica.core")
-    clusters = importlib.import_module("thematica.core.workflows.clustering")
     scene = importlib.import_module("support.scenes").small_scene(folder)
     target = STORED / f"v{core.Model.version}"
     target.mkdir(exist_ok=True)
@@ -29,13 +28,13 @@ def main(folder: Path) -> None:
     methods = {name: kind() for name, kind in core.classifier_types().items()}
     methods.update({path.stem: dataclasses.replace(core.load_model(path).method) for path in STORED.glob("v1/*.npz")})
     methods.update(spatial=core.SpatialClassifier(), autoclassify_by_pixel=core.AutoClassifier(spatial_features=False))
-    methods.update(kmeans=clusters.KMeans())
+    methods.update(kmeans=core.KMeans())
     for name, method in methods.items():
         model, result = target / f"{name}.npz", folder / "result.tif"
         if model.exists():
             continue
-        if isinstance(method, clusters.KMeans):
-            clusters.cluster_image(scene.image, result, training=scene.training, class_field=scene.field, model=model)
+        if isinstance(method, core.KMeans):
+            core.cluster_image(scene.image, result, training=scene.training, class_field=scene.field, model=model)
         elif isinstance(method, core.Classifier):
             core.classify(*scene.arguments, result, method, model=model)
         elif isinstance(method, core.FisherTransform):

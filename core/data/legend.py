@@ -37,7 +37,7 @@ UNCLASSIFIED_COLOUR = "#000000"
 HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
 CLUSTER_SUFFIX = re.compile(r" \(cluster [0-9]+\)$")
 CHANNEL_WEIGHTS = np.sqrt([2, 4, 3]) / 3  # for a distance between colours that is 1 from black to white
-MAX_COLOUR_GAP = 0.13
+MAX_COLOUR_GAP, HUE_COST = 0.12, 3
 
 
 class ClassStyle(NamedTuple):
@@ -219,6 +219,8 @@ def distinct_colours(wanted: np.ndarray, priorities: np.ndarray) -> list[str]:
     """For (n, 3) colours from 0 to 1, the nearest that can be told apart. A higher priority changes less."""
     levels = np.linspace(0, 1, 18)
     options = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
+    tints = options - options.mean(axis=1, keepdims=True)
+    strengths = np.linalg.norm(tints, axis=1)
     needed, colours = min(MAX_COLOUR_GAP, 0.4 / len(wanted) ** (1 / 3)), [""] * len(wanted)
 
     def distances(colour: np.ndarray) -> np.ndarray:
@@ -226,7 +228,11 @@ def distinct_colours(wanted: np.ndarray, priorities: np.ndarray) -> list[str]:
 
     gaps = distances(np.array(rgb(UNCLASSIFIED_COLOUR)) / 255)
     for position in np.argsort(-priorities, kind="stable"):
-        chosen = options[np.where(gaps >= min(needed, gaps.max()), distances(wanted[position]), np.inf).argmin()]
+        # A lighter or a stronger green still reads as vegetation, so a change of hue costs the most.
+        tint = wanted[position] - wanted[position].mean()
+        hue_changes = np.sqrt((strengths * np.linalg.norm(tint) - tints @ tint).clip(min=0))
+        costs = distances(wanted[position]) + HUE_COST * hue_changes
+        chosen = options[np.where(gaps >= min(needed, gaps.max()), costs, np.inf).argmin()]
         gaps = np.minimum(gaps, distances(chosen))
         colours[position] = "#" + np.rint(255 * chosen).astype(np.uint8).tobytes().hex()
     return colours

@@ -34,6 +34,8 @@ LARGEST = float(np.finfo(float).max)
 MIN_COVER_PIXELS, MIN_COVER_SHARE = 10, 0.05
 MIXED_BELOW = 0.6  # the share of a cluster's training pixels that have the class it is named after
 STRETCH_PERCENTILES, GAMMA = (1, 99), 0.7
+LIGHTEST = 0.87  # white would look like nodata
+SATURATION = 1.5  # the mean of many pixels is greyer than they are
 RAMP = np.array([(0.27, 0.0, 0.33), (0.23, 0.32, 0.55), (0.13, 0.57, 0.55), (0.37, 0.79, 0.38), (0.99, 0.91, 0.15)])
 
 COUNT = Integer(
@@ -71,8 +73,8 @@ MERGE_DISTANCE = Real(
 )
 MIN_SHARE = Real(
     "ISODATA: minimum share of the pixels",
-    "A smaller cluster is removed, and its pixels go to the other clusters. 0.001 is one pixel in a thousand.",
-    0.001,
+    "A smaller cluster is removed, and its pixels go to the other clusters. 0.005 is 0.5% of the pixels.",
+    0.005,
     minimum=0,
     maximum=0.5,
 )
@@ -358,4 +360,6 @@ def _natural_colours(centres: np.ndarray, values: np.ndarray, bands: ImageBands)
         return np.column_stack([np.interp(places, np.arange(len(RAMP)), channel) for channel in RAMP.T])
     shown = BandRoles(dict(enumerate(bands.names)), dict(enumerate(bands.infos)), "").true_colour(bands.is_8_bit)
     low, high = np.percentile(values[shown], STRETCH_PERCENTILES, axis=1)
-    return ((centres[:, shown] - low) / np.where(high > low, high - low, 1)).clip(0, 1) ** GAMMA
+    colours = ((centres[:, shown] - low) / np.where(high > low, high - low, 1)).clip(0, 1) ** GAMMA
+    greys = colours.mean(axis=1, keepdims=True)
+    return LIGHTEST * (greys + SATURATION * (colours - greys)).clip(0, 1)

@@ -19,7 +19,7 @@ from .paths import without_credentials
 from .raster.class_counts import check_class_count, classes_of
 from .raster.engine import map_blocks
 from .raster.image import Image, Raster, RasterLike, as_raster
-from .raster.maps import ClassMap, open_map
+from .raster.maps import ClassMap, as_classes, open_map
 from .raster.memory import MemoryFile, is_raster_object
 from .raster.opening import placed_on
 from .raster.reader import Block
@@ -60,7 +60,7 @@ def _is_only_raster(path: str) -> bool:
 
 
 def _label_polygons(source: RasterLike, image: Image | None, feedback: Feedback) -> Features:
-    labels = open_map(as_raster(source, LABELS_NAME), feedback)
+    labels = as_classes(open_map(as_raster(source, LABELS_NAME), feedback), feedback)
     placed = labels.image if image is None else placed_on(labels.image, image)
     with gdal_errors(f"Cannot make polygons from '{placed.name}'", "Check that it is a raster of class codes."):
         codes, geometries = _polygonise(placed, labels.unclassified, feedback.part(0, 0))

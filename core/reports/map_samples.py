@@ -13,8 +13,8 @@ NEXT_STEPS = (
     "Train a classifier on the points, with the class field 'code' or 'class'. A random forest tolerates the map's "
     "errors well.",
     "If the land cover has changed since the map was made, 'Purify samples' can remove points that are now wrong.",
-    "Assess the new map on independent points from 'Sampling design'. These points repeat the old map's errors and "
-    "avoid edges, so they cannot measure accuracy or area.",
+    "Assess the new map on independent points from 'Sampling design'. The training points repeat the old map's "
+    "errors and avoid edges, so they cannot measure accuracy or area.",
 )
 
 

@@ -50,7 +50,7 @@ def _clusters(method: KMeans, bands: BandAxis, diagnostics: None) -> list[Part]:
 
 
 def _names(method: KMeans, classes: Legend) -> list[Part]:
-    uncovered = "A training class covers every cluster."
+    uncovered = "Every cluster is covered by a training class."
     if method.uncovered_:
         uncovered = f"No training class covers these clusters: {listed(method.uncovered_, len(method.legend_))}."
     counts = method.overlap_[:, :MAX_DRAWN]

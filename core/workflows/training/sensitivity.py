@@ -21,7 +21,7 @@ from ...io.paths import PathLike
 from ...io.raster.class_counts import as_codes
 from ...io.raster.engine import Layout, map_blocks
 from ...io.raster.image import Image, RasterLike
-from ...io.raster.maps import ClassMap, open_map
+from ...io.raster.maps import ClassMap, as_classes, open_map
 from ...io.raster.opening import aligned_to
 from ...io.raster.probe import typical_values
 from ...io.raster.reader import Block
@@ -111,7 +111,7 @@ def sample_sensitivity(
             data = TrainingData.on(opened, training, class_field, group_field, feedback)
             source, experiment = data.features, partial(_from_layer, data)
         elif strata is not None:
-            land_cover = open_map(strata, feedback)
+            land_cover = as_classes(open_map(strata, feedback), feedback)
             source, experiment = land_cover.image, partial(_from_strata, opened, land_cover)
         sources = Sources(source.name, strata is not None, layer.features.name if layer else None)
         with saving([*opened.files, *source.files, *(layer.features.files if layer else ())], feedback) as outputs:

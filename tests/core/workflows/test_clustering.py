@@ -84,12 +84,14 @@ class Named:
         pixels[:, 58:] = 0
         self.image = write_raster(folder / "image.tif", pixels, nodata=0)
         self.training, self.log = small_training(folder / "training.gpkg", labels), Recorder()
-        outputs = {"report": folder / "report.html", "table": folder / "table.csv", "model": folder / "model.npz"}
+        outputs = {"table": folder / "table.gpkg", "model": folder / "model.npz"}
         core.cluster_image(
             self.image, self.path, training=self.training, class_field="class", feedback=self.log, **outputs
         )
         self.codes, areas = read(self.path), np.zeros((60, 90), bool)
-        for column, row in ((column + shift, row) for column in (3, 33, 63) for shift, row in ((0, 4), (12, 25), (5, 48))):
+        for column, row in (
+            (column + shift, row) for column in (3, 33, 63) for shift, row in ((0, 4), (12, 25), (5, 48))
+        ):
             areas[row : row + 6, column : column + 8] = True
         votes = [np.bincount(TRUTH[areas & (self.codes == code)], minlength=3) for code in range(256)]
         self.owners = np.array([each.argmax() if each.max() >= 8 else -1 for each in votes])
@@ -114,10 +116,18 @@ def test_training_areas_name_the_clusters_and_change_none(named, tmp_path):
     assert np.array_equal(read(tmp_path / "plain.tif"), named.codes)
     owners = dict(enumerate(named.owners[1:11].tolist(), 1))
     names = [f"{named.labels[at]} (cluster {code})" if at >= 0 else f"Cluster {code}" for code, at in owners.items()]
-    assert list(read_legend(named.path)[0].names) == names == [row["name"] for row in read_rows(tmp_path / "table.csv")]
+    assert (
+        list(read_legend(named.path)[0].names) == names == [row["name"] for row in read_rows(tmp_path / "table.gpkg")]
+    )
     cloud = ", ".join(map(str, np.unique(named.codes[32:44])))
     assert f"pixels: {cloud}." in named.log.text
-    assert f"No training class covers these clusters: {cloud}." in (tmp_path / "report.html").read_text()
+
+
+def test_the_report_of_a_model_lists_the_uncovered_clusters(tmp_path):
+    named, report = Named(tmp_path, ("<script>", "=1+1", "a")), tmp_path / "report.html"
+    core.apply_model(named.image, tmp_path / "model.npz", tmp_path / "applied.tif", report=report)
+    assert "No training class covers these clusters: 8, 9, 10." in report.read_text()
+    assert "&lt;script&gt; (cluster" in report.read_text() and "<script>" not in report.read_text()
 
 
 def test_the_accuracy_tools_count_a_cluster_as_its_class(named, tmp_path, log):
@@ -130,7 +140,9 @@ def test_the_accuracy_tools_count_a_cluster_as_its_class(named, tmp_path, log):
     assert "the accuracy is overestimated" in log.text
     design = core.design_sample(named.path, size=100, allocation="equal")
     pixels = dict(zip(design.strata.names, design.strata.pixels))
-    assert [pixels[str(label)] for label in named.labels] == [np.sum(named.owners[named.codes] == at) for at in range(3)]
+    assert [pixels[str(label)] for label in named.labels] == [
+        np.sum(named.owners[named.codes] == at) for at in range(3)
+    ]
 
 
 def test_merging_with_no_rows_gives_the_classes(named, tmp_path, log):

@@ -66,7 +66,9 @@ def test_points_are_the_stratified_sample_of_the_interior(seed, tmp_path, tiny_w
 def test_a_narrow_class_gets_its_innermost_pixels(tmp_path, log):
     classes = THIRDS.copy()
     classes[:, 15], classes[:, 44:47] = 1, 2
-    result = core.samples_from_map(write_raster(tmp_path / "map.tif", classes), None, Settings(400, 2, minimum=40), feedback=log)
+    result = core.samples_from_map(
+        write_raster(tmp_path / "map.tif", classes), None, Settings(400, 2, minimum=40), feedback=log
+    )
     _, columns, codes = places(result)
     assert columns[codes == 1].tolist() == [15] * 40 and columns[codes == 2].tolist() == [45] * 40
     assert "points near an edge ('1': 40, '2': 40)" in log.warned[0]
@@ -165,7 +167,7 @@ def test_validation_groups_the_points_in_blocks(land_cover, scene, tmp_path):
     samples = core.extract_samples(scene.image, tmp_path / "points.gpkg", "code")
     groups = [samples.groups == group for group in np.unique(samples.groups)]
     assert len(groups) <= 100 and max(max(np.ptp(samples.rows[g]), np.ptp(samples.columns[g])) for g in groups) < 9
-    assert core.cross_validate(scene.image, tmp_path / "points.gpkg", "code").matrix.overall_accuracy > 0.9
+    assert core.cross_validate(scene.image, tmp_path / "points.gpkg", "code").best.assessment.overall.value > 0.9
 
 
 def test_the_old_map_of_north_carolina_trains_a_better_forest_than_its_polygons(north_carolina, tmp_path, log):
