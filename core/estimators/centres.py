@@ -17,6 +17,7 @@ CORESET_PIXELS = 2**13
 PIECE_VALUES = 2**18
 MAX_ITERATIONS = 300
 TOLERANCE = 1e-5  # Lloyd's algorithm stops when an iteration lowers the inertia by less than this share
+ROUGH_TOLERANCE = 3e-4  # enough to compare starts, and to split and merge
 ISODATA_ROUNDS = 20
 POWER_ITERATIONS = 10
 
@@ -94,12 +95,9 @@ class WeightedPixels:
         fewest, most = max(2, len(found.centres) // 2), 2 * len(found.centres)
         min_size, seen = min_share * self.weights.sum(), set()
         for _ in range(ISODATA_ROUNDS):
-            found = self.lloyd(self._split(found, max_deviation, min_size, most))
-            for _ in range(len(found.centres) - fewest):
-                fewer = _one_fewer(found, min_distance, min_size)
-                if fewer is None:
-                    break
-                found = self.lloyd(fewer)
+            found = self.lloyd(self._split(found, max_deviation, min_size, most), ROUGH_TOLERANCE)
+            while len(fewer := _merged(found, min_distance, min_size, fewest)) < len(found.centres):
+                found = self.lloyd(fewer, ROUGH_TOLERANCE)
             state = len(found.centres), f"{found.inertia:.3g}"
             if state in seen:
                 break
@@ -142,18 +140,20 @@ class WeightedPixels:
         return np.bincount(cells.ravel(), weighted.ravel(), count * bands).reshape(count, bands)
 
 
-def _one_fewer(found: Partition, min_distance: float, min_size: float) -> np.ndarray | None:
-    """The centres without the smallest cluster if it is too small, or else with the nearest pair merged, or None."""
-    centres, sizes = found.centres.copy(), found.sizes
-    if sizes.min() < min_size:
-        return np.delete(centres, sizes.argmin(), axis=0)
+def _merged(found: Partition, min_distance: float, min_size: float, fewest: int) -> np.ndarray:
+    """The centres without the smallest clusters if any are too small, or else with near pairs merged."""
+    centres, sizes, room = found.centres.copy(), found.sizes, max(len(found.sizes) - fewest, 0)
+    if small := np.count_nonzero(sizes < min_size):  # only half, because the others may grow with their pixels
+        return np.delete(centres, np.argsort(sizes, kind="stable")[: min((small + 1) // 2, room)], axis=0)
     squares = np.array([_squared_lengths((centres - centre).T) for centre in centres])
     np.fill_diagonal(squares, np.inf)
-    pair = list(np.unravel_index(squares.argmin(), squares.shape))
-    if squares.min() >= min_distance**2:
-        return None
-    centres[pair[0]] = np.average(centres[pair], axis=0, weights=sizes[pair])
-    return np.delete(centres, pair[1], axis=0)
+    removed: list[int] = []
+    while len(removed) < room and squares.min() < min_distance**2:
+        pair = list(np.unravel_index(squares.argmin(), squares.shape))
+        centres[pair[0]] = np.average(centres[pair], axis=0, weights=sizes[pair])
+        squares[pair], squares[:, pair] = np.inf, np.inf
+        removed.append(int(pair[1]))
+    return np.delete(centres, np.array(removed, int), axis=0)
 
 
 def _squared_lengths(values: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from ..runtime.errors import InputError, counted, listed
 from ..runtime.feedback import Feedback, running
 from ..runtime.settings import SEED, Choice, Flag, Integer, Real, setting
 from .base import Classifier, TrainingSummary
-from .centres import Partition, WeightedPixels
+from .centres import ROUGH_TOLERANCE, Partition, WeightedPixels
 from .conventions import column_names
 from .dataset_shift import OTHER_UNITS
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 MAX_CLUSTERS = 250
-START_TOLERANCE = 3e-4  # enough to compare the starts
 MIN_LEVELS = 16  # a band with fewer different values may hold categories, so none of them is taken for fill
 FAR_RANGES = 1000  # a value this many ranges away from all others is fill, even if only one pixel has it
 LARGEST = float(np.finfo(float).max)
@@ -266,7 +265,7 @@ class KMeans(Classifier):
         generator = np.random.default_rng(self.seed)
         coreset, tried = pixels.coreset(generator), []
         for start in range(self.starts):
-            found = coreset.lloyd(coreset.seeds(count, generator), START_TOLERANCE)
+            found = coreset.lloyd(coreset.seeds(count, generator), ROUGH_TOLERANCE)
             tried.append((found.inertia, start, found.centres))
             feedback.progress(0.6 * (start + 1) / self.starts)
         centres = min(tried)[2]

@@ -119,7 +119,7 @@ def test_undeclared_fill_changes_no_cluster(fills, bands):
 def test_fewer_different_pixels_than_clusters(isodata):
     values = np.repeat([[0.1, 0.2], [0.7, 0.3], [0.9, 0.9]], [20_000, 9000, 100], axis=0)
     with pytest.warns(core.ThematicaWarning, match="only 3 different spectra"):
-        fitted = KMeans(isodata=isodata).fit(values)
+        fitted = KMeans(isodata=isodata, min_share=0).fit(values)
     assert fitted.centres_.tolist() == [[0.1, 0.2], [0.7, 0.3], [0.9, 0.9]]
     for same in (np.ones((5, 2)), np.full((5, 2), np.nan)):
         with pytest.raises(core.InputError, match="at least two different spectra"):
