@@ -14,10 +14,11 @@ from ..data.grouping import run_starts
 from ..runtime.errors import InputError
 from ..runtime.feedback import Feedback
 from .crs import as_wkt, spatial_reference, transform_points
-from .gdal_calls import gdal_errors, ignored_gdal_errors
+from .gdal_calls import gdal_errors
 
 HECTARE = 10_000
 SEGMENT_METRES = 1000  # an edge this short is straight in any projection
+MAX_SEGMENTS = 10_000  # across a polygon
 STRIP_PIXELS = 2**16
 LATTICE = (257, 33)  # rows and columns at which a pixel is measured. Area changes most with latitude.
 
@@ -86,7 +87,7 @@ class Ground:
         return np.c_[across * np.cos(longitude), across * np.sin(longitude), up]
 
     def polygon_measure(self, wkt: str) -> Callable[[ogr.Geometry], float]:
-        """A function that gives the hectares of a polygon in this CRS, and changes it. Use inside `gdal_errors`."""
+        """A function that gives the hectares of a polygon in this CRS, and changes it. It needs `silent_gdal`."""
         wkt = wkt or self._grid.crs
         crs = spatial_reference(wkt) if wkt else None
         if crs is None or crs.IsLocal():
@@ -100,12 +101,9 @@ class Ground:
         metres = crs.GetAngularUnits() * crs.GetSemiMajor() if crs.IsGeographic() else crs.GetLinearUnits()
 
         def hectares(polygon: ogr.Geometry) -> float:
-            with ignored_gdal_errors():
-                left, right, bottom, top = polygon.GetEnvelope()
-                polygon.Segmentize(max(SEGMENT_METRES / metres, (right - left + top - bottom) / 10_000))
-                if polygon.Transform(change) == ogr.OGRERR_NONE:
-                    return polygon.GetArea() / HECTARE
-            return 0.0
+            left, right, bottom, top = polygon.GetEnvelope()
+            polygon.Segmentize(max(SEGMENT_METRES / metres, (right - left + top - bottom) / MAX_SEGMENTS))
+            return polygon.GetArea() / HECTARE if polygon.Transform(change) == ogr.OGRERR_NONE else 0.0
 
         return hectares
 

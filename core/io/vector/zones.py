@@ -111,19 +111,15 @@ class Zones:
         hectares, positions = np.zeros(self.count), np.flatnonzero(wanted[self.members])
         positions = positions[np.argsort(self.members[positions], kind="stable")]
         with gdal_errors(f"Cannot measure the polygons of '{self.features.name}'", GEOMETRY_REMEDY):
-            measure = ground.polygon_measure(self.features.crs)
-            for zone, members in groupby(positions.tolist(), self.members.__getitem__):
-                feedback.check()
-                parts = [
-                    part
-                    for position in members
-                    for polygon in _polygons(self.features.geometries[position])
-                    for part in _repaired(polygon)
-                ]
-                shape = ogr.Geometry(ogr.wkbMultiPolygon)
-                for part in parts:
-                    shape.AddGeometry(part)
-                hectares[zone] = measure(shape.UnionCascaded() if len(parts) > 1 else shape)
+            measure, crs = ground.polygon_measure(self.features.crs), self.features.crs or self.grid.crs
+            in_degrees = crs and spatial_reference(crs).IsGeographic()
+        with silent_gdal():
+            for zone, members in groupby(cancellable(positions.tolist(), feedback, 1), self.members.__getitem__):
+                polygons = (each for position in members for each in _polygons(self.features.geometries[position]))
+                # With an empty span, `on_span` only joins a polygon that crosses 180°.
+                polygons = (on_span(each, math.inf, -math.inf)[0] if in_degrees else each for each in polygons)
+                parts = [part for polygon in polygons for part in _repaired(polygon)]
+                hectares[zone] = measure(parts[0] if len(parts) == 1 else _union(parts))
         return hectares
 
     def containing(self, rows: np.ndarray, columns: np.ndarray, feedback: Feedback) -> Iterator[tuple[int, np.ndarray]]:
@@ -292,7 +288,9 @@ class _Placer:
                     continue
                 corners = west, south, east, south, east, north, west, north, west, south
                 box = ogr.CreateGeometryFromWkb(POLYGON + struct.pack("<2I10d", 1, 5, *corners))
-                parts = [each for part in _repaired(shape) for each in _areas(part.Intersection(box))]
+                with silent_gdal():
+                    valid = _repaired(shape)
+                parts = [each for part in valid for each in _areas(part.Intersection(box))]
             for part in parts:
                 part.Segmentize(self._step)
                 yield part if transformed(part, self._change) is part else None
@@ -307,11 +305,19 @@ def _polygons(wkb: bytes) -> list[ogr.Geometry]:
 
 
 def _repaired(polygon: ogr.Geometry) -> list[ogr.Geometry]:
-    """The same area without self-intersections, which GEOS refuses."""
+    """The same area without self-intersections, which GEOS refuses. Call inside `silent_gdal`."""
     polygon.CloseRings()
-    with silent_gdal():
-        valid = polygon.MakeValid()
+    if polygon.IsValid():
+        return [polygon]
+    valid = polygon.MakeValid()
     return [] if valid is None else _areas(valid)
+
+
+def _union(parts: list[ogr.Geometry]) -> ogr.Geometry:
+    shape = ogr.Geometry(ogr.wkbMultiPolygon)
+    for part in parts:
+        shape.AddGeometry(part)
+    return (shape.UnionCascaded() if parts else None) or shape
 
 
 def _areas(geometry: ogr.Geometry) -> list[ogr.Geometry]:

@@ -121,6 +121,13 @@ def test_the_part_outside_counts_once_for_overlapping_and_twisted_features(tmp_p
     np.testing.assert_allclose(result.outside_hectares, [150 * PIXEL, 50 * PIXEL], 1e-6)
 
 
+def test_a_zone_across_the_antimeridian_has_its_own_area(tmp_path):
+    path = write_raster(tmp_path / "map.tif", np.ones((100, 100), np.uint8), (179, 0.01, 0, -16, 0, -0.01), 4326)
+    result, _ = measured(path, tmp_path, [rectangle(179.5, -16.5, -179.75, -16)], epsg=4326)
+    np.testing.assert_allclose(result.mapped_hectares, quadrangle(0, -16.5, 0.5, -16), 1e-6)
+    np.testing.assert_allclose(result.outside_hectares, quadrangle(0, -16.5, 0.25, -16), 1e-5)
+
+
 def test_zones_smaller_than_a_pixel_get_their_own_area(tmp_path):
     path = write_raster(tmp_path / "map.tif", np.array([[5, 6, 6], [7, 8, 8], [7, 8, 8]], np.uint8))
     quarters = [
