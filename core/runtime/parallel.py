@@ -5,6 +5,7 @@ This uses threads: numpy and GDAL release the GIL, and a new process would start
 
 from __future__ import annotations
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -27,6 +28,12 @@ def core_count() -> int:
 def slices(count: int, step: int) -> list[slice]:
     """Divide `count` items into consecutive slices of at most `step` items."""
     return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def equal_slices(count: int, maximum: int, multiple: int = 1) -> list[slice]:
+    """The fewest slices of about `maximum` items at most. They have about the same size, a multiple of `multiple`."""
+    parts = math.ceil(count / maximum) or 1
+    return slices(count, math.ceil(count / parts / multiple) * multiple or 1)
 
 
 def run_tasks(

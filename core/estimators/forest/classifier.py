@@ -16,9 +16,9 @@ from ...data.samples import Samples
 from ...numerics.products import argmin_rows
 from ...runtime.errors import counted
 from ...runtime.feedback import Feedback
-from ...runtime.parallel import core_count, run_tasks, slices
+from ...runtime.parallel import core_count, equal_slices, run_tasks
 from ...runtime.settings import MAX_INTEGER, SEED, Integer, Real, setting
-from ..base import Classifier, Decided
+from ..base import Classifier, Decided, Evaluate
 from ..bayes import ChoiceOrByClass, by_class
 from ..blocks import PixelBlock, gather
 from ..sample_weights import PolygonWeights, max_samples_setting
@@ -165,7 +165,7 @@ class RandomForest(Classifier):
             pairs = self._winners(votes).astype(np.intp) * classes + labels[piece][order]
             return np.bincount(pairs[votes.any(axis=0)], minlength=classes**2)
 
-        pieces = _equal_slices(len(values), min(self._piece_size, len(values) // core_count() + GROUP))
+        pieces = equal_slices(len(values), min(self._piece_size, len(values) // core_count() + GROUP), GROUP)
         counts = sum(run_tasks((partial(count_pairs, piece) for piece in pieces), len(pieces), feedback))
         return np.reshape(counts, (classes, classes))
 
@@ -183,7 +183,7 @@ class RandomForest(Classifier):
         return min(PIECE_VOTES // self.trees, SORTED_VALUES // 4 // self.values_per_pixel)
 
     def pieces(self, count: int) -> list[slice]:
-        return _equal_slices(count, self._piece_size)
+        return equal_slices(count, self._piece_size, GROUP)
 
     def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         votes = np.empty((len(self.legend_), pixels.shape[1]), np.uint16)
@@ -201,14 +201,14 @@ class RandomForest(Classifier):
         return decisions
 
     def _decide_pixels(
-        self, block: PixelBlock, wanted: np.ndarray, with_scores: bool, feedback: Feedback
+        self, block: PixelBlock, wanted: np.ndarray, evaluate: Evaluate | None, feedback: Feedback
     ) -> Iterator[Decided]:
         """For a map alone, the pieces are larger, and `decide` checks for cancelling."""
-        if with_scores:
-            yield from super()._decide_pixels(block, wanted, with_scores, feedback)
+        if evaluate:
+            yield from super()._decide_pixels(block, wanted, evaluate, feedback)
             return
         raw = block.raw.reshape(len(block.raw), -1)
-        for piece in _equal_slices(wanted.size, SORTED_VALUES // self.values_per_pixel):
+        for piece in equal_slices(wanted.size, SORTED_VALUES // self.values_per_pixel):
             if wanted[piece].any():
                 yield piece, self.decide(block.physical(gather(raw[:, piece], wanted[piece])), feedback), np.empty(0)
 
@@ -257,12 +257,6 @@ def _rates_and_votes(
     custom = by_class(given if isinstance(given, Mapping) else {}, legend, "Class weights")
     has_pixels = np.isin(legend.codes, kept.legend.codes)
     return rates, (votes * np.nan_to_num(custom[has_pixels], nan=1)).clip(MIN_WEIGHT, MAX_WEIGHT)
-
-
-def _equal_slices(count: int, maximum: int) -> list[slice]:
-    """Slices of about equal size, in whole groups."""
-    parts = math.ceil(count / maximum) or 1
-    return slices(count, math.ceil(count / parts / GROUP) * GROUP or 1)
 
 
 def _unsorted(array: np.ndarray, order: np.ndarray | slice) -> np.ndarray:
