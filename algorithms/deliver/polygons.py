@@ -39,3 +39,4 @@ class MapToPolygonsAlgorithm(Algorithm):
         source = open_map(inputs.raster("CLASSIFIED"), feedback)
         dissolve, tolerance = inputs.setting("DISSOLVE", DISSOLVE), inputs.setting("TOLERANCE", TOLERANCE)
         results.polygons("OUTPUT", class_polygons(source, dissolve, tolerance, feedback))
+        feedback.progress(1)

@@ -23,7 +23,6 @@ def polygons(bench: Bench, side: int) -> list[Contender]:
         bench.core("map_to_polygons", source, output),
         bench.core("map_to_polygons", source, output, title="core, simplified", tolerance=1),
         Contender("gdal_polygonize", ["gdal_polygonize.py", "-q", source, output], is_peer=True),
-        Contender("gdal_polygonize of Debian", ["/usr/bin/gdal_polygonize.py", "-q", source, output], True, True),
     ]
     anew = ["sh", "-c", 'rm -f "$0"; exec "$@"', output]
     return [replace(each, words=[*anew, *each.words]) for each in contenders if each.installed]

@@ -15,7 +15,7 @@ from ..runtime.errors import InputError
 MAX_SHOWN_ROWS = 60
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
-Features = Iterable[tuple[Sequence[Any], bytes]]  # each has a row of Python's own types or None, and its WKB
+FeatureRows = Iterable[tuple[Sequence[Any], bytes]]  # each has a row of Python's own types or None, and its WKB
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Polygons:
     """A layer that may not fit in memory. Its features are made while it is written, so they can be read only once."""
 
     types: Mapping[str, type]  # of each field, by its name
-    features: Features  # each geometry is a polygon or, if `is_multi`, a multipolygon
+    features: FeatureRows  # each geometry is a polygon or, if `is_multi`, a multipolygon
     crs: str  # WKT, or empty if unknown
     is_multi: bool = False
     categories: Categories | None = None

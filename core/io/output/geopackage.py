@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from ...data.tables import Features
+from ...data.tables import FeatureRows
 from ...runtime.errors import OutputError
 from ...runtime.feedback import Feedback
 from .temporary import WRITE_REMEDY
@@ -17,7 +17,7 @@ MAX_PARAMETERS = 999  # of one statement, in SQLite before 3.32
 BATCH_BYTES = 2**22
 
 
-def fill_geopackage(path: Path, features: Features, feedback: Feedback) -> None:
+def fill_geopackage(path: Path, features: FeatureRows, feedback: Feedback) -> None:
     """GDAL has made the file, with one empty layer that has no spatial index. Cells are numbers, text or None."""
     try:
         with closing(sqlite3.connect(path)) as database:
@@ -26,7 +26,7 @@ def fill_geopackage(path: Path, features: Features, feedback: Feedback) -> None:
         raise OutputError(f"Cannot write '{path.name}': {cause}. {WRITE_REMEDY}") from cause
 
 
-def _insert(database: sqlite3.Connection, features: Features, feedback: Feedback) -> None:
+def _insert(database: sqlite3.Connection, features: FeatureRows, feedback: Feedback) -> None:
     database.execute("PRAGMA journal_mode = MEMORY")
     database.execute("PRAGMA synchronous = OFF")
     ((name, kind, srs_id),) = database.execute("SELECT table_name, data_type, srs_id FROM gpkg_contents")
@@ -51,7 +51,7 @@ def _insert(database: sqlite3.Connection, features: Features, feedback: Feedback
     database.commit()
 
 
-def _batches(features: Features, header: bytes) -> Iterator[list[object]]:
+def _batches(features: FeatureRows, header: bytes) -> Iterator[list[object]]:
     """The cells of some features, one feature after another. Without a `header`, they have no geometry."""
     cells: list[object] = []
     size = 0

@@ -15,7 +15,7 @@ from typing import Any
 
 from osgeo import gdal, ogr, osr
 
-from ...data.tables import Features, Points, Polygons, Table, spreadsheet_safe
+from ...data.tables import FeatureRows, Points, Polygons, Table, spreadsheet_safe
 from ...runtime.errors import OutputError, counted
 from ...runtime.feedback import Feedback, cancellable
 from ..crs import spatial_reference
@@ -98,7 +98,7 @@ def write_layer(
     _write(path, table, zip(rows, geometries), crs, kind, feedback)
 
 
-def _write(path: Path, header: Table, features: Features, crs: str, kind: int, feedback: Feedback | None) -> None:
+def _write(path: Path, header: Table, features: FeatureRows, crs: str, kind: int, feedback: Feedback | None) -> None:
     """`header` gives only the fields."""
     suffix = path.suffix.lower()
     with gdal_write_errors(path):
@@ -115,7 +115,9 @@ def _write(path: Path, header: Table, features: Features, crs: str, kind: int, f
             _write_spreadsheet(path, header, {"WKT": str}, rows, crs, feedback)
 
 
-def _write_geopackage(path: Path, header: Table, features: Features, crs: str, kind: int, feedback: Feedback) -> None:
+def _write_geopackage(
+    path: Path, header: Table, features: FeatureRows, crs: str, kind: int, feedback: Feedback
+) -> None:
     """Faster than `_write`, for geometries of exactly this `kind` and no rich types. There is no spatial index yet."""
     with gdal_write_errors(path):
         _write_features(path, header, iter(()), crs, kind, feedback, ["SPATIAL_INDEX=NO"])

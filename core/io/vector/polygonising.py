@@ -78,7 +78,7 @@ def polygonise(
         dissolve: Make one feature of all the polygons of each value.
     """
     counting, tracing = feedback.parts([1, 19])
-    layout, ground = _strips(image, dissolve, counting), Ground(image.grid)
+    layout, ground = _strips(image, dissolve, counting), Ground.of(image.grid, image.name, feedback)
 
     def features() -> Iterator[tuple[Sequence[Any], bytes]]:
         work = partial(_trace_strip, image=image, ground=ground, tolerance=tolerance)

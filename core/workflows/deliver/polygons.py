@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...data.tables import Categories, Polygons
+from ...io.output.staging import staged
 from ...io.output.tables import write_polygons
 from ...io.paths import PathLike
 from ...io.raster.class_counts import complete_legend
@@ -17,7 +18,6 @@ from ...io.vector.polygonising import polygonise
 from ...runtime.feedback import Feedback, running
 from ...runtime.settings import Flag
 from ...spatial.outlines import TOLERANCE
-from ..outputs import saving
 
 DISSOLVE = Flag("Dissolve by class", "Write one feature per class, which contains all its polygons.", False)
 FIELDS = {"code": int, "class": str, "area_ha": float}
@@ -43,9 +43,10 @@ def map_to_polygons(
     TOLERANCE.check(tolerance)
     with running(feedback) as feedback:
         source = open_map(classified, feedback)
-        with saving(source.image.files, feedback) as outputs:
-            path = outputs.raster(output)
+        with staged(source.image.files, feedback) as staging:
+            path = staging.temporary_path(output)
             write_polygons(path, class_polygons(source, dissolve, tolerance, feedback), feedback)
+            feedback.progress(1)
 
 
 def class_polygons(source: ClassMap, dissolve: bool, tolerance: float, feedback: Feedback) -> Polygons:
@@ -53,8 +54,6 @@ def class_polygons(source: ClassMap, dissolve: bool, tolerance: float, feedback:
     entries = complete_legend(source, counting).entries(source.unclassified)
     names = {code: name for code, name, _ in entries}
     typical_values(source.image, counting)  # refuses a map that is all nodata
-    if not source.image.grid.crs:
-        feedback.warn(f"'{source.image.name}' has no CRS, so its units are assumed to be metres.")
 
     def columns(codes: np.ndarray, hectares: np.ndarray) -> list[Any]:
         return [codes, [names[code] for code in codes.tolist()], hectares]
