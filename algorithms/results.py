@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -66,6 +66,7 @@ class Results:
         self._layers: dict[str, LayerOutput] = {}  # the rasters and sinks that go to files
         self._in_place: list[Callable[[], None]] = []  # the writes that cannot be undone
         self._in_folders: list[LayerOutput] = []  # the rasters that the algorithm names itself
+        self._streams = ExitStack()  # these may have an output open, so they are closed before it is moved or deleted
         permanent_sinks: list[str] = []
         for parameter in algorithm.destinationParameterDefinitions():
             name, kind = parameter.name(), parameter.type()
@@ -88,7 +89,7 @@ class Results:
     @contextmanager
     def together(self) -> Iterator[None]:
         """The files appear together or not at all. Writes that cannot be undone come last."""
-        with transaction(self._inputs, self._commit, self._feedback):
+        with transaction(self._inputs, self._commit, self._feedback), self._streams:
             yield
             self._feedback.check()
             for write in self._in_place:
@@ -179,6 +180,7 @@ class Results:
     def polygons(self, name: str, polygons: Polygons, style: Style | None = None) -> None:
         """`style` is for polygons without categories."""
         fields, crs = fields_for(polygons.header()), QgsCoordinateReferenceSystem.fromWkt(polygons.crs)
+        self._streams.callback(polygons.features.close)
         kind = QgsWkbTypes.Type.MultiPolygon if polygons.is_multi else QgsWkbTypes.Type.Polygon
         style = polygon_style(polygons.categories) if polygons.categories else style
         write = partial(write_polygons, polygons=polygons, feedback=self._feedback)

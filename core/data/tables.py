@@ -6,7 +6,7 @@ import html
 import math
 import numbers
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -106,7 +106,8 @@ class Polygons:
     """A layer that may not fit in memory. Its features are made while it is written, so they can be read only once."""
 
     types: Mapping[str, type]  # of each field, by its name
-    features: FeatureRows  # each geometry is a polygon or, if `is_multi`, a multipolygon
+    # Each geometry is a polygon or, if `is_multi`, a multipolygon. Closing this closes the files that it reads.
+    features: Generator[tuple[Sequence[Any], bytes], None, None]
     crs: str  # WKT, or empty if unknown
     is_multi: bool = False
     categories: Categories | None = None

@@ -8,6 +8,7 @@ from __future__ import annotations
 import csv
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from datetime import date, datetime, time
 from itertools import chain, islice, repeat
 from pathlib import Path
@@ -76,13 +77,13 @@ def write_polygons(path: Path, polygons: Polygons, feedback: Feedback) -> None:
     """Write a polygon layer, one feature at a time. A GeoPackage gets its style inside, and other formats beside."""
     kind = ogr.wkbMultiPolygon if polygons.is_multi else ogr.wkbPolygon
     suffix, style = path.suffix.lower(), polygon_style_text(polygons.categories) if polygons.categories else ""
+    with closing(polygons.features) as features:
+        write = _write_geopackage if suffix == ".gpkg" else _write
+        write(path, polygons.header(), features, polygons.crs, kind, feedback)
     if suffix == ".gpkg":
-        _write_geopackage(path, polygons.header(), polygons.features, polygons.crs, kind, feedback)
         finish_geopackage(path, style, feedback)
-    else:
-        _write(path, polygons.header(), polygons.features, polygons.crs, kind, feedback)
-        if style and suffix not in (*WORKBOOKS, *DATABASES):
-            write_text(path.with_suffix(".qml"), style)
+    elif style and suffix not in (*WORKBOOKS, *DATABASES):
+        write_text(path.with_suffix(".qml"), style)
 
 
 def write_layer(

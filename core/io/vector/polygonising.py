@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
@@ -34,7 +34,7 @@ from ..raster.engine import Layout, map_blocks, rounded_up
 from ..raster.image import READ_REMEDY, Image
 from ..raster.reader import Block
 
-MAX_CORNERS = 40_000_000  # points at which boundaries turn or meet. A noisy Sentinel-2 tile has twice as many.
+MAX_CORNERS = 40_000_000  # points at which boundaries turn or meet
 MAX_DISSOLVED_CORNERS = 4_000_000
 MAX_FEATURE_VERTICES = 4_000_000  # writing a feature takes about 100 bytes per vertex
 STRIP_PIXELS = 2**20
@@ -80,18 +80,16 @@ def polygonise(
     counting, tracing = feedback.parts([1, 19])
     layout, ground = _strips(image, dissolve, counting), Ground.of(image.grid, image.name, feedback)
 
-    def features() -> Iterator[tuple[Sequence[Any], bytes]]:
+    def features() -> Generator[tuple[Sequence[Any], bytes], None, None]:
         work = partial(_trace_strip, image=image, ground=ground, tolerance=tolerance)
         strips = map_blocks([image], work, tracing, layout, halo=1, threads=min(core_count(), MAX_THREADS))
-        try:
+        with closing(strips):
             found = _joined((strip for _, strip in strips), image.name)
             for values, hectares, geometries in _dissolved(found, image.name) if dissolve else found:
                 if values:
                     cells = columns(np.array(values), np.array(hectares))
                     lists = (each.tolist() if isinstance(each, np.ndarray) else each for each in cells)
                     yield from zip(zip(*lists), geometries)
-        finally:
-            strips.close()
 
     return Polygons(types, features(), image.grid.crs, dissolve, categories)
 

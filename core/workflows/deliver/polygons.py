@@ -51,9 +51,9 @@ def map_to_polygons(
 
 def class_polygons(source: ClassMap, dissolve: bool, tolerance: float, feedback: Feedback) -> Polygons:
     counting, tracing = feedback.parts([1, 39])
+    typical_values(source.image, counting)  # refuses a map that is all nodata
     entries = complete_legend(source, counting).entries(source.unclassified)
     names = {code: name for code, name, _ in entries}
-    typical_values(source.image, counting)  # refuses a map that is all nodata
 
     def columns(codes: np.ndarray, hectares: np.ndarray) -> list[Any]:
         return [codes, [names[code] for code in codes.tolist()], hectares]
