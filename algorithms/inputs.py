@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +45,7 @@ from ..qgis_bridge.layers import (
     with_dependencies,
     wkt_of,
 )
-from .parameters import kind_of, needs_geometry, parameter_name
+from .parameters import is_raster_file, kind_of, needs_geometry, parameter_name
 
 Option = TypeVar("Option")
 Built = TypeVar("Built")
@@ -205,15 +204,13 @@ class Inputs:
 
     def _plain_file(self, value: Any) -> Raster | None:
         """A raster file that has no layer and no style that a user saved, and so no settings that only QGIS knows."""
-        if not isinstance(value, str) or not os.path.isfile(value):
+        if not is_raster_file(value):
             return None
         style = Path(value).with_suffix(".qml")
         if style.is_file() and not is_true_colour_style(style.read_text("utf-8", "replace"), Path(value)):
             return None
-        if QgsProcessingUtils.mapLayerFromString(value, self._context, False) is None:
-            with ignored_gdal_errors():
-                return Raster(value, Path(value).stem) if open_raster(value).RasterCount else None
-        return None
+        has_layer = QgsProcessingUtils.mapLayerFromString(value, self._context, False) is not None
+        return None if has_layer else Raster(value, Path(value).stem)
 
     def _as_raster(self, value: Any) -> Any:
         """The raster layer for a source given as text, if there is one. Other values stay as they are.

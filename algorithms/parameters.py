@@ -29,6 +29,7 @@ from qgis.core import (
 )
 from qgis.core import QgsProcessingParameterDefinition as Parameter
 
+from ..core.io.gdal_calls import ignored_gdal_errors, open_raster
 from ..core.runtime.settings import MAX_INTEGER, SEED, Choice, Integer, Real, Setting, declared_fields
 from ..qgis_bridge.translation import tr
 
@@ -48,8 +49,21 @@ def advanced(*parameters: Parameter) -> list[Parameter]:
     return list(parameters)
 
 
+def is_raster_file(value: object) -> bool:
+    """Whether it is the path of a file that GDAL opens with bands."""
+    with ignored_gdal_errors():
+        return isinstance(value, str) and os.path.isfile(value) and open_raster(value).RasterCount > 0
+    return False
+
+
+class _Raster(QgsProcessingParameterRasterLayer):
+    def checkValueIsAcceptable(self, value: object, context: QgsProcessingContext | None = None) -> bool:
+        """QGIS would open the file as a layer, and read its pixels for a contrast stretch. `Inputs` checks it."""
+        return super().checkValueIsAcceptable(value, None if context is None or is_raster_file(value) else context)
+
+
 def raster(name: str, title: str, help: str, optional: bool = False) -> Parameter:
-    return _helped(QgsProcessingParameterRasterLayer(name, title, optional=optional), help)
+    return _helped(_Raster(name, title, optional=optional), help)
 
 
 class _RasterList(QgsProcessingParameterMultipleLayers):

@@ -3,6 +3,7 @@
 import numpy as np
 from osgeo import gdal
 from support.files import box, read, write_raster, write_vector
+
 from thematica import core
 from thematica.core.estimators.blocks import rounded
 

@@ -158,6 +158,8 @@ def test_processing_reads_no_pixels_to_open_the_image(run, scene, tmp_path):
 
     path = write_raster(tmp_path / "é & <b>.tif", small_pixels(), nodata=7, options=ONE_STRIP)
     algorithm, context = QgsApplication.processingRegistry().createAlgorithmById(MAXIMUM), QgsProcessingContext()
+    assert algorithm.parameterDefinition("INPUT").checkValueIsAcceptable(path, context)
+    assert not context.temporaryLayerStore().count()
     layer = Inputs(algorithm, {"INPUT": path}, context).raster_layer("INPUT")
     assert (layer.source(), layer.name(), layer.crs().authid()) == (path, "é & <b>", "EPSG:32633")
     assert layer.dataProvider().useSourceNoDataValue(1)
