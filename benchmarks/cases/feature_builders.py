@@ -54,6 +54,19 @@ def cases(bench: Bench) -> Iterator[Case]:
         for compress in (True, False):
             storage = "" if compress else ", uncompressed"
             yield Case(f"{title}, sentinel {bench.side(5490)}{storage}", partial(on_scene, builder, bench, compress))
+    for name in ("landsat", "sentinel"):
+        yield Case(f"Local statistics of all bands, {name} {bench.side(3500)}", partial(all_bands, bench, name))
+
+
+def all_bands(bench: Bench, name: str) -> list[Contender]:
+    """Through core, beside maximum likelihood."""
+    scene, output = bench.scene(name, bench.side(3500)), bench.scratch / "bands.tif"
+    image, training = scene / "image.tif", scene / "training.gpkg"
+    return [
+        bench.core("local_statistics", image, output, title="default"),
+        bench.core("local_statistics", image, output, title="uncompressed", compress=False),
+        bench.core("classify", image, training, "code", bench.scratch / "map.tif", title="maximum likelihood"),
+    ]
 
 
 def on_scene(builder: Callable[..., list[Contender]], bench: Bench, compress: bool) -> list[Contender]:
