@@ -20,7 +20,7 @@ from ..runtime.settings import Choice, Real, Setting, is_within
 
 NEGLIGIBLE = 80.0  # a cost this far above the lowest has e^-40 of its likelihood
 # Per band, the limit on the worst-case error of a float32 probability. Rounding errors mostly cancel, and more so with
-# more bands, so the real error is then below 0.00002.
+# more bands, so the measured error is then below 0.00002.
 PROBABILITY_BOUND = 1.5e-4
 SATURATED = 1e-5  # a probability this close to 1 is still computed again if the error of its cost is very large
 
@@ -211,7 +211,8 @@ class GaussianRule:
         """The same decisions, computed in float32, and again in float64 where rounding could change them."""
         if not self.kernel.float32_works:
             return self.decide_distances(self.kernel.distances(pixels))
-        return self._decide_costs(pixels, self._approximate_costs(pixels))
+        margin = NEGLIGIBLE if self._by_risk else 0
+        return self._decide_costs(pixels, self.kernel.approximate_costs(pixels, self._penalties, margin))
 
     def evaluate(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The decisions and posteriors in float64."""
@@ -221,22 +222,20 @@ class GaussianRule:
 
     def evaluate_in_float32(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same decisions, and float32 posteriors that are computed again where they may be wrong by 0.00002."""
-        if self.kernel.has_many_bands or not self.kernel.float32_works:
+        if not self.kernel.float32_works:
             return self.evaluate(pixels)
-        costs = self._approximate_costs(pixels)
+        costs = self.kernel.approximate_costs(pixels, self._penalties, NEGLIGIBLE)
         winners, error = self._decide_costs(pixels, costs), costs.error_bound(costs.values.min(axis=0))
         shares = softmin(np.multiply(costs.values, np.float32(0.5), out=costs.values))
         highest = shares.max(axis=0)
         # An error e in the costs changes a probability p by at most about p (1 - p) e.
         error *= np.maximum(highest * (1 - highest), np.float32(SATURATED))
-        doubtful = np.flatnonzero(~(error < PROBABILITY_BOUND * len(pixels)))
+        limit = PROBABILITY_BOUND * len(pixels) / (4 if self.kernel.has_many_bands else 1)  # their bound is tighter
+        doubtful = np.flatnonzero(~(error < limit))
         probabilities = product(self._membership.astype(np.float32), shares) if self._has_subclasses else shares
         if len(doubtful):
             probabilities[:, doubtful] = self.probabilities(self.kernel.distances(pixels[:, doubtful]))
         return winners, probabilities
-
-    def _approximate_costs(self, pixels: np.ndarray) -> ApproximateCosts:
-        return self.kernel.approximate_costs(pixels, self._penalties, NEGLIGIBLE if self._by_risk else 0)
 
     def _decide_costs(self, pixels: np.ndarray, costs: ApproximateCosts) -> np.ndarray:
         if self._by_risk:

@@ -149,7 +149,11 @@ class BlockTriangularForms:
             for block in chosen:
                 part = pixels[-block.shape[2] :, chunk]
                 out = padded(scratch, "product", len(block) * block.shape[1], part.shape[1], pixels.dtype.type)
-                white = product(block, part, out.reshape(len(block), -1, part.shape[1]), serial_width(block))
+                white = out.reshape(len(block), -1, part.shape[1])
+                if len(self.blocks) == 1:  # with few bands, one product for all classes is faster
+                    tall_product(block.reshape(len(out), -1), part, out)
+                else:
+                    product(block, part, white, serial_width(block))
                 sums[:, chunk] += np.einsum("krn,krn->kn", white, white)
         return sums
 
