@@ -26,6 +26,7 @@ from ..numerics.covariance import (
     ROUNDING_SHARE,
     ClassStatistics,
     fit_gaussians,
+    has_too_few,
     independent_bands,
     informative_statistics,
     is_singular,
@@ -343,13 +344,13 @@ class _SubsetGaussians:
         # A covariance that is not singular on all bands is not singular on any subset, and needs no further check.
         bands = len(self._total)
         self._has_dependent = len(independent_bands(self._total, self._noise)) < bands
-        classes = zip(statistics.counts, statistics.covariances)
-        self._may_be_singular = np.array([count <= bands or is_singular(each, self._total) for count, each in classes])
+        classes = zip(has_too_few(statistics.counts, bands), statistics.covariances)
+        self._may_be_shrunk = np.array([too_few or is_singular(each, self._total) for too_few, each in classes])
 
     def only(self, classes: np.ndarray) -> _SubsetGaussians:
         """Some of the classes, still shrunk towards the pooled covariance of them all."""
         some = copy.copy(self)
-        some._counts, some._may_be_singular = self._counts[classes], self._may_be_singular[classes]
+        some._counts, some._may_be_shrunk = self._counts[classes], self._may_be_shrunk[classes]
         some._means, some._covariances = self._means[:, classes], self._covariances.take(classes, axis=2)
         return some
 
@@ -367,10 +368,10 @@ class _SubsetGaussians:
     def _regularised(self, bands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         covariances = _sliced(self._covariances, bands)
         shrunk = np.zeros(covariances.shape[2:], bool)
-        if self._may_be_singular.any():
+        if self._may_be_shrunk.any():
             floors = ROUNDING_SHARE * np.diag(self._total)[bands]
-            regular = _independent(covariances.compress(self._may_be_singular, axis=3), floors[:, :, None]).all(axis=0)
-            shrunk[:, self._may_be_singular] = ~regular | (self._counts[self._may_be_singular] <= len(bands))
+            regular = _independent(covariances.compress(self._may_be_shrunk, axis=3), floors[:, :, None]).all(axis=0)
+            shrunk[:, self._may_be_shrunk] = ~regular | has_too_few(self._counts[self._may_be_shrunk], len(bands))
             if shrunk.any():
                 pooled = _sliced(self._pooled, bands)
                 singular = ~_independent(pooled, floors).all(axis=0)

@@ -18,7 +18,7 @@ from .moments import means_and_covariances
 INDEPENDENT_SHARE = 1e-10
 ROUNDING_SHARE = 1e-24  # the share of a band's total variance that float64 rounding leaves in a constant class
 TOTAL_SHARE = 1e-3  # the share of the total covariance that is added to a singular pooled covariance
-POOLED_PIXELS_PER_BAND = 2  # with fewer, the inverse of the pooled covariance is mostly noise
+PIXELS_PER_BAND = 2  # with fewer, the inverse of a covariance is mostly noise
 
 
 @dataclass(frozen=True)
@@ -169,21 +169,32 @@ def regularised_pooled(statistics: ClassStatistics) -> np.ndarray:
     return _shrunk_pooled(pooled, total, statistics.counts.sum()) if is_singular(pooled, total) else pooled
 
 
+def has_too_few(counts: np.ndarray, bands: int) -> np.ndarray:
+    """Whether classes have too few pixels for a covariance of their own.
+
+    With n pixels and b bands, distances to the class are too large by a factor of about n / (n - b). So a class with
+    slightly more pixels than bands has a covariance that is not singular, but it almost vanishes from the map.
+    """
+    return counts < PIXELS_PER_BAND * bands
+
+
 def _regularised_covariances(statistics: ClassStatistics, names: Sequence[str], feedback: Feedback) -> np.ndarray:
     """The class covariances. One that is singular or has too few pixels is shrunk towards the pooled covariance."""
     covariances, total, pooled = statistics.covariances.copy(), statistics.total(), statistics.pooled()
     target, bands = shrinkage_target(pooled, total, statistics.counts, is_singular(pooled, total)), len(total)
     for position, count in enumerate(statistics.counts):
         feedback.check()
-        if count > bands and not is_singular(covariances[position], total):
+        if not has_too_few(count, bands) and not is_singular(covariances[position], total):
             continue
         shrunk = shrunk_towards(covariances[position], target, count)
         if is_singular(shrunk, total):  # the pooled covariance is nearly singular in the same direction
             shrunk = _towards_diagonal(shrunk, count)
         covariances[position] = shrunk
-        too_few = f"only {counted(count, 'pixel')} for {counted(bands, 'band')}"
+        cause = "a singular covariance"
+        if has_too_few(count, bands):
+            cause = f"only {counted(count, 'pixel')} for {counted(bands, 'band')}"
         feedback.warn(
-            f"Class '{names[position]}' has {too_few if count <= bands else 'a singular covariance'}, so its "
+            f"Class '{names[position]}' has {cause}, so its "
             "covariance was shrunk towards the pooled one. Draw more training areas that show its variation, "
             "or use fewer bands."
         )
@@ -197,7 +208,7 @@ def shrinkage_target(
     pooled: np.ndarray, total: np.ndarray, counts: np.ndarray, singular: np.ndarray | bool
 ) -> np.ndarray:
     """The pooled covariance, which is itself shrunk if it is `singular` or the classes have too few pixels."""
-    too_few = counts.sum() - len(counts) < POOLED_PIXELS_PER_BAND * len(pooled)
+    too_few = counts.sum() - len(counts) < PIXELS_PER_BAND * len(pooled)
     return np.where(too_few | singular, _shrunk_pooled(pooled, total, counts.sum()), pooled)
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -33,6 +34,21 @@ def test_map_equals_scipy_on_benchmark_scenes(name, tmp_path, log):
     scene = Scene(str(tmp_path / "image.tif"), str(tmp_path / "training.gpkg"), "code")
     core.classify(*scene.arguments, tmp_path / "map.tif", feedback=log)
     assert np.array_equal(read(tmp_path / "map.tif"), oracles.expected_map(scene))
+
+
+def test_a_class_with_slightly_more_pixels_than_bands_stays_in_the_map(statlog):
+    training, labels, values, truth = statlog
+    rare = labels == labels[0]
+    for count, is_shrunk in [(40, True), (71, True), (72, False)]:  # of 36 bands
+        kept = ~rare
+        kept[np.random.default_rng(0).choice(np.flatnonzero(rare), count, replace=False)] = True
+        with pytest.warns(core.ThematicaWarning, match=f"only {count} pixels") if is_shrunk else nullcontext():
+            classifier = core.MaximumLikelihood().fit(training[kept], labels[kept])
+        predicted = classifier.predict(values)
+        if is_shrunk:
+            assert (predicted[truth == labels[0]] == labels[0]).mean() > 0.6
+        else:
+            assert np.array_equal(predicted, oracles.likelihood_labels(training[kept], labels[kept], values))
 
 
 def test_statlog_error(statlog):
@@ -128,7 +144,11 @@ def test_pruning_keeps_the_float64_decisions_on_real_hyperspectral_pixels(classi
     pixels[:, :6] *= [0, -1, 1e3, 1e14, 1e20, 1e40]
     classifier.fit_samples(samples, log)
     with np.errstate(all="ignore"):
-        assert np.array_equal(classifier.decide(pixels), classifier.evaluate(pixels)[0])
+        decisions, scores = classifier.evaluate(pixels)
+        assert np.array_equal(classifier.decide(pixels), decisions)
+        fast_decisions, fast_scores = classifier.evaluate_for_rasters(pixels)
+    assert np.array_equal(fast_decisions, decisions)
+    assert np.abs(fast_scores - scores).max() < 2e-5
 
 
 @given(seeds, st.integers(2, 6), st.integers(2, 12) | st.sampled_from([25, 48, 49]))
