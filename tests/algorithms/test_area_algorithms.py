@@ -22,8 +22,8 @@ def zones(tmp_path):
 def test_class_areas_agree_with_the_zonal_histogram_in_any_crs(run, classified, zones, tmp_path):
     from qgis import processing
 
-    parameters = {"INPUT_RASTER": classified, "INPUT_VECTOR": zones, "COLUMN_PREFIX": "n", "OUTPUT": "memory:"}
-    histogram = processing.run("native:zonalhistogram", parameters)["OUTPUT"]
+    parameters = {"INPUT_RASTER": classified, "RASTER_BAND": 1, "INPUT_VECTOR": zones, "COLUMN_PREFIX": "n"}
+    histogram = processing.run("native:zonalhistogram", {**parameters, "OUTPUT": "memory:"})["OUTPUT"]
     expected = [(each["name"], code, each[f"n{code}"]) for each in histogram.getFeatures() for code in (1, 2, 3)]
     gdal.VectorTranslate(str(tmp_path / "degrees.gpkg"), zones, dstSRS="EPSG:4326")
     for layer in (zones, tmp_path / "degrees.gpkg"):

@@ -122,7 +122,8 @@ def _whole_map(class_map: ClassMap, ground: Ground, feedback: Feedback) -> Class
 
 def _legend(class_map: ClassMap, codes: np.ndarray) -> Legend:
     found = set(distinct(codes).tolist()) - {NODATA}
-    legend = class_map.legend.with_codes(found - {class_map.unclassified}).recoloured(class_map.palette)
+    classes = {code for code in (*class_map.legend.codes, *found) if code != class_map.unclassified}
+    legend = class_map.legend.only(classes).with_codes(classes).recoloured(class_map.palette)
     if class_map.unclassified is not None and class_map.unclassified in found:
         legend = legend.with_classes({class_map.unclassified: UNCLASSIFIED_NAME})
         return legend.recoloured({class_map.unclassified: UNCLASSIFIED_COLOUR})

@@ -105,6 +105,30 @@ def test_one_zone_over_the_map_and_the_whole_map_agree(survey, tmp_path):
     np.testing.assert_allclose(result.zones.hectares[0], without.hectares, 1e-8)
 
 
+def test_a_cropped_map_gives_the_same_estimates_for_the_zones_on_it(survey, tmp_path):
+    drawn_on, points, zones, _ = survey
+    cropped = estimate(write_raster(tmp_path / "west.tif", MAP[:, :50]), points, zones).zones
+    np.testing.assert_allclose(cropped.hectares[0], estimate(drawn_on, points, zones).zones.hectares[0], 1e-6)
+    assert cropped.notes[1] == NOT_MAPPED
+    assert cropped.mapped.outside_hectares[2] == pytest.approx(40 * 60 * PIXEL, 1e-5)
+
+
+def test_unclassified_pixels_are_shared_among_the_classes(scene, tmp_path):
+    core.classify(*scene.arguments, tmp_path / "map.tif", core.MaximumLikelihood(reject=0.3))
+    core.design_sample(tmp_path / "map.tif", tmp_path / "drawn.gpkg", size=200)
+    points = core.read_features(tmp_path / "drawn.gpkg")
+    known = next(name for name in points.columns["map_class"] if name != "Unclassified")
+    labels = [known if name == "Unclassified" else name for name in points.columns["map_class"]]
+    points = replace(points, columns={**points.columns, "reference": labels})
+    result = estimate(
+        tmp_path / "map.tif", points, write_vector(tmp_path / "z.gpkg", [box(-9, -9, 500, 500)], name=["a"])
+    )
+    table = result.zones.table()
+    assert table.column("class") == list(result.plain.names)
+    np.testing.assert_allclose(table.column("area_ha"), [each.value for each in result.hectares])
+    np.testing.assert_allclose(table.column("mapped_ha"), result.mapped_hectares)
+
+
 def test_the_table_and_the_report_say_why_there_is_no_estimate(survey, tmp_path):
     table, report = tmp_path / "zones.csv", tmp_path / "zones.html"
     estimate(*survey[:3], table=table, report=report)
