@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MAX_CLUSTERS = 250
 MIN_LEVELS = 16  # a band with fewer different values may hold categories, so none of them is taken for fill
 FAR_RANGES = 1000  # a value this many ranges away from all others is fill, even if only one pixel has it
+ALWAYS_FILL = 1e30  # the extreme of float32, in any rounding, or mixed with real values by resampling
 LARGEST = float(np.finfo(float).max)
 # A class covers a cluster if it has this many of its training pixels there, or this share of them.
 MIN_COVER_PIXELS, MIN_COVER_SHARE = 10, 0.05
@@ -326,7 +327,8 @@ def _fill_limits(values: np.ndarray) -> tuple[float, float]:
 
     0 is left to the image's own rule on zero fill.
     """
-    limits = [-LARGEST, LARGEST]
+    usual = np.abs(values) < ALWAYS_FILL
+    limits, values = [-LARGEST, LARGEST] if usual.all() else [-ALWAYS_FILL, ALWAYS_FILL], values[usual]
     while len(values):
         ends = values.min(), values.max()
         inner = values[(values > ends[0]) & (values < ends[1])]
@@ -343,13 +345,15 @@ def _fill_limits(values: np.ndarray) -> tuple[float, float]:
 
 
 def _differ_in_units(values: np.ndarray, bands: ImageBands) -> bool:
-    """By the bands' descriptions if they have any, and otherwise by the size of the (bands, n) values."""
+    """By the bands' descriptions if they show it, and otherwise by the size of the (bands, n) values."""
     kinds = {(info.units, info.transform, is_spectral(name, info)) for name, info in zip(bands.names, bands.infos)}
-    if kinds != {("", "", False)}:
-        return len(kinds) > 1
+    (units, transform, spectral), *others = kinds
+    if others or units or transform:
+        return bool(others)
     sizes = np.abs(values[np.ptp(values, axis=1) > 0]).mean(axis=1)
-    # One large band would decide alone. A band of fractions, such as an index, would be ignored beside whole numbers.
-    return bool(sizes.max() > OTHER_UNITS * np.median(sizes) or (sizes.min() <= 1 and sizes.max() > OTHER_UNITS))
+    one_decides = not spectral and sizes.max() > OTHER_UNITS * np.median(sizes)
+    has_fractions = sizes.min() <= 1 and sizes.max() > OTHER_UNITS  # such as an index beside digital numbers
+    return bool(one_decides or has_fractions)
 
 
 def _natural_colours(centres: np.ndarray, values: np.ndarray, bands: ImageBands) -> np.ndarray:

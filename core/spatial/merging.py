@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Union
 from ..data.labels import Label, clean_label, label_key
 from ..data.legend import CLUSTER_SUFFIX, UNCLASSIFIED_NAME, Legend, default_colours
 from ..runtime.errors import InputError, LimitError, as_list
-from ..runtime.limits import MAX_CLASS_CODE
+from ..runtime.limits import MAX_CLASS_CODE, MAX_CLASSES
 
 Merges = Union[Mapping[Any, Any], Iterable[Sequence[Any]]]
 ORIGIN = "Merges"  # names the input in error messages
@@ -42,9 +42,11 @@ class Merging:
 
     @classmethod
     def by_class(cls, clusters: Legend, classes: Legend) -> Merging:
-        """Each named cluster joins its class, with that class's code and colour. The others get codes after those."""
+        """Each named cluster joins its class, with that class's code and colour."""
         found = [classes.find(CLUSTER_SUFFIX.sub("", name)) for name in clusters.names]
-        free = itertools.count(max(*classes.codes, 0) + 1)
+        # The others get codes from the next hundred, because reference data may use the next code for a missing class.
+        first = min(max(*classes.codes, 0) // 100 * 100 + 101, MAX_CLASS_CODE - 2 * MAX_CLASSES)
+        free = (code for code in itertools.count(first) if code not in classes.codes)
         codes = [next(free) if at is None else classes.codes[at] for at in found]
         others = {code: name for code, name, at in zip(codes, clusters.names, found) if at is None}
         merged = classes.with_classes(others)

@@ -11,7 +11,7 @@ from ..io.output.staging import is_requested
 from ..io.paths import PathLike
 from ..io.raster.image import RasterLike
 from ..io.raster.mask import Mask
-from ..io.raster.pixel_sample import sample_valid
+from ..io.raster.pixel_sample import sample_together
 from ..io.raster.probe import typical_values
 from ..io.vector.features import FeaturesLike
 from ..model_selection.classification import Classification
@@ -25,6 +25,7 @@ from .training_data import TrainingData, open_training_image
 
 MAX_PIXELS = 2**17
 MAX_VALUES = 2**22
+READ_PIXELS = 30_000_000  # a quarter of a Sentinel-2 tile
 
 
 def cluster_image(
@@ -61,7 +62,7 @@ def cluster_image(
     """
     fitted = KMeans.or_default(method).clone()
     with running(feedback) as feedback:
-        opening, reading, sampling, fitting, mapping = feedback.parts([1, 0 if training is None else 5, 30, 10, 55])
+        opening, reading, sampling, fitting, mapping = feedback.parts([1, 0 if training is None else 5, 15, 15, 65])
         opened = open_training_image(image, bands, feedback)
         data = None if training is None else TrainingData.on(opened, training, class_field, None, feedback)
         area = Mask.of(opened, mask, mask_raster, opening)
@@ -82,8 +83,8 @@ def cluster_image(
 
 
 def _fit(method: KMeans, job: Job, sampling: Feedback, fitting: Feedback) -> None:
-    image = job.image
-    pixels = sample_valid(image, job.mask, min(MAX_PIXELS, MAX_VALUES // len(image.bands)), sampling)
+    image, count = job.image, min(MAX_PIXELS, MAX_VALUES // len(job.image.bands))
+    [pixels] = sample_together([image], job.mask, count, sampling, image.grid.window, READ_PIXELS)
     if not len(pixels):
         typical_values(image, sampling)  # raises an error that names a band with no data
         raise InputError(f"'{image.name}' has no data inside the mask. Check the mask.")

@@ -80,10 +80,11 @@ def layer_legend(features: Features, class_field: str, labels: Iterable[Label | 
         found, given = CLASS_TEXT.fullmatch(str(text)), clean_label(value)
         if found and given is not None and (label := unmatched.get(label_key(given))) is not None:
             colour, code, name = found[1], int(found[2]), found[3]
+            own = styles.get(label, ClassStyle(name, colour))
             if label == code:
-                styles.setdefault(code, ClassStyle(name, colour))
+                styles[code] = own._replace(name=name) if own.name.strip() in ("", str(code)) else own
             elif label_key(given) == label_key(name.strip()) and code not in labels:
-                styles[code] = ClassStyle(str(label), styles[label].colour if label in styles else colour)
+                styles[code] = own._replace(name=str(label))
                 labels = labels - {unmatched.pop(label_key(given))} | {code}
     return Legend.of(labels, styles)
 

@@ -85,7 +85,7 @@ def samples_from_map(
 def _draw(
     class_map: ClassMap, image: Image | None, area: Area, settings: MapSampleSettings, feedback: Feedback
 ) -> MapSamples:
-    placing, listing, searching = feedback.parts([2, 0 if image is None else 10, 88])
+    placing, searching, listing = feedback.parts([2, 88, 0 if image is None else 10])
     own, radius = class_map.image, settings.edge
     images, grid = [own], own.grid
     if image is not None:
@@ -111,7 +111,7 @@ def _draw(
         where = f" where '{image.name}' has data" if image else ""
         raise InputError(f"'{own.name}' has no class{where}. Check the nodata values, the extent and the mask.")
     # A class can be so narrow that it lies under the centre of no image pixel, or can lie only on the image's nodata.
-    present = _codes_under(own, images[0].grid.cut(window), listing) if image and runs is None else set()
+    present = _codes_under(own, images[0].grid.cut(window), listing) if image else set()
     codes = (present | set(pool.pixels)) - {class_map.unclassified}
     legend = class_map.legend.with_codes(codes).recoloured(class_map.palette).only(codes)
     chosen = pool.chosen()
@@ -149,7 +149,7 @@ def _over(
 
 
 def _codes_under(own: Image, grid: Grid, feedback: Feedback) -> set[int]:
-    """The codes of the map's pixels whose centres lie within the grid's bounds."""
+    """The codes of the map's pixels within the grid's bounds."""
 
     def codes_in(block: Block) -> set[int | None]:
         codes, positions = classes_of(block, own.name)
@@ -185,8 +185,8 @@ def _log_summary(result: MapSamples, listed_by_map: Legend, feedback: Feedback) 
     if not result.counts.all():
         missing = [name for name, count in zip(legend.names, result.counts) if not count]
         feedback.warn(
-            f"There are no points of {listed(missing)}. In the map, they lie only outside the image's data, or are "
-            "narrower than its pixels. Leave out any band with gaps, or draw training areas for them."
+            f"There are no points of {listed(missing)}. In the map, they lie only outside the image's data or "
+            "the mask, or are narrower than the image's pixels. Leave out any band with gaps, or draw areas for them."
         )
     if total < settings.size:
         feedback.info(f"Only {total:,} of the {settings.size:,} points could be placed, at one point per pixel.")

@@ -90,20 +90,21 @@ def test_an_index_beside_digital_numbers_is_not_ignored():
 
 
 @pytest.mark.parametrize(
-    ("infos", "is_standardised"),
+    ("infos", "factor", "is_standardised"),
     [
-        ([BandInfo(wavelength=490), BandInfo(wavelength=1375)], False),
-        ([BandInfo(transform="principalcomponents")] * 2, False),
-        ([BandInfo(units="reflectance"), BandInfo(units="kelvin")], True),
-        ([BandInfo(wavelength=490), BandInfo()], True),
+        ([BandInfo(wavelength=490), BandInfo(wavelength=1375)], 0.01, False),
+        ([BandInfo(wavelength=10900), BandInfo(wavelength=490)], 0.0003, True),
+        ([BandInfo(transform="principalcomponents")] * 2, 0.0003, False),
+        ([BandInfo(units="reflectance"), BandInfo(units="kelvin")], 1, True),
+        ([BandInfo(wavelength=490), BandInfo()], 1, True),
     ],
 )
-def test_the_description_of_the_bands_decides_whether_to_standardise(infos, is_standardised):
-    values = blobs(bands=2)[0] * [1, 1 if is_standardised else 0.001]
+def test_the_description_of_the_bands_decides_whether_to_standardise(infos, factor, is_standardised):
+    values = blobs(bands=2)[0] * [1, factor]
     assert (KMeans().fit_pixels(values, ImageBands(["a", "b"], infos)).weights_ != 1).any() == is_standardised
 
 
-@pytest.mark.parametrize("fills", [[-9999], [65535], [-3.4e38], [-3.4e38, 3.4e38, -9999]], ids=str)
+@pytest.mark.parametrize("fills", [[-9999], [65535], [-3.4e38], [-3.4e38, -3.402823e38, 65535, -9999]], ids=str)
 @pytest.mark.parametrize("bands", [slice(None), slice(1, 2)], ids=["all bands", "one band"])
 def test_undeclared_fill_changes_no_cluster(fills, bands):
     values, groups = blobs()

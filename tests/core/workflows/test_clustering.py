@@ -71,7 +71,7 @@ def test_bad_input_and_cancelling_leave_no_file(scene, tmp_path):
         with pytest.raises(core.InputError, match=message):
             core.cluster_image(image, tmp_path / "other.tif", **options)
     with pytest.raises(core.Cancelled):
-        core.cluster_image(scene.image, output, feedback=Recorder(cancel_at=0.33))
+        core.cluster_image(scene.image, output, feedback=Recorder(cancel_at=0.2))
     assert snapshot(tmp_path) == before
 
 
@@ -151,6 +151,12 @@ def test_merging_with_no_rows_gives_the_classes(named, tmp_path, log):
         code = legend.codes[legend.find(label)]
         assert np.array_equal(read(tmp_path / "classes.tif") == code, named.owners[named.codes] == position)
     assert core.compare_maps(named.path, tmp_path / "classes.tif", feedback=log).matrix.overall_accuracy == 1
+
+
+def test_an_uncovered_cluster_is_not_taken_for_a_class_that_training_lacks(tmp_path, log):
+    named = Named(tmp_path, (1, 2, 3))
+    cloud = write_vector(tmp_path / "cloud.gpkg", [box(0, 32, 90, 12), box(0, 0, 1, 1)], truth=[4, 1])
+    assert core.assess_accuracy(named.path, cloud, "truth", feedback=log).matrix.correct.sum() <= 1
 
 
 def test_clusters_can_be_renamed_and_left_unclassified(tmp_path):
