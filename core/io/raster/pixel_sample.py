@@ -85,7 +85,7 @@ def sample_together(
 ) -> list[np.ndarray]:
     """As `sample_valid`, for each image, at the pixels of `extent` that are valid in all.
 
-    A large extent is read only in evenly spread squares of at least `read` pixels in all, unless they are mostly nodata.
+    A large extent is read only in evenly spread squares of about `read` pixels or more, unless they are mostly nodata.
     The default is enough to show how the images are related, though not the exact shares of their land covers.
     """
     step = extent.width * extent.height // read
