@@ -72,7 +72,7 @@ class Neighbourhoods:
 
     def integer_statistics(self, plane: np.ndarray, with_deviation: bool = True) -> list[np.ndarray]:
         """As `statistics` for integers of up to 16 bits, from exact integer sums. The results are float32."""
-        values = plane.astype(np.int32)
+        values: np.ndarray = plane.astype(np.int32)
         if self._invalid is not None:
             values[self._invalid] = 0
         sums = window_sums(values, self._radius)
