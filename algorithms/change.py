@@ -8,7 +8,7 @@ from ..core.change.detection import THRESHOLD
 from ..core.runtime.feedback import Feedback
 from ..core.workflows.change.from_images import detect_change
 from ..core.workflows.change.from_maps import change_matrix
-from ..core.workflows.prepare.observations import CLOUD_BAND, CLOUD_TYPE
+from ..core.workflows.cloud_masks import CLOUD_BAND, CLOUD_TYPE
 from ..qgis_bridge.styles import band_style, map_style
 from ..qgis_bridge.translation import tr
 from . import parameters as declare

@@ -40,7 +40,7 @@ Result = TypeVar("Result")
 
 class Clouds(NamedTuple):
     image: Image  # with the bands of one date in use
-    is_clear: Callable[[np.ndarray], np.ndarray]  # of their (bands, height, width) stored values
+    is_clear: Callable[[Block], np.ndarray]  # of a block of that image
 
 
 @dataclass(frozen=True)
@@ -220,8 +220,7 @@ class Cube:
             own = {position: each for position, each in enumerate(clouds) if each and each.image.path == path}
             blocks = self._read_together([each.image for each in own.values()], part, feedback)
             for (position, each), block in zip(own.items(), blocks):
-                stored = block.raw if block.unmasked is None else block.raw * block.unmasked
-                masks[position] = each.is_clear(stored)
+                masks[position] = each.is_clear(block)
         return [masks.get(position) for position in range(len(clouds))]
 
     def _read_together(self, images: Sequence[Image], part: Window, feedback: Feedback) -> list[Block]:

@@ -10,8 +10,7 @@ import numpy as np
 
 from ...change.detection import LEGEND, THRESHOLD, ChangeDetector, DetectedChange
 from ...change.normalisation import TRIAL_PIXELS, is_ancillary
-from ...data.bands import BandInfo, is_spectral
-from ...data.clouds import holds_flags
+from ...data.bands import BandInfo
 from ...data.legend import MapCoding
 from ...io.ground import Ground
 from ...io.output.rasters import RasterOutput, write_rasters
@@ -22,15 +21,14 @@ from ...io.raster.mask import Mask
 from ...io.raster.opening import aligned_to, on_one_grid
 from ...io.raster.pixel_sample import sample_together
 from ...io.raster.probe import typical_values
-from ...io.raster.reader import MIN_FILL_BANDS, Block, window_under
+from ...io.raster.reader import Block, window_under
 from ...io.vector.features import FeaturesLike
 from ...reports.change import detection_report
 from ...runtime.errors import InputError, as_list, counted, listed
 from ...runtime.feedback import Feedback, running
+from ..cloud_masks import CLOUD_BAND, CLOUD_TYPE, ends_with_flags, flags_remedy, with_cloud_band, with_masks
 from ..outputs import saving
-from ..prepare.cloud_masks import with_cloud_band, with_masks
 from ..prepare.normalising import open_measurements
-from ..prepare.observations import CLOUD_BAND, CLOUD_TYPE
 from ..radiometry import overlap_needed, sample_size
 
 CODING = MapCoding.of(LEGEND)
@@ -120,7 +118,7 @@ class _ClearSky(Mask):
     def valid(self, block: Block, mask_blocks: Sequence[Block]) -> np.ndarray:
         valid = super().valid(block, mask_blocks[len(self.clouds) :])
         for clouds, each in zip(self.clouds, mask_blocks):
-            valid &= clouds.is_clear(each.raw if each.unmasked is None else each.raw * each.unmasked)
+            valid &= clouds.is_clear(each)
         return valid
 
 
@@ -162,25 +160,16 @@ def _sample(
             f"detecting change needs {needed}. Check their extents, clouds and masks."
         )
     for side, (image, sample) in enumerate(zip(images, samples)):
-        if chosen[side] is None and _ends_with_flags(image, sample, feedback):
+        if chosen[side] is None and ends_with_flags(image, sample[:TRIAL_PIXELS]):
+            if np.ptp(sample[:, -1]):
+                feedback.warn(
+                    f"Band {image.bands[-1].number} of '{image.name}' seems to hold quality flags, and is not used. "
+                    f"Any clouds will be mapped as change. {flags_remedy(image.bands[-1].number)}"
+                )
             images[side], samples[side] = replace(image, bands=image.bands[:-1]), sample[:, :-1]
         if not np.ptp(samples[side], axis=0).any():
             raise InputError(f"'{image.name}' has the same values everywhere. Check the raster and its bands.")
     return images, samples
-
-
-def _ends_with_flags(image: Image, sample: np.ndarray, feedback: Feedback) -> bool:
-    """An unnamed Fmask band often follows the others. Its values do not show its type, so it cannot be the mask."""
-    last, flags = image.bands[-1], holds_flags(sample[:TRIAL_PIXELS])
-    if len(flags) <= MIN_FILL_BANDS or is_spectral(last.description, last.info) or flags[:-1].any() or not flags[-1]:
-        return False
-    if np.ptp(sample[:, -1]):
-        feedback.warn(
-            f"Band {last.number} of '{image.name}' seems to hold quality flags, and is not used. Any clouds will be "
-            f"mapped as change. If the band marks them, set 'Cloud band' (CLOUD_BAND) to {last.number} and choose its "
-            "type (CLOUD_TYPE)."
-        )
-    return True
 
 
 def _check_related(detector: ChangeDetector, changed_share: float, images: Sequence[Image], feedback: Feedback) -> None:

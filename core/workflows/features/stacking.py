@@ -10,21 +10,21 @@ from pathlib import Path
 import numpy as np
 
 from ...data.bands import band_label, completed, role_in_name, short_band_name
-from ...data.clouds import CLOUD_TYPES, SCL_CLASSES, UDM2_BANDS, UDM2_CLASSES
+from ...data.clouds import CLOUD_TYPES
 from ...data.grid import Grid, Window
 from ...data.tables import is_undefined
 from ...io.output.rasters import RasterOutput, write_rasters
 from ...io.output.temporary import write_text
 from ...io.paths import PathLike
-from ...io.raster.image import Image, Raster, RasterLike, as_raster, describe_image, warn_of_missing_crs
-from ...io.raster.opening import aligned_to, on_one_grid, open_image, placed_on
-from ...io.raster.probe import typical_values
+from ...io.raster.image import Image, Raster, RasterLike, describe_image, warn_of_missing_crs
+from ...io.raster.opening import on_one_grid, open_image
 from ...io.raster.reader import Block
-from ...io.raster.vrt import VirtualBand, VirtualMask, VirtualStack, placement
+from ...io.raster.vrt import VirtualBand, VirtualStack, placement
 from ...runtime.errors import InputError, LimitError, as_list, counted
 from ...runtime.feedback import Feedback, running
 from ...runtime.limits import MAX_BANDS
 from ...runtime.settings import Choice, setting
+from ..cloud_masks import stack_mask
 from ..outputs import saving
 from .calibration import CalibrationSettings, calibrate
 
@@ -117,7 +117,7 @@ def stack_bands(
             _named_bands(images, [str(name) for name in as_list(names, "band names")]), settings, feedback
         )
         base = _common_grid(images, settings, feedback)
-        mask = None if clouds is None else _cloud_mask(clouds, settings.cloud_type, base, feedback)
+        mask = None if clouds is None else stack_mask(clouds, settings.cloud_type, base, feedback)
         inputs = [*images, mask.image] if mask else images
         with saving((path for image in inputs for path in image.files), feedback) as outputs:
             write_stack(VirtualStack.of(bands, base.grid, mask, resampling), outputs.raster(output), feedback)
@@ -215,50 +215,3 @@ def _common_grid(images: Sequence[Image], settings: StackSettings, feedback: Fee
     if window.empty:
         raise InputError("The rasters have no area in common. Stack the bands of one scene.")
     return replace(base, grid=grid.cut(window))
-
-
-def _cloud_mask(clouds: RasterLike, cloud_type: str | None, base: Image, feedback: Feedback) -> VirtualMask:
-    image = placed_on(open_image(replace(as_raster(clouds), zero_fill=False), None, feedback), base)
-    if len(image.bands) not in (1, UDM2_BANDS):
-        raise InputError(
-            f"'{image.name}' has {len(image.bands)} bands. Choose the one-band SCL or QA_PIXEL file, or a UDM2 file."
-        )
-    aligned_to(image, base, feedback.quiet())
-    stored = tuple(replace(band, nodata=(), scale=1, offset=0) for band in image.bands)
-    values = typical_values(replace(image, bands=stored), feedback)
-    if len(image.bands) == UDM2_BANDS or cloud_type == "udm2":
-        _check_udm2(image, values, cloud_type)
-        cloud_type = "udm2"
-    else:
-        values = values[~np.isin(values, [low for low, _ in image.bands[0].nodata])].astype(np.int64)
-        cloud_type = cloud_type or _cloud_type(image, values)
-    if cloud_type == "scl" and (values >= SCL_CLASSES).any():
-        raise InputError(
-            f"'{image.name}' has the value {values.max()}, but SCL values are 0 to 11. Check the cloud band's type."
-        )
-    feedback.info(f"Clouds and their shadows are masked from '{image.name}', read as {cloud_type.upper()}.")
-    return VirtualMask(image, cloud_type)
-
-
-def _check_udm2(image: Image, values: np.ndarray, cloud_type: str | None) -> None:
-    if cloud_type and cloud_type != "udm2":
-        raise InputError(
-            f"'{image.name}' has {UDM2_BANDS} bands, but {cloud_type.upper()} has one. Check the cloud band's type."
-        )
-    if len(values) != UDM2_BANDS or not np.isin(values[:UDM2_CLASSES], (0, 1)).all():
-        raise InputError(
-            f"'{image.name}' is not a UDM2 file, which has {UDM2_BANDS} bands and only 0 and 1 in the first "
-            f"{UDM2_CLASSES}. Choose the scene's udm2.tif, or a one-band SCL or QA_PIXEL file."
-        )
-
-
-def _cloud_type(image: Image, values: np.ndarray) -> str:
-    named = [kind for kind in ("scl", "qa_pixel") if kind in f"{image.name} {image.bands[0].description}".lower()]
-    if named:
-        return named[0]
-    if (values < SCL_CLASSES).all() and (values > 1).any():
-        return "scl"
-    # In QA_PIXEL, bit 6 (clear) is set exactly where bits 0, 1 and 3 (fill, dilated cloud and cloud) are not.
-    if (values > 1).any() and ((values & 0b1000000 != 0) == (values & 0b1011 == 0)).mean() > 0.95:
-        return "qa_pixel"
-    raise InputError(f"'{image.name}' seems to be neither an SCL nor a QA_PIXEL band. Check it, or choose its type.")

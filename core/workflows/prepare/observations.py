@@ -19,7 +19,6 @@ from ...data.bands import (
     role_in_name,
     short_band_name,
 )
-from ...data.clouds import CLOUD_TYPES
 from ...data.digest import combine_digests
 from ...data.sensors import possible_dates, without_dates
 from ...estimators.band_matching import NamedBand, common_bands
@@ -33,27 +32,22 @@ from ...io.raster.reader import MIN_FILL_BANDS
 from ...io.raster.vrt import VirtualBand, VirtualStack
 from ...runtime.errors import InputError, LimitError, as_list, counted, listed
 from ...runtime.feedback import Feedback, cancellable
-from ...runtime.settings import Choice, Configurable, Integer, setting
+from ...runtime.settings import Choice, Configurable, setting
+from ..cloud_masks import (
+    CLOUD_BAND,
+    CLOUD_TYPE,
+    cloud_name,
+    clouds_of,
+    warn_of_unused_flags,
+    with_cloud_band,
+    with_masks,
+)
 from ..features.calibration import in_reflectance
-from .cloud_masks import cloud_name, clouds_of, warn_of_unused_flags, with_cloud_band, with_masks
 from .units import check_levels, check_magnitudes, level_of, warn_of_raw_counts
 
 MAX_OBSERVATIONS = 2_000
 INDEX_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(INDICES)})(?![a-z0-9])", re.IGNORECASE)
 
-CLOUD_BAND = Integer(
-    "Cloud band",
-    "The number of the band that marks the clouds in each image. A band named SCL, QA_PIXEL or Fmask is found "
-    "without it.",
-    None,
-    minimum=1,
-)
-CLOUD_TYPE = Choice(
-    "Type of cloud mask",
-    "How to interpret the values of the cloud masks or the cloud band.",
-    None,
-    {None: "From its name or values", **CLOUD_TYPES},
-)
 RESOLUTION = Choice(
     "Grid",
     "The output has the CRS, pixel size and alignment of the finest, the coarsest or the first image. Other images are "

@@ -1,4 +1,4 @@
-"""The cloud mask of each image of a composite or a time series: a separate file, or one of its own bands."""
+"""Cloud masks, for every workflow that takes one: which file or band it is, and of which type."""
 
 from __future__ import annotations
 
@@ -11,28 +11,42 @@ from functools import partial
 
 import numpy as np
 
-from ...data.bands import (
-    is_spectral,
-)
-from ...data.clouds import (
+from ..data.bands import is_spectral
+from ..data.clouds import (
     CLEAR,
     CLOUD_TYPES,
     FMASK_CLASSES,
     SCL_CLASSES,
     UDM2_BANDS,
+    UDM2_CLASSES,
     cloud_type_in_name,
     holds_flags,
     sky_states,
     sky_tables,
 )
-from ...io.raster.cube import Clouds, Observation
-from ...io.raster.image import Image
-from ...io.raster.opening import aligned_to, placed_on
-from ...io.raster.probe import scattered_pixels
-from ...io.raster.reader import MIN_FILL_BANDS
-from ...runtime.errors import InputError, counted, listed
-from ...runtime.feedback import Feedback
+from ..io.raster.cube import Clouds, Observation
+from ..io.raster.image import Image, RasterLike, as_raster
+from ..io.raster.opening import aligned_to, open_image, placed_on
+from ..io.raster.probe import scattered_pixels, typical_values
+from ..io.raster.reader import MIN_FILL_BANDS, Block
+from ..io.raster.vrt import VirtualMask
+from ..runtime.errors import InputError, counted, listed
+from ..runtime.feedback import Feedback
+from ..runtime.settings import Choice, Integer
 
+CLOUD_BAND = Integer(
+    "Cloud band",
+    "The number of the band that marks the clouds in each image. A band named SCL, QA_PIXEL or Fmask is found "
+    "without it.",
+    None,
+    minimum=1,
+)
+CLOUD_TYPE = Choice(
+    "Type of cloud mask",
+    "How to interpret the values of the cloud masks or the cloud band.",
+    None,
+    {None: "From its name or values", **CLOUD_TYPES},
+)
 CLOUD_BAND_NAME = re.compile(
     r"(?:.*[_. -])?(scl|qa_pixel|fmask|clm|cloud[_ ]?masks?|^clouds?)(?:_\d0m)?", re.IGNORECASE
 )
@@ -112,27 +126,85 @@ def clouds_of(mask: Image, cloud_type: str | None, feedback: Feedback) -> Clouds
     feedback.info_once(f"The cloud masks are read as: {CLOUD_TYPES[kind or 'binary']}.")
     tables = sky_tables(kind or "binary")
     if kind == "udm2" and len(mask.bands) != UDM2_BANDS:
-        raise InputError(
-            f"'{mask.name}' is not a UDM2 file, which has {UDM2_BANDS} bands. Give each scene's whole UDM2 file as a "
-            "cloud mask (CLOUDS), or choose another type of cloud mask (CLOUD_TYPE)."
-        )
+        raise _not_udm2(mask)
     mask = replace(mask, bands=mask.bands[: len(tables)])
     return Clouds(mask, partial(_is_clear, tables, LARGEST_VALUES.get(kind), mask))
 
 
+def stack_mask(clouds: RasterLike, cloud_type: str | None, base: Image, feedback: Feedback) -> VirtualMask:
+    """The mask of a stack. A VRT cannot check the values that it reads, so a sample of them is checked here."""
+    image = placed_on(open_image(replace(as_raster(clouds), zero_fill=False), None, feedback), base)
+    if len(image.bands) not in (1, UDM2_BANDS):
+        raise InputError(
+            f"'{image.name}' has {len(image.bands)} bands. Choose the one-band SCL or QA_PIXEL file, or a UDM2 file."
+        )
+    aligned_to(image, base, feedback.quiet())
+    stored = tuple(replace(band, nodata=(), scale=1, offset=0) for band in image.bands)
+    values = typical_values(replace(image, bands=stored), feedback)
+    if len(image.bands) == UDM2_BANDS or cloud_type == "udm2":
+        if cloud_type and cloud_type != "udm2":
+            raise InputError(
+                f"'{image.name}' has {UDM2_BANDS} bands, but {cloud_type.upper()} has one. Check the cloud band's type."
+            )
+        if len(values) != UDM2_BANDS or not np.isin(values[:UDM2_CLASSES], (0, 1)).all():
+            raise _not_udm2(image)
+        cloud_type = "udm2"
+    else:
+        values = values[~np.isin(values, [low for low, _ in image.bands[0].nodata])].astype(np.int64)
+        cloud_type = cloud_type or _scl_or_qa_pixel(image, values)
+    if cloud_type == "scl" and (values >= SCL_CLASSES).any():
+        raise InputError(
+            f"'{image.name}' has the value {values.max()}, but SCL values are 0 to 11. Check the cloud band's type."
+        )
+    feedback.info(f"Clouds and their shadows are masked from '{image.name}', read as {cloud_type.upper()}.")
+    return VirtualMask(image, cloud_type)
+
+
 def warn_of_unused_flags(observation: Observation, feedback: Feedback) -> None:
-    """An unnamed Fmask band often follows the others. Its values do not show its type, so it cannot be used unasked."""
-    image, last = observation.image, observation.image.bands[-1]
-    if observation.clouds or len(image.bands) <= MIN_FILL_BANDS or is_spectral(last.description, last.info):
+    image = observation.image
+    if observation.clouds or not _may_end_with_flags(image):
         return
     with closing(scattered_pixels(image, feedback)) as blocks:
         pixels = next((block.raw[:, block.valid()].T for block in blocks if block.valid().any()), None)
-    if pixels is not None and holds_flags(pixels).tolist() == [False] * (len(image.bands) - 1) + [True]:
+    if pixels is not None and ends_with_flags(image, pixels):
         feedback.warn(
             f"Band {len(image.bands)} of '{observation.name}' seems to hold quality flags, but it is combined like the "
-            f"other bands. If it marks the clouds, set 'Cloud band' (CLOUD_BAND) to {len(image.bands)} and choose its "
-            "type (CLOUD_TYPE)."
+            f"other bands. {flags_remedy(len(image.bands))}"
         )
+
+
+def ends_with_flags(image: Image, pixels: np.ndarray) -> bool:
+    """Whether only the last band of (n, bands) pixels holds flags.
+
+    An unnamed Fmask band often follows the others. Its values do not show its type, so it cannot be used unasked.
+    """
+    return _may_end_with_flags(image) and np.flatnonzero(holds_flags(pixels)).tolist() == [len(image.bands) - 1]
+
+
+def flags_remedy(number: int) -> str:
+    return f"If it marks the clouds, set 'Cloud band' (CLOUD_BAND) to {number} and choose its type (CLOUD_TYPE)."
+
+
+def _may_end_with_flags(image: Image) -> bool:
+    return len(image.bands) > MIN_FILL_BANDS and not is_spectral(image.bands[-1].description, image.bands[-1].info)
+
+
+def _not_udm2(mask: Image) -> InputError:
+    return InputError(
+        f"'{mask.name}' is not a UDM2 file, which has {UDM2_BANDS} bands and only 0 and 1 in the first {UDM2_CLASSES}. "
+        "Give a scene's whole udm2.tif (CLOUDS), or choose another type of cloud mask (CLOUD_TYPE)."
+    )
+
+
+def _scl_or_qa_pixel(mask: Image, values: np.ndarray) -> str:
+    if (named := _type_of(mask, None)) in ("scl", "qa_pixel"):
+        return named
+    if (values < SCL_CLASSES).all() and (values > 1).any():
+        return "scl"
+    # In QA_PIXEL, bit 6 (clear) is set exactly where bits 0, 1 and 3 (fill, dilated cloud and cloud) are not.
+    if (values > 1).any() and ((values & 0b1000000 != 0) == (values & 0b1011 == 0)).mean() > 0.95:
+        return "qa_pixel"
+    raise InputError(f"'{mask.name}' seems to be neither an SCL nor a QA_PIXEL band. Check it, or choose its type.")
 
 
 def _type_of(mask: Image, cloud_type: str | None) -> str | None:
@@ -146,7 +218,8 @@ def _by_scene(image: Image, cloud_type: str | None) -> list[Image]:
     return [replace(image, bands=bands, alpha=()) for bands in groups]
 
 
-def _is_clear(tables: list[np.ndarray], largest: int | None, mask: Image, stored: np.ndarray) -> np.ndarray:
+def _is_clear(tables: list[np.ndarray], largest: int | None, mask: Image, block: Block) -> np.ndarray:
+    stored = block.raw if block.unmasked is None else block.raw * block.unmasked
     values = np.nan_to_num(stored) if stored.dtype.kind == "f" else stored
     if largest is not None and (values.max() > largest or values.dtype.kind == "f"):
         unknown = (values > largest) | (values % 1 != 0)
