@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from osgeo import osr
 
-from ...data.footprints import AREA, run_bounds
+from ...data.footprints import run_bounds
 from ...data.grid import Grid, Window, describe_extent
 from ...runtime.errors import InputError, as_list
 from ...runtime.feedback import Feedback
@@ -17,16 +17,12 @@ from ...runtime.settings import is_within
 from ..crs import as_wkt, transform_points
 from ..gdal_calls import gdal_errors
 from ..vector.features import Features, FeaturesLike, as_vector
-from ..vector.rasterising import find_footprints, no_overlap_error
-from .image import Image, warn_of_missing_crs
+from .image import Image
+from .mask import OutsideError, mask_footprints
 
 LATTICE_POINTS = 33  # along each side of a rectangle, whose edges curve in another CRS
 TOLERANCE = 1e-3  # of a pixel
 Bounds = tuple[float, float, float, float]
-
-
-class OutsideError(InputError):
-    """An image does not overlap the area."""
 
 
 @dataclass(frozen=True)
@@ -49,17 +45,13 @@ class Area:
         window = image.grid.window if self.bounds is None else self._window(self.bounds, image)
         if self.polygons is None:
             return window, None
-        polygons = self.polygons
-        warn_of_missing_crs((image.name, image.grid.crs), (polygons.name, polygons.crs), feedback)
-        footprints = find_footprints(polygons, np.arange(len(polygons.ids)), image.grid, feedback)
-        if not (footprints.dimensions == AREA).any():
-            raise InputError(f"The mask '{polygons.name}' has no polygons. Choose a polygon layer.")
-        if not len(footprints.runs):
-            raise OutsideError(str(no_overlap_error(polygons, footprints, image.name, image.grid)))
-        window = window.overlap(run_bounds(footprints.runs))
+        runs = mask_footprints(self.polygons, image, feedback).runs
+        window = window.overlap(run_bounds(runs))
         if window.empty:
-            raise OutsideError(f"The extent and the mask '{polygons.name}' have no area of '{image.name}' in common.")
-        return window, footprints.runs
+            raise OutsideError(
+                f"The extent and the mask '{self.polygons.name}' have no area of '{image.name}' in common."
+            )
+        return window, runs
 
     def _window(self, bounds: Bounds, image: Image) -> Window:
         """The rectangle is first cut to the image, because the far parts of a large one cannot be put in UTM."""

@@ -11,12 +11,16 @@ from ...data.footprints import AREA, Footprints, paint
 from ...data.grid import Window
 from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback
-from ..vector.features import FeaturesLike, as_vector
+from ..vector.features import Features, FeaturesLike, as_vector
 from ..vector.rasterising import find_footprints, no_overlap_error
 from .engine import Layout
 from .image import Image, RasterLike, warn_of_missing_crs
 from .opening import aligned_to, open_image
 from .reader import Block
+
+
+class OutsideError(InputError):
+    """An image does not overlap the area."""
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,7 @@ class Mask:
         if polygons is None:
             return cls(None, images, files)
         features = as_vector(polygons, feedback)
-        warn_of_missing_crs((image.name, image.grid.crs), (features.name, features.crs), feedback)
-        footprints = find_footprints(features, np.arange(len(features.ids)), image.grid, feedback)
-        if not len(footprints.runs):
-            raise no_overlap_error(features, footprints, image.name, image.grid)
-        if (footprints.dimensions != AREA).all():
-            raise InputError(f"The mask '{features.name}' has no polygons. Choose a polygon layer.")
+        footprints = mask_footprints(features, image, feedback)
         by_row = footprints.runs[np.argsort(footprints.runs["row"], kind="stable")]
         return cls(replace(footprints, runs=by_row), images, (*files, *features.files))
 
@@ -60,3 +59,14 @@ class Mask:
             first, last = np.searchsorted(runs["row"], np.array([window.row, window.row + window.height], np.int32))
             valid &= paint(runs[first:last], window)
         return valid
+
+
+def mask_footprints(polygons: Features, image: Image, feedback: Feedback) -> Footprints:
+    """The pixels of the image inside a mask layer. There is at least one."""
+    warn_of_missing_crs((image.name, image.grid.crs), (polygons.name, polygons.crs), feedback)
+    footprints = find_footprints(polygons, np.arange(len(polygons.ids)), image.grid, feedback)
+    if not (footprints.dimensions == AREA).any():
+        raise InputError(f"The mask '{polygons.name}' has no polygons. Choose a polygon layer.")
+    if not len(footprints.runs):
+        raise OutsideError(str(no_overlap_error(polygons, footprints, image.name, image.grid)))
+    return footprints

@@ -23,8 +23,9 @@ from ...io.products.decoding import Piece, burn_strips, read_strips, resampler_f
 from ...io.products.finding import Download, find_downloads, opened, seekable
 from ...io.products.product import KELVIN, Product, ProductBand
 from ...io.products.sentinel2 import read_cloud_polygons
-from ...io.raster.area import Area, OutsideError
+from ...io.raster.area import Area
 from ...io.raster.image import Image
+from ...io.raster.mask import OutsideError
 from ...io.raster.reader import Block
 from ...io.raster.vrt import VirtualBand, VirtualMask, VirtualStack
 from ...io.vector.features import FeaturesLike
