@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..data.bands import BandInfo, is_spectral
+from ..data.bands import BandInfo, is_ancillary, is_spectral
 from ..data.clouds import holds_flags
 from ..data.tables import Table, Tabular
 from ..runtime.errors import InputError, listed
@@ -24,9 +23,6 @@ METHOD = Choice(
     {"automatic": "Automatic", "irmad": "Unchanged pixels (IR-MAD)", "statistics": "Robust statistics"},
 )
 MIN_PIXELS = 100
-NOT_MEASURED = re.compile(
-    r"(?<![a-z])(?:c?f?mask|qa|qc|scl|udm2?|quality|clouds?|dem|dsm|dtm|elevation|slope|aspect)(?![a-z])", re.IGNORECASE
-)
 UNCHANGED = 0.05  # the no-change probability above which a pixel is counted as unchanged
 MIN_CORRELATION = 0.7
 REFITS = 3
@@ -71,11 +67,6 @@ class Normalisation(Tabular):
         rows = zip(self.names, self.gains, self.offsets, self.fitted)
         lines = listed(f"{name}: gain {gain:.4g}, offset {add:.4g}" for name, gain, add, fitted in rows if fitted)
         return f"The image was normalised with {used}: {lines}."
-
-
-def is_ancillary(name: str, info: BandInfo) -> bool:
-    """Whether the name shows a quality or terrain band, which no atmosphere or sensor changes."""
-    return not is_spectral(name, info) and bool(NOT_MEASURED.search(name))
 
 
 def fit_normalisation(

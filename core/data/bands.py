@@ -26,6 +26,7 @@ ROLE_WAVELENGTHS = {
     "swir2": (2080, 2200, 2350),
 }
 THERMAL_NANOMETRES = 8000
+MAX_REFLECTANCE = 2  # snow and cloud can exceed 1, but raw counts are almost always higher than this
 MAX_PHOTOGRAPH_BANDS = 4
 SAME_BAND_TOLERANCE = 0.1  # two sensors' wavelengths for one band name may differ by this fraction
 COLOURS = ("red", "green", "blue")
@@ -41,6 +42,9 @@ _ROLE_WORDS = r"(blue|green|red|nir(?:08)?|near[ _-]?infra[ _-]?red|swir[ _-]?(?
 _LABEL = re.compile(rf"(?:^|[_.-])(?:B|(?<=_)band)0?(\d{{1,2}}|8A){_SUFFIX}", re.IGNORECASE)
 _ROLE = re.compile(
     rf"(?:^|^(?:band|b)[ _]?\d+a?[ _,:(-]+|(?<!coastal)(?<!far)_){_ROLE_WORDS}(?:\)| band)?{_SUFFIX}", re.IGNORECASE
+)
+_NOT_MEASURED = re.compile(
+    r"(?<![a-z])(?:c?f?mask|qa|qc|scl|udm2?|quality|clouds?|dem|dsm|dtm|elevation|slope|aspect)(?![a-z])", re.IGNORECASE
 )
 _NANOMETRES_PER_UNIT = {"nm": 1, "nano": 1, "um": 1000, "µm": 1000, "μm": 1000, "micro": 1000}
 _NANOMETRES_PER_UNIT["\ufffdm"] = 1000  # µm, from a header that is not UTF-8
@@ -121,6 +125,11 @@ def band_label(name: str) -> str:
 def is_spectral(name: str, info: BandInfo) -> bool:
     """Whether the name or the description shows that a sensor measured the band."""
     return bool(info.wavelength or info.role or band_label(name))
+
+
+def is_ancillary(name: str, info: BandInfo) -> bool:
+    """Whether the name shows a quality or terrain band, which no atmosphere or sensor changes."""
+    return not is_spectral(name, info) and bool(_NOT_MEASURED.search(name))
 
 
 def role_in_name(name: str) -> str:

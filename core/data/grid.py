@@ -22,6 +22,12 @@ class Window(NamedTuple):
     width: int
     height: int
 
+    @classmethod
+    def around(cls, rows: np.ndarray, columns: np.ndarray) -> Window:
+        """The smallest window that holds these pixels."""
+        column, row = int(columns.min()), int(rows.min())
+        return cls(column, row, int(columns.max()) + 1 - column, int(rows.max()) + 1 - row)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.height, self.width

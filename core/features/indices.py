@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..data.bands import ROLES
+from ..data.bands import MAX_REFLECTANCE, ROLES
 from ..data.sensors import SENSORS
 from ..runtime.errors import InputError, listed
 from ..runtime.settings import Choice, Real, check_choice
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 TASSELLED_CAP = "tasselledcap"
 TASSELLED_NAMES = ("Brightness", "Greenness", "Wetness")
-MAX_REFLECTANCE = 2  # snow and cloud can exceed 1, but raw counts are almost always higher than this
 MAX_QUOTIENT = 1e10  # a larger quotient has a denominator that differs from 0 only by rounding
 
 SENSOR = Choice(

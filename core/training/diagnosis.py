@@ -48,8 +48,7 @@ class LiveDiagnosis:
 
     def window_of(self, polygon: SuspectPolygon) -> Window:
         """The pixels around a suspect. Its feature can have other parts, and its id changes when it is saved."""
-        rows, columns = self.samples.rows[polygon.members], self.samples.columns[polygon.members]
-        return Window(int(columns.min()), int(rows.min()), int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1)
+        return Window.around(self.samples.rows[polygon.members], self.samples.columns[polygon.members])
 
 
 def diagnose(model: Model, samples: Samples, candidates: Candidates, feedback: Feedback) -> Iterator[LiveDiagnosis]:

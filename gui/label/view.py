@@ -30,6 +30,7 @@ from qgis.PyQt.QtWidgets import QApplication
 from ...algorithms.dialog_defaults import is_classifier_output, last_training
 from ...core import InputError
 from ...core.data.grid import Grid, Window
+from ...core.io.ground import HECTARE
 from ...core.io.output.styles import SAMPLE_COLOUR
 from ...core.io.raster.image import describe_image
 from ...core.io.vector.features import find_field
@@ -40,7 +41,6 @@ from .points import SamplePoint
 
 SCREEN_PIXELS = 16  # the width at which a pixel of the map is first shown
 MIN_SCREEN_PIXELS = 6  # a smaller outline gets a circle around it
-SQUARE_METRES_PER_HECTARE = 10_000
 
 
 class PixelOutline:
@@ -225,5 +225,5 @@ def _square_around(point: SamplePoint, crs: QgsCoordinateReferenceSystem) -> Qgs
     area = measure.measureArea(QgsGeometry.fromRect(QgsRectangle.fromCenterAndSize(point.place, trial, trial)))
     if not (area > 0 and point.pixel_hectares > 0):
         return QgsGeometry.fromPointXY(point.place)
-    side = trial * math.sqrt(point.pixel_hectares * SQUARE_METRES_PER_HECTARE / area)
+    side = trial * math.sqrt(point.pixel_hectares * HECTARE / area)
     return QgsGeometry.fromRect(QgsRectangle.fromCenterAndSize(point.place, side, side))

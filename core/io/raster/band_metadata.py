@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 import numpy as np
 from osgeo import gdal
 
-from ...data.bands import COLOURS, BandInfo, band_label, completed, nanometres
+from ...data.bands import COLOURS, MAX_REFLECTANCE, BandInfo, band_label, completed, nanometres
 from ...data.sensors import Scene, date_in, scene_of_file, sentinel_product
 from ..paths import public_name
 
@@ -24,7 +24,6 @@ DIGEST_KEY = "THEMATICA_TRAINING_DIGEST"  # of a map
 DATE_KEYS = ("acquisitiondatetime", "acquisition_time", "acquisition_date", "date_acquired", "product_start_time")
 ENVI_SENSORS = {"landsat tm": "landsat-tm", "landsat etm": "landsat-etm", "landsat oli": "landsat-oli"}
 MODIS_DIVISOR = 10_000
-MAX_REFLECTANCE = 2  # clouds and snow can be above 1
 SAMPLE_SIDE = 64
 
 Items = Mapping[str, str]

@@ -53,7 +53,7 @@ class ImageScene:
             return self.at(corner, corner, planes, halo, feedback)[:0]
         layout = Layout.of([self.image], halo=halo)
         order, starts = grouped(rows // layout.cell[1], columns // layout.cell[0])
-        cells = [_bounds(rows[each], columns[each]) for each in np.split(order, starts[1:])]
+        cells = [Window.around(rows[each], columns[each]) for each in np.split(order, starts[1:])]
 
         def work(block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
             area, found = block.window, []
@@ -72,11 +72,6 @@ class ImageScene:
         return np.concatenate(results)[np.argsort(np.concatenate(indices))]
 
 
-def _bounds(rows: np.ndarray, columns: np.ndarray) -> Window:
-    column, row = int(columns.min()), int(rows.min())
-    return Window(column, row, int(columns.max()) + 1 - column, int(rows.max()) + 1 - row)
-
-
 def _windows(rows: np.ndarray, columns: np.ndarray, chosen: np.ndarray, halo: int) -> list[tuple[Window, np.ndarray]]:
     """Windows that cover the chosen pixels with little work, each with its pixels. A sparse window is halved."""
 
@@ -85,7 +80,7 @@ def _windows(rows: np.ndarray, columns: np.ndarray, chosen: np.ndarray, halo: in
 
     if not len(chosen):
         return []
-    whole = _bounds(rows[chosen], columns[chosen])
+    whole = Window.around(rows[chosen], columns[chosen])
     if whole.width * whole.height <= CALL_PIXELS and max(whole.shape) <= TILE_SIDE:
         return [(whole, chosen)]
     if whole.width > whole.height:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ...change.detection import LEGEND, THRESHOLD, ChangeDetector, DetectedChange
-from ...change.normalisation import TRIAL_PIXELS, is_ancillary
-from ...data.bands import BandInfo
+from ...change.normalisation import TRIAL_PIXELS
+from ...data.bands import BandInfo, is_ancillary
 from ...data.legend import MapCoding
 from ...io.ground import Ground
 from ...io.output.rasters import RasterOutput, write_rasters

@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from ...change.normalisation import METHOD, Normalisation, is_ancillary
+from ...change.normalisation import METHOD, Normalisation
+from ...data.bands import is_ancillary
 from ...estimators.band_matching import common_bands
 from ...io.output.rasters import RasterOutput, write_rasters
 from ...io.paths import PathLike
