@@ -13,6 +13,7 @@ from osgeo import gdal, ogr
 
 gdal.UseExceptions()
 NOISY_PIXELS = 50_000
+SQUARE_SIDE = 7
 FIT = """
 import sys, time
 from thematica import core
@@ -58,7 +59,7 @@ def trained(bench: Bench) -> list[Contender]:
 def noisy_scene(bench: Bench) -> Path:
     """The landsat scene, labelled by North Carolina's land-cover map, which is four years older than the image."""
     scene = bench.scene("landsat", bench.side(2000))
-    folder = scene / "noisy"
+    folder = scene / "noisy_squares"
     if not (folder / "training.gpkg").exists():
         folder.mkdir(exist_ok=True)
         (folder / "image.tif").unlink(missing_ok=True)
@@ -68,14 +69,20 @@ def noisy_scene(bench: Bench) -> Path:
 
 
 def write_noisy_training(image: gdal.Dataset, path: Path) -> None:
-    """A block of 250 x 200 pixels, as polygons."""
+    """A block of 250 x 200 pixels, as polygons within squares.
+
+    With whole patches as polygons, the forest would limit their weight, and train on a twentieth of the pixels.
+    """
     cover = gdal.Open(str(SHARED / "data" / "north_carolina" / "strata.tif")).ReadAsArray(60, 50, 250, 200)
     labels = gdal.GetDriverByName("MEM").Create("", 250, 200, 1, gdal.GDT_Byte)
     labels.SetGeoTransform(image.GetGeoTransform())
-    labels.GetRasterBand(1).WriteArray(np.unique(cover, return_inverse=True)[1].reshape(cover.shape) + 1)
+    codes = np.unique(cover, return_inverse=True)[1].reshape(cover.shape) + 1
+    chessboard = (np.indices(cover.shape) // SQUARE_SIDE).sum(axis=0) % 2
+    labels.GetRasterBand(1).WriteArray(codes + 100 * chessboard)
     training = ogr.GetDriverByName("GPKG").CreateDataSource(str(path), ["VERSION=1.2"])
     layer = training.CreateLayer("training", image.GetSpatialRef(), ogr.wkbPolygon)
     layer.CreateField(ogr.FieldDefn("code", ogr.OFTInteger))
     layer.StartTransaction()
     gdal.Polygonize(labels.GetRasterBand(1), None, layer, 0)
     layer.CommitTransaction()
+    training.ExecuteSQL("UPDATE training SET code = code % 100")

@@ -217,7 +217,7 @@ class _ProductSearch:
             yield from self._nearest_of(values, tiles, *map(np.concatenate, zip(*found)))
 
     def _near_tiles(self, values: np.ndarray) -> np.ndarray:
-        """For (bands, tiles, size) values, whether each row of the matrix may be a neighbour of a pixel of each tile."""
+        """For (bands, tiles, size) values, which rows of the matrix may be neighbours of each tile's pixels."""
         centres = (values.min(axis=2) + values.max(axis=2)) / 2
         offsets = values - centres[..., None]
         radii = np.sqrt(np.einsum("bts,bts->ts", offsets, offsets).max(axis=1))

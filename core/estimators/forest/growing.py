@@ -5,6 +5,7 @@ One level of several trees is split at a time, so that each numpy call handles m
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -136,7 +137,7 @@ class Grower:
         return _Splits(*(np.concatenate(arrays, axis=-1) for arrays in zip(*halves)))
 
     def _children(self, frontier: _Frontier, splits: _Splits, trees: Trees, used: int, depth: int) -> _Frontier:
-        """Record the splits, and return the children that may be split in turn."""
+        """Record the splits, and return the children that may be split in turn. They reuse the frontier's arrays."""
         parents, scratch = np.flatnonzero(splits.scores > 0), self._scratch
         made = _Splits(*(array.take(parents, axis=-1) for array in splits))
         nodes, children = frontier.nodes.take(parents), used + np.arange(2 * len(parents))
@@ -152,14 +153,8 @@ class Grower:
         goes_right = self._bins.take(places) > splits.last_left.astype(np.uint8).take(frontier.owners)
         np.add(frontier.owners, frontier.owners, out=places)
         places += goes_right
-        owners = taken(numbers, places, scratch, "places")
-        kept = np.flatnonzero(owners >= 0)
-        # Two sets of buffers take turns, since each level is made from the one before.
-        per_pixel = (
-            taken(each, kept, scratch, f"{position} {depth % 2}")
-            for position, each in enumerate([owners, frontier.starts, frontier.labels, frontier.draws])
-        )
-        return _Frontier(children.take(growing), totals.take(growing, axis=1), *per_pixel)
+        numbers.take(places, out=frontier.owners, mode="wrap")
+        return _Frontier(children.take(growing), totals.take(growing, axis=1), *_without_finished(frontier[2:]))
 
     def _middle_cuts(self, splits: _Splits) -> np.ndarray:
         """All thresholds between the two sides give the same split. The one nearest the middle generalises best."""
@@ -218,6 +213,16 @@ class _Sides(NamedTuple):
     left_squares: np.ndarray
     right_sizes: np.ndarray
     right_squares: np.ndarray
+
+
+def _without_finished(per_pixel: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Remove the pixels whose owner, in the first array, is -1. They are few, so the last pixels take their places."""
+    finished = np.flatnonzero(per_pixel[0] < 0)
+    count = len(per_pixel[0]) - len(finished)
+    last = count + np.flatnonzero(per_pixel[0][count:] >= 0)
+    for array in per_pixel:
+        array[finished[: len(last)]] = array.take(last)
+    return [array[:count] for array in per_pixel]
 
 
 def _sums(counts: np.ndarray) -> np.ndarray:

@@ -136,6 +136,13 @@ def test_every_split_is_the_best_by_brute_force(min_leaf):
     assert forest.importances_ == pytest.approx(gains / gains.sum())
 
 
+@pytest.mark.parametrize("count", [2**16 - 1, 70_000])
+def test_the_squares_of_large_counts_do_not_overflow(count):
+    values = np.arange(count)[:, None] * 200 // count
+    forest = RandomForest(1, max_samples=count).fit(values, values[:, 0] == 199)
+    assert forest.node_thresholds_.tolist() == [198.5, 0, 0]
+
+
 @pytest.mark.parametrize(("classes", "min_leaf"), [(2, 1), (9, 4), (60, 1)])
 def test_sorting_finds_the_splits_that_tables_do(classes, min_leaf, monkeypatch):
     values, labels = blobs(600, 5, classes)
