@@ -213,11 +213,11 @@ class RandomForest(Classifier):
                 yield piece, self.decide(block.physical(gather(raw[:, piece], wanted[piece])), feedback), np.empty(0)
 
     def _decide_in_stages(self, ranks: np.ndarray, feedback: Feedback) -> np.ndarray:
-        decisions, undecided = np.empty(ranks.shape[1], np.uint16), np.arange(ranks.shape[1])
+        decisions, undecided = np.empty(ranks.shape[1], np.uint16), np.arange(ranks.shape[1], dtype=np.uint32)
         votes, done = np.zeros((len(self.legend_), ranks.shape[1]), np.uint16), 0
         for share in STAGES if self._voter.restarts_cheaply else (1,):
             trees = range(done, math.ceil(share * self.trees))
-            votes += self._voter.votes(ranks, trees, feedback)
+            self._voter.votes(ranks, trees, feedback, earlier=votes)
             decisions[undecided], done = self._winners(votes), trees.stop
             contested = np.flatnonzero(self._contested(votes, self.trees - done))
             if done == self.trees or not len(contested):

@@ -25,7 +25,7 @@ KEY_BITS = 32
 MIN_SPLITS_TO_SORT = 16  # splits per tree. With fewer, sorting the pixels takes more time than it saves.
 TESTS_PER_TREE = 128  # with more, as in hyperspectral images, evaluating the tests takes longer than walking the trees
 # The sets that move down the trees at one time. With fewer, numpy's calls are so short that threads wait for the GIL.
-WALK_SETS = 2**17
+WALK_SETS = 3 * 2**15
 WALK_VOTES = 2**18  # trees x classes x groups, in one walk
 
 
@@ -63,10 +63,18 @@ class Voter:
         return ranks.take(order, axis=1), order
 
     def votes(
-        self, ranks: np.ndarray, trees: range, feedback: Feedback, allowed: np.ndarray | None = None
+        self,
+        ranks: np.ndarray,
+        trees: range,
+        feedback: Feedback,
+        allowed: np.ndarray | None = None,
+        earlier: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The (classes, n) votes of some trees. `allowed` is (all trees, n): which tree may vote on which pixel."""
-        votes = np.zeros((self._classes, ranks.shape[1]), np.uint16)
+        """The (classes, n) votes of some trees, which are added to the `earlier` ones in place.
+
+        `allowed` is (all trees, n): which tree may vote on which pixel.
+        """
+        votes = np.zeros((self._classes, ranks.shape[1]), np.uint16) if earlier is None else earlier
         above = self._scratch.array("above", (len(ranks), self._rows, self._stride * WORDS), np.uint64)
         for tile in slices(ranks.shape[1], self._stride * GROUP):
             count = ranks[:, tile].shape[1]
@@ -94,9 +102,12 @@ class Voter:
             arrived.append(sets.take(ended, axis=0))
             states = taken(states, continuing, self._scratch, "states")
             states, sets = self._divided(above, states, taken(sets, continuing, self._scratch, "sets"))
-        states = np.concatenate(ends)
-        places = (~(states >> HALF) - trees.start * self._classes) * width + (states & LOW)
-        chosen = _unions(places, np.concatenate(arrived), len(trees) * self._classes * width)
+        states, sets = np.concatenate(ends), np.concatenate(arrived)
+        del ends, arrived  # they are the largest arrays of a walk
+        places = (~(states >> HALF) - trees.start * self._classes) * width
+        states &= LOW
+        places += states
+        chosen = _unions(places, sets, len(trees) * self._classes * width)
         return chosen.reshape(len(trees), self._classes, -1)
 
     def _divided(self, above: np.ndarray, states: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -179,7 +190,8 @@ def _batches(items: range, maximum: int) -> list[range]:
 def _numbered_tests(trees: Trees, band_count: int) -> tuple[list[int], list[np.ndarray], np.ndarray, np.ndarray]:
     """The used bands, their thresholds, each node's test as used band x BINS + rank, and how often each is used."""
     used = [band for band in range(band_count) if (trees.bands == band).any()] or [0]
-    tests, cuts, usage = np.zeros(len(trees.bands), np.int32), [], np.zeros((len(used), BINS), np.int64)
+    tests = np.zeros(len(trees.bands), np.min_scalar_type(len(used) * BINS))
+    cuts, usage = [], np.zeros((len(used), BINS), np.int64)
     for position, band in enumerate(used):
         members = np.flatnonzero(trees.bands == band)
         thresholds = trees.thresholds.take(members).astype(np.float64)
