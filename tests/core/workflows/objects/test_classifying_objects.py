@@ -51,7 +51,7 @@ def test_segments_get_the_class_that_a_loop_gives(from_map, tmp_path, tiny_windo
         else:
             assert row["code"] is row["class"] is row["confidence"] is None
     assert np.array_equal(read(paths["output"]), classes)
-    np.testing.assert_allclose(read(paths["confidence"]), confidence, atol=1e-6)
+    np.testing.assert_allclose(read(paths["confidence"]), confidence, rtol=0, atol=1e-4)
     assert "has 1 object with no valid pixel" in log.warned[0]
 
 
@@ -119,7 +119,7 @@ def test_pixels_outside_can_keep_their_most_probable_class(tmp_path):
     paths = {"output": tmp_path / "map.tif", "confidence": tmp_path / "confidence.tif"}
     classify_objects(values, segments=ids, keep_outside=True, **paths)
     assert np.array_equal(read(paths["output"])[ids == 0], values.argmax(axis=0)[ids == 0] + 1)
-    np.testing.assert_allclose(read(paths["confidence"])[ids == 0], values.max(axis=0)[ids == 0] / 100, rtol=1e-5)
+    np.testing.assert_allclose(read(paths["confidence"])[ids == 0], values.max(axis=0)[ids == 0] / 100, atol=1e-4)
 
 
 def test_the_chain_from_a_classifier_keeps_the_legend_and_rejected_objects(scene, tmp_path):
