@@ -40,6 +40,7 @@ OUTLIER_PERCENT = 0.5  # at each end of a band. These values do not count toward
 UNIT = 2048  # components are stored as 16-bit integers, in which this is their total standard deviation
 NO_COMPONENT = -(2**15)
 HALO_SIDES = 3  # the halo, in sides of a square segment of the mean size
+MAX_HALO = 256  # which limits the memory
 SECOND_JOIN_SIZE = 64  # from this mean size, the smallest regions merge once more at any cost, which saves much time
 STEPS = 256  # levels per round
 LEVELS = 64 * STEPS  # the level of a region that never merges
@@ -77,7 +78,7 @@ class Components:
 
 
 def halo_for(size: int) -> int:
-    return math.ceil(HALO_SIDES * math.sqrt(size))
+    return min(math.ceil(HALO_SIDES * math.sqrt(size)), MAX_HALO)
 
 
 class MergeTree(NamedTuple):
@@ -116,7 +117,7 @@ def merge_tree(
     is_inside = np.zeros(valid.shape, bool)
     is_inside[window.within(outer)] = True
     counts = np.bincount(levels[is_inside.ravel()[seeds]], minlength=LEVELS + 1)
-    return MergeTree(leaves[window.grown(1).within(outer)].astype(np.int32), parents, levels), counts
+    return MergeTree(leaves[window.grown(1).within(outer)], parents, levels), counts
 
 
 def level_for(counts: np.ndarray, segments: float) -> int:
@@ -241,35 +242,39 @@ def _first_regions(features: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray,
     Returns a pixel of each region, the region of each pixel or -1, and the graph.
     """
     width, planes, usable = valid.shape[1], features.reshape(len(features), -1), valid.ravel()
-    best, moves = np.full(valid.size, np.inf, np.float32), np.zeros(valid.size, np.int32)
-    touching, costs = {}, {}
-    for step in (1, width):
-        touching[step] = usable[:-step] & usable[step:]
-        if step == 1:
-            touching[step][width - 1 :: width] = False
-        squares = sum(np.square(plane[:-step] - plane[step:]) for plane in planes)
-        costs[step] = np.where(touching[step], squares, np.float32(np.inf))
-    for move in (-width, -1, 1, width):  # in this order, the lowest neighbour wins a tie, which prevents cycles
-        part = slice(-move, None) if move < 0 else slice(-move)
-        moves[part] += (costs[abs(move)] < best[part]) * (move - moves[part])
-        np.minimum(best[part], costs[abs(move)], out=best[part])
-    own = np.arange(valid.size)
-    moves *= (moves < 0) | (moves.take(own + moves) != -moves)  # of two pixels that choose each other, the first stays
-    seeds, regions = _trees(own + moves, usable)
-    ends = []
+    touching = {step: usable[:-step] & usable[step:] for step in (1, width)}  # by the step in the flattened block
+    touching[1][width - 1 :: width] = False
+    seeds, regions = _trees(_most_similar(planes, touching), usable)
+    sizes = np.bincount(regions + 1, minlength=len(seeds) + 1)[1:].astype(np.float32)
+    means = np.array([np.bincount(regions + 1, plane, len(seeds) + 1)[1:] / sizes for plane in planes], np.float32)
+    regions, firsts, seconds = regions.astype(np.int32), [], []
     for step, touches in touching.items():
-        borders = np.flatnonzero(touches & (regions[:-step] != regions[step:]))
-        ends.append([regions.take(borders), regions.take(borders + step)])
-    bins = regions + 1
-    sizes = np.bincount(bins, minlength=len(seeds) + 1)[1:]
-    means = np.array([np.bincount(bins, plane, len(seeds) + 1)[1:] / sizes for plane in planes], np.float32)
-    graph = _Graph(means, sizes.astype(np.float32), *_pairs(*np.concatenate(ends, axis=1)))
+        is_border = touches & (regions[:-step] != regions[step:])
+        firsts.append(regions[:-step].compress(is_border))
+        seconds.append(regions[step:].compress(is_border))
+    graph = _Graph(means, sizes, *_pairs(np.concatenate(firsts), np.concatenate(seconds)))
     return seeds, regions.reshape(valid.shape), graph
+
+
+def _most_similar(planes: np.ndarray, touching: dict[int, np.ndarray]) -> np.ndarray:
+    """The neighbour that each pixel joins. Of two pixels that choose each other, the first stays."""
+    costs, count = {}, planes.shape[1]
+    for step, touches in touching.items():
+        squares = sum(np.square(plane[:-step] - plane[step:]) for plane in planes)
+        costs[-step] = costs[step] = np.where(touches, squares, np.float32(np.inf))
+    best, moves, own = np.full(count, np.inf, np.float32), np.zeros(count, np.int32), np.arange(count)
+    for move in sorted(costs):  # in this order, the lowest neighbour wins a tie, which prevents cycles
+        part = slice(-move, None) if move < 0 else slice(-move)
+        moves[part] += (costs[move] < best[part]) * (move - moves[part])
+        np.minimum(best[part], costs[move], out=best[part])
+    return own + moves * ((moves < 0) | (moves.take(own + moves) != -moves))
 
 
 def _pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each pair of different regions, once."""
-    keys = distinct((np.minimum(first, second) << 32 | np.maximum(first, second)).compress(first != second))
+    keys = (np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)).compress(first != second)
+    keys.sort()
+    keys = keys.take(run_starts(keys))
     return keys >> 32, keys & 0xFFFFFFFF
 
 

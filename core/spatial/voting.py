@@ -34,13 +34,13 @@ class Votes(NamedTuple):
 class Election:
     """Adds up the votes of one block after another. Only objects that continue in a later block keep their sums."""
 
-    def __init__(self, last_blocks: np.ndarray, classes: int) -> None:
+    def __init__(self, last_blocks: np.ndarray, classes: int, max_pixels: int) -> None:
         """`last_blocks` has, for each object, the number of the last block that can have a pixel of it."""
-        self._last_blocks = last_blocks
+        self._last_blocks = last_blocks.astype(np.min_scalar_type(last_blocks.max(initial=0)))
         self._open = Votes(np.empty(0, np.int64), np.empty((0, classes)), np.empty(0, np.int64))
         self.decisions = np.full(len(last_blocks), NO_CLASS, np.int16)  # positions in the classes
         self.confidence = np.full(len(last_blocks), np.nan, np.float32)  # the winner's share of the votes
-        self.pixels = np.zeros(len(last_blocks), np.int64)
+        self.pixels = np.zeros(len(last_blocks), np.int32 if max_pixels < 2**31 else np.int64)
 
     def add(self, block: int, votes: Sequence[Votes]) -> None:
         objects = distinct(np.concatenate([each.objects for each in (self._open, *votes)]))

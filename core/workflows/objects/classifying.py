@@ -20,7 +20,7 @@ from ...io.paths import PathLike
 from ...io.raster.class_counts import classes_of, complete_legend
 from ...io.raster.engine import Layout, map_blocks
 from ...io.raster.image import Image, RasterLike, as_raster, warn_of_missing_crs
-from ...io.raster.maps import open_map, read_score_classes, read_training_digest
+from ...io.raster.maps import as_classes, open_map, read_score_classes, read_training_digest
 from ...io.raster.opening import aligned_to, open_image
 from ...io.raster.reader import Block
 from ...io.vector.features import Features, FeaturesLike, as_vector
@@ -172,9 +172,11 @@ class _Ballots:
     def __init__(self, raster: RasterLike, feedback: Feedback) -> None:
         raster = as_raster(raster)
         self.image = open_image(raster, None, feedback)
+        self.training_digest = read_training_digest(self.image)
         self.is_map, self._unclassified = len(self.image.bands) == 1, None
         if self.is_map:
-            class_map = open_map(raster, feedback.quiet())
+            class_map = as_classes(open_map(raster, feedback.quiet()), feedback)
+            self.image = class_map.image
             legend, self._unclassified = complete_legend(class_map, feedback), class_map.unclassified
         else:
             legend, codes = read_score_classes(self.image)
@@ -289,7 +291,7 @@ class _Parcels:
         free = np.iinfo(np.int64).max
         keys, tiny_size = np.full(window.width * window.height, free), free // count - 1
         for objects, places in self.members(window):
-            sizes = np.where(self._is_tiny[objects], tiny_size, result.pixels[objects])
+            sizes = np.where(self._is_tiny[objects], tiny_size, result.pixels[objects].astype(np.int64))
             minimum_at(keys, places, sizes * count + objects)
         return np.where(keys == free, -1, keys % count)
 
@@ -305,7 +307,7 @@ def _elect(ballots: _Ballots, source: _Segments | _Parcels, feedback: Feedback) 
 
     images = [ballots.image, *source.images]
     layout = Layout.of(images, WORK_BYTES + ballots.classes)
-    election = Election(source.locate(layout), ballots.classes)
+    election = Election(source.locate(layout), ballots.classes, layout.extent.width * layout.extent.height)
     for number, (_, votes) in enumerate(map_blocks(images, count, feedback, layout)):
         election.add(number, votes)
     names, empty = (source.origin.name, ballots.image.name), int(np.count_nonzero(election.pixels == 0))
@@ -344,7 +346,7 @@ def _paint(
             arrays.append(np.where(valid, np.where(inside, result.confidence.take(owners), confidence), np.nan))
         return arrays
 
-    rasters = raster_outputs(map_rasters(coding, True), paths, read_training_digest(ballots.image))
+    rasters = raster_outputs(map_rasters(coding, True), paths, ballots.training_digest)
     write_rasters([ballots.image, *source.images], work, rasters, feedback)
 
 

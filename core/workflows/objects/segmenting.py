@@ -45,7 +45,7 @@ from ..outputs import saving
 SAMPLE_PIXELS = 2**13
 CHUNK_VALUES = 2**18
 BLOCK_SIDE = 512  # fixed, so that the segments do not depend on the image's storage or on the computer
-MERGING_PIXELS = 2**21  # in all threads together. Each takes about 130 bytes.
+MERGING_PIXELS = 1_500_000  # in all threads together. Each takes about 150 bytes.
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,14 @@ def test_the_chain_from_a_classifier_keeps_the_legend_and_rejected_objects(scene
     assert core.assess_accuracy(output, scene.training, "class", feedback=Recorder()).matrix.overall_accuracy > 0.99
 
 
+def test_clusters_of_one_class_are_counted_together(scene, tmp_path):
+    clusters = tmp_path / "clusters.tif"
+    core.cluster_image(scene.image, clusters, core.KMeans(count=9), training=scene.training, class_field="class")
+    result = classify_objects(clusters, tmp_path / "map.tif", objects=scene.training)
+    assert result.table().column("class") == [row["class"] for row in read_rows(scene.training)]
+    assert result.confidence.min() > 0.9
+
+
 def test_bad_input_is_refused(tmp_path, monkeypatch):
     source = write_raster(tmp_path / "in.tif", probabilities())
     points, far = (write_vector(tmp_path / f"{n}.gpkg", [w]) for n, w in enumerate([point(1, 1), box(500, 0, 5, 5)]))
