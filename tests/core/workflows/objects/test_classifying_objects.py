@@ -5,7 +5,7 @@ import pytest
 from osgeo import gdal, ogr, osr
 from support.feedback import Recorder
 from support.files import TRANSFORM, UTM, box, nodata_of, point, read, read_rows, reference, write_raster, write_vector
-from support.scenes import shared
+from support.scenes import BOXES, shared
 
 from thematica import core
 from thematica.core import classify_objects
@@ -146,7 +146,10 @@ def test_clusters_of_one_class_are_counted_together(scene, tmp_path):
     core.cluster_image(scene.image, clusters, core.KMeans(count=9), training=scene.training, class_field="class")
     result = classify_objects(clusters, tmp_path / "map.tif", objects=scene.training)
     assert result.table().column("class") == [row["class"] for row in read_rows(scene.training)]
-    assert result.confidence.min() > 0.9
+    names = np.array(["", *read_legend(clusters)[0].names])[read(clusters)]
+    for row, (left, top, width, height) in zip(result.table(), BOXES):
+        is_class = np.char.find(names[top : top + height, left : left + width], row["class"]) >= 0
+        assert row["confidence"] == pytest.approx(is_class.mean(), abs=1e-6)
 
 
 def test_bad_input_is_refused(tmp_path, monkeypatch):
