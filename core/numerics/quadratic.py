@@ -30,8 +30,8 @@ BLOCK_ROWS = 24
 MANY_BANDS = 48
 FLOAT32_SAFE = (1e-25, 1e25)
 GOLDEN_RATIO = (1 + 5**0.5) / 2
-ANCHOR_BANDS = 12
-PROBE_PIXELS = 48
+ANCHOR_BANDS = 12  # that predict the other bands. Spectra have about this many strong components.
+PROBE_PIXELS = 48  # that show whether pruning will save time
 KEPT_SHARE = 0.8  # if pruning keeps more of the pixels, copying them costs more than it saves
 # Measured times, in multiply-adds: of storing and squaring a row, and of pruning per band of a pixel.
 ROW_WORK, PRUNING_WORK = 30, 200
