@@ -102,7 +102,8 @@ class MergeClassesAlgorithm(Algorithm):
         "Classes that you do not list do not change. The map records the merge, so reference data with the former "
         "classes can still be used to assess it.\n\n"
         "If a class has spectral subclasses, such as bare and green fields, train each one as a separate class "
-        "and merge them here afterwards."
+        "and merge them here afterwards. For a map of named clusters from 'K-means and ISODATA', leave the table "
+        "empty to merge the clusters of each class."
     )
 
     def parameters(self) -> list[Parameter]:

@@ -28,10 +28,10 @@ def table_in(file, table):
 def before_sink(monkeypatch, last, action):
     real_layer = Results.layer
 
-    def layer(results, name, *arguments):
+    def layer(results, name, *arguments, **keywords):
         if name == last:
             action()
-        real_layer(results, name, *arguments)
+        real_layer(results, name, *arguments, **keywords)
 
     monkeypatch.setattr(Results, "layer", layer)
 

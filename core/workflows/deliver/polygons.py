@@ -10,11 +10,11 @@ from ...data.tables import Categories, Polygons
 from ...io.output.staging import staged
 from ...io.output.tables import write_polygons
 from ...io.paths import PathLike
+from ...io.polygonising import polygonise
 from ...io.raster.class_counts import complete_legend
 from ...io.raster.image import RasterLike
 from ...io.raster.maps import ClassMap, open_map
 from ...io.raster.probe import typical_values
-from ...io.vector.polygonising import polygonise
 from ...runtime.feedback import Feedback, running
 from ...runtime.settings import Flag
 from ...spatial.outlines import TOLERANCE

@@ -12,8 +12,8 @@ from support.locks import windows_locks  # noqa: F401
 from support.named_maps import write_map
 
 from thematica import core
+from thematica.core.io import polygonising
 from thematica.core.io.output import containers
-from thematica.core.io.vector import polygonising
 
 LEGEND = core.Legend((0, 1, 2), ("=1+1", "forest", "water"), ("#000001", "#000002", "#000003"))
 

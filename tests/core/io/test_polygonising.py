@@ -9,9 +9,9 @@ from support.feedback import Recorder
 from support.files import TRANSFORM, reference, write_raster
 
 from thematica import core
+from thematica.core.io import polygonising
 from thematica.core.io.gdal_calls import memory_vector
 from thematica.core.io.raster.opening import open_image
-from thematica.core.io.vector import polygonising
 
 SOUTH_UP = (500_000.0, 10.0, 0.0, 5_000_000.0, 0.0, 10.0)
 ROTATED = (500_000.0, 8.0, 6.0, 5_000_000.0, 6.0, -8.0)
