@@ -245,7 +245,7 @@ class _ProductSearch:
             start += len(some)
 
     def _listed(self, near: np.ndarray, length: int) -> np.ndarray:
-        """The (tiles, length) rows of the matrix that `near` selects, followed by a padding row."""
+        """The (tiles, length) rows of the matrix that `near` selects, filled up with a padding row."""
         tiles, rows = _nonzero(near)
         lists = np.full((len(near), length), len(self._matrix) - 1)
         shifts = np.arange(len(near)) * length - run_starts(tiles)

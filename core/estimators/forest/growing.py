@@ -146,7 +146,7 @@ class Grower:
         totals = np.stack([made.left, frontier.totals.take(parents, axis=1) - made.left], axis=-1)
         totals = totals.reshape(self._classes, -1)
         growing = np.flatnonzero(self._add_leaves(children, totals, trees, depth))
-        numbers = np.full(2 * len(frontier.nodes), -1)
+        numbers = np.full(2 * len(frontier.nodes), -1, np.intp)
         numbers[2 * parents.take(growing >> 1) + (growing & 1)] = np.arange(len(growing))
         places = taken(splits.bands, frontier.owners, scratch, "keys")
         places += frontier.starts
@@ -267,7 +267,8 @@ def _occupied_cells(
     tried = candidates.shape[1]
     keys = taken(candidates.T, frontier.owners, scratch, "keys", axis=1)
     keys += frontier.starts
-    found = bins.take(keys, mode="wrap") + np.arange(0, tried * BINS, BINS, np.min_scalar_type(tried * BINS))[:, None]
+    offsets = np.arange(0, tried * BINS, BINS, dtype=np.min_scalar_type(tried * BINS))
+    found = bins.take(keys, mode="wrap") + offsets[:, None]
     np.multiply(frontier.owners, tried * BINS, out=keys[0])
     np.add(keys[0], found[1:], out=keys[1:])
     keys[0] += found[0]
