@@ -224,12 +224,11 @@ def _features(components: np.ndarray, window: Window, spacing: float) -> np.ndar
     """The components, and the row and the column as two more features, in which a pixel is `spacing` wide."""
     features = np.empty((len(components) + 2, *window.shape), np.float32)
     features[:-2] = components * np.float32(1 / UNIT)
-    rows, columns = np.ogrid[: window.height, : window.width]
+    rows, columns = np.arange(window.height, dtype=np.int64)[:, None], np.arange(window.width, dtype=np.int64)
     features[-2], features[-1] = rows * spacing, columns * spacing
     # Noise decides between equal costs. It depends only on the position in the image, so all blocks decide alike.
-    noise = ((rows + window.row) * 0x9E3779B1).astype(np.uint32) ^ ((columns + window.column) * 0x85EBCA6B).astype(
-        np.uint32
-    )
+    row_keys, column_keys = (rows + window.row) * 0x9E3779B1, (columns + window.column) * 0x85EBCA6B
+    noise: np.ndarray = row_keys.astype(np.uint32) ^ column_keys.astype(np.uint32)
     for plane in (features[0], *features[-2:]):
         noise = (noise ^ (noise >> 15)) * np.uint32(0x2C1B3C6D)
         plane += noise.view(np.int32).astype(np.float32) * np.float32(0.1 * spacing / 2**31)
