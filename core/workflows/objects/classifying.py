@@ -17,6 +17,7 @@ from ...estimators.blocks import CONFIDENCE, OUTPUT, map_rasters
 from ...io.output.rasters import write_rasters
 from ...io.output.tables import write_polygons
 from ...io.paths import PathLike
+from ...io.polygonising import polygonise
 from ...io.raster.class_counts import classes_of, complete_legend
 from ...io.raster.engine import Layout, map_blocks
 from ...io.raster.image import Image, RasterLike, as_raster, warn_of_missing_crs
@@ -24,7 +25,6 @@ from ...io.raster.maps import as_classes, open_map, read_score_classes, read_tra
 from ...io.raster.opening import aligned_to, open_image
 from ...io.raster.reader import Block
 from ...io.vector.features import Features, FeaturesLike, as_vector
-from ...io.vector.polygonising import polygonise
 from ...io.vector.zones import Zones
 from ...numerics.products import argmin_rows
 from ...reports.document import Report

@@ -16,6 +16,7 @@ from ...data.tables import Polygons
 from ...io.output.rasters import RasterOutput, pass_feedback, write_rasters, write_results
 from ...io.output.temporary import scratch_file, write_errors
 from ...io.paths import PathLike
+from ...io.polygonising import polygonise
 from ...io.raster.engine import Layout, map_blocks
 from ...io.raster.image import Image, RasterLike, describe_image
 from ...io.raster.mask import Mask
@@ -23,7 +24,6 @@ from ...io.raster.opening import open_image
 from ...io.raster.pixel_sample import sample_together
 from ...io.raster.probe import typical_values
 from ...io.raster.reader import Block, Reader
-from ...io.vector.polygonising import polygonise
 from ...runtime.errors import counted
 from ...runtime.feedback import Feedback, running
 from ...runtime.parallel import core_count, run_tasks, slices

@@ -1,5 +1,0 @@
-"""Moved to core/io/polygonising.py."""
-
-from ..polygonising import polygonise
-
-__all__ = ["polygonise"]
