@@ -130,7 +130,7 @@ def test_a_full_disk_leaves_the_earlier_files(scene, tmp_path, room):
     before = snapshot(tmp_path)
     with pytest.raises(core.OutputError, match="disk has room"), Disk() as disk:
         disk.fill(room)
-        core.classify(image, scene.training, "class", **all_outputs(tmp_path))
+        core.classify(image, scene.training, "class", **all_outputs(tmp_path), bands=[1])  # large probability files
     assert snapshot(tmp_path) == before
 
 
