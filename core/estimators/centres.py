@@ -143,7 +143,7 @@ class WeightedPixels:
 def _merged(found: Partition, min_distance: float, min_size: float, fewest: int) -> np.ndarray:
     """The centres without the smallest clusters if any are too small, or else with near pairs merged."""
     centres, sizes, room = found.centres.copy(), found.sizes, max(len(found.sizes) - fewest, 0)
-    if small := np.count_nonzero(sizes < min_size):  # only half, because the others may grow with their pixels
+    if small := int(np.sum(sizes < min_size)):  # only half, because the others may grow with their pixels
         return np.delete(centres, np.argsort(sizes, kind="stable")[: min((small + 1) // 2, room)], axis=0)
     squares = np.array([_squared_lengths((centres - centre).T) for centre in centres])
     np.fill_diagonal(squares, np.inf)
