@@ -96,10 +96,7 @@ class DetectChangeAlgorithm(ChangeAlgorithm):
 
     def parameters(self) -> list[Parameter]:
         bands = tr("The bands to compare. By default, all but quality and terrain bands.")
-        clouds = declare.rasters(
-            "CLOUDS", tr("Cloud masks"), tr("Needed only if clouds are not nodata: one per image, the earlier first.")
-        )
-        clouds.setFlags(clouds.flags() | Parameter.Flag.FlagOptional)
+        clouds = tr("Needed only if clouds are not nodata: one per image, the earlier first.")
         magnitude = tr("The strength of the change, in standard deviations of the noise of unchanged pixels.")
         return [
             declare.raster("BEFORE", tr("Earlier image"), tr("A raster with one or more bands. The map has its grid.")),
@@ -108,7 +105,7 @@ class DetectChangeAlgorithm(ChangeAlgorithm):
             *declare.advanced(
                 declare.band("BEFORE_BANDS", tr("Bands of the earlier image"), bands, "BEFORE", multiple=True),
                 declare.band("AFTER_BANDS", tr("Bands of the later image"), bands, "AFTER", multiple=True),
-                clouds,
+                declare.rasters("CLOUDS", tr("Cloud masks"), clouds, optional=True),
                 declare.setting("CLOUD_BAND", CLOUD_BAND),
                 declare.setting("CLOUD_TYPE", CLOUD_TYPE),
             ),

@@ -30,7 +30,7 @@ from qgis.core import (
 from qgis.core import QgsProcessingParameterDefinition as Parameter
 
 from ..core.io.gdal_calls import ignored_gdal_errors, open_raster
-from ..core.runtime.settings import MAX_INTEGER, SEED, Choice, Integer, Real, Setting, declared_fields
+from ..core.runtime.settings import COMPRESS, MAX_INTEGER, SEED, Choice, Integer, Real, Setting, declared_fields
 from ..qgis_bridge.translation import tr
 
 ANY_GEOMETRY = QgsProcessing.SourceType.TypeVectorAnyGeometry
@@ -73,8 +73,8 @@ class _RasterList(QgsProcessingParameterMultipleLayers):
         return super().checkValueIsAcceptable(value, None if is_files else context)
 
 
-def rasters(name: str, title: str, help: str) -> Parameter:
-    return _helped(_RasterList(name, title, QgsProcessing.SourceType.TypeRaster), help)
+def rasters(name: str, title: str, help: str, optional: bool = False) -> Parameter:
+    return _helped(_RasterList(name, title, QgsProcessing.SourceType.TypeRaster, optional=optional), help)
 
 
 def file_or_folder(name: str, title: str, help: str, file_filter: str) -> Parameter:
@@ -149,11 +149,7 @@ def seed() -> Parameter:
 
 
 def compress() -> Parameter:
-    help = tr(
-        "Without compression, the run is about twice as fast. Compression saves little space for floating-point "
-        "values, but a lot of space for nodata areas."
-    )
-    return advanced(flag("COMPRESS", tr("Compress the output"), help, default=True))[0]
+    return advanced(setting("COMPRESS", COMPRESS))[0]
 
 
 def raster_output(name: str, title: str, help: str, optional: bool = False) -> Parameter:

@@ -126,8 +126,7 @@ def _area_and_clouds() -> list[Parameter]:
         "Needed only if clouds are not nodata: one mask per image, or one file with a band per date. They are matched "
         "to the images by date, or else by order."
     )
-    clouds = declare.rasters("CLOUDS", tr("Cloud masks"), masks)
-    clouds.setFlags(clouds.flags() | Parameter.Flag.FlagOptional)
+    clouds = declare.rasters("CLOUDS", tr("Cloud masks"), masks, optional=True)
     return [declare.extent(tr("Only this rectangle is written. By default, the area that any image covers.")), clouds]
 
 

@@ -89,6 +89,12 @@ class Choice(Setting):
 
 
 SEED = Integer("Random seed", "The same seed gives the same result.", 0, maximum=2**63 - 1)
+COMPRESS = Flag(
+    "Compress the output",
+    "Without compression, the run is faster and the file is larger. Compression saves little space for floating-point "
+    "values, but a lot of space for whole numbers and nodata areas.",
+    True,
+)
 
 
 def setting(declared: Setting, advanced: bool = False, parameter: str = "") -> Any:

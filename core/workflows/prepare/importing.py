@@ -31,7 +31,7 @@ from ...io.raster.vrt import VirtualBand, VirtualMask, VirtualStack
 from ...io.vector.features import FeaturesLike
 from ...runtime.errors import InputError, OutputError, as_list, counted, listed
 from ...runtime.feedback import Feedback, running
-from ...runtime.settings import Configurable, Flag, Real, setting
+from ...runtime.settings import COMPRESS, Configurable, Flag, Real, setting
 from ...spatial.bit_mask import BitMask
 from ..features.stacking import write_stack
 from ..outputs import saving
@@ -57,11 +57,6 @@ RESOLUTION = Real(
     minimum=10,
     maximum=1000,
     decimals=2,
-)
-COMPRESS = Flag(
-    "Compress the output",
-    "Without compression, the import is faster, but the file is several times larger.",
-    True,
 )
 NODATA = 0
 SAME_SIZE = 1e-6  # two pixel sizes that differ by this fraction are the same
