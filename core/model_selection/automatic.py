@@ -1,6 +1,7 @@
 """The automatic classifier. On an image it blends pixels with their context, as blending.py describes.
 
-Without an image, or without spatial features, it chooses one classifier or a blend of several by cross-validation.
+Without an image, or without spatial features, it chooses one classifier or a blend of several by cross-validation,
+as candidates.py describes.
 """
 
 from __future__ import annotations
@@ -9,8 +10,7 @@ import dataclasses
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,15 +23,13 @@ from ..estimators.blocks import PixelBlock, Request, gather, tile_values
 from ..estimators.distilled import DistilledBlend
 from ..estimators.sample_weights import PolygonWeights
 from ..features.context import REACH, SPATIAL_FEATURES, Scene
-from ..runtime.errors import Cancelled, ThematicaError, counted, listed
+from ..runtime.errors import counted, listed
 from ..runtime.feedback import Feedback, running
-from ..runtime.parallel import run_tasks
 from ..runtime.settings import SEED, setting
 from .blending import PIXEL_SHARES, HeldOut, Lesson, MapTest, distil_and_test
+from .candidates import MAX_MEMBERS, ModelComparison, blend_title, fit_blend, held_out_probabilities
 from .cross_validation import TOO_CLOSE
 
-MAX_MEMBERS = 4
-BRIER_TOLERANCE = 0.002  # about one pixel in a thousand, which does not justify slower mapping
 TRIAL_PIXELS, TRIAL_VALUES = 5_000, 250_000  # the comparison uses at most this many pixels, and pixels * bands
 TRIAL_FOLDS = 5
 SCENE_PIXELS = 8_000  # the training pixels that are used with spatial features, at most
@@ -45,38 +43,6 @@ USE_SPATIAL_FEATURES = replace(
     help="If this is off, the classifiers are compared pixel by pixel. That is usually less accurate and slower, but "
     "the model can then map images with any pixel size.",
     default=True,
-)
-
-Blend = tuple[int, ...]  # positions in CANDIDATES. Their probabilities are averaged.
-
-
-class Candidate(NamedTuple):
-    """A classifier and its settings, as one entry of the comparison."""
-
-    method: str
-    settings: Mapping[str, Any]
-    relative_time: int  # roughly, its time to map a pixel as a multiple of maximum likelihood's
-
-    def untrained(self, seed: int) -> Classifier:
-        kind: Any = METHODS[self.method]
-        seeded = {field.name: seed for field in dataclasses.fields(kind) if field.name == "seed"}
-        return kind(**self.settings, **seeded)
-
-    @property
-    def title(self) -> str:
-        settings = ", ".join(f"{name} {value}" for name, value in self.settings.items())
-        return METHODS[self.method].title + (f" ({settings})" if settings else "")
-
-
-CANDIDATES = (
-    Candidate("maximumlikelihood", {}, 1),
-    Candidate("gaussianmixture", {}, 3),
-    Candidate("neuralnetwork", {}, 3),
-    Candidate("randomforest", {}, 15),
-    Candidate("nearestneighbours", {"neighbours": 7}, 30),
-    Candidate("nearestneighbours", {"neighbours": 25}, 50),
-    Candidate("svm", {"cost": 10}, 30),
-    Candidate("svm", {"cost": 1}, 40),
 )
 
 
@@ -196,13 +162,12 @@ class AutoClassifier(Classifier):
         polygons = PolygonWeights.of(samples.uncleaned or samples)
         tried, weights = polygons.subsample(maximum, self.seed, feedback.quiet())
         tried = polygons.marked(tried)
-        feedback.info(f"Comparing {len(CANDIDATES)} classifiers by cross-validation on {len(tried):,} pixels.")
         folds = make_folds(tried, TRIAL_FOLDS, self.seed)
         comparing, training = feedback.parts([85, 15])
-        probabilities = _held_out_probabilities(tried, folds, self.seed, comparing)
+        probabilities = held_out_probabilities(tried, folds, self.seed, comparing)
         comparison = ModelComparison(probabilities, tried.indices(), weights)
         options, blend = comparison.options(), comparison.choice()
-        self.option_titles_ = [" + ".join(CANDIDATES[member].title for member in option) for option in options]
+        self.option_titles_ = list(map(blend_title, options))
         self.option_briers_, self.chosen_option_ = np.array(list(options.values())), list(options).index(blend)
         self.optimistic_ = np.isin(self.legend_.codes, folds.optimistic)
         feedback.info(f"Chosen: {self.option_titles_[self.chosen_option_]}.")
@@ -217,10 +182,7 @@ class AutoClassifier(Classifier):
             self._validate(comparison, folds, feedback)
         if samples.uncleaned:
             samples = _with_confirmed(samples, tried.take(comparison.decisions(blend) == comparison.truth), feedback)
-        steps = training.parts([1] * len(blend))
-        self.members_ = [
-            CANDIDATES[member].untrained(self.seed).fit_samples(samples, step) for member, step in zip(blend, steps)
-        ]
+        self.members_ = fit_blend(blend, samples, self.seed, training)
 
     def _validate(self, comparison: ModelComparison, folds: Folds, feedback: Feedback) -> None:
         decisions = comparison.nested_predictions(folds.of_sample)
@@ -312,62 +274,6 @@ class AutoClassifier(Classifier):
         return len(self.members_) == 1 and self.members_[0].rejects
 
 
-@dataclass(frozen=True)
-class ModelComparison:
-    """Scores the candidates and their blends by their held-out probabilities."""
-
-    probabilities: Mapping[int, np.ndarray]  # (n, classes), held out, by position in CANDIDATES
-    truth: np.ndarray  # (n,) position of each sample's class
-    weights: np.ndarray  # (n,) how many training pixels each sample stands for, after limiting large polygons
-
-    def part(self, rows: np.ndarray) -> ModelComparison:
-        return ModelComparison(
-            {key: each[rows] for key, each in self.probabilities.items()}, self.truth[rows], self.weights[rows]
-        )
-
-    def _blended(self, blend: Blend) -> np.ndarray:
-        return np.mean([self.probabilities[member] for member in blend], axis=0)
-
-    def decisions(self, blend: Blend) -> np.ndarray:
-        return self._blended(blend).argmax(axis=1)
-
-    def accuracy(self, decisions: np.ndarray) -> float:
-        return float(np.average(decisions == self.truth, weights=self.weights))
-
-    def mean_class_accuracy(self, decisions: np.ndarray) -> float:
-        correct = np.bincount(self.truth, self.weights * (decisions == self.truth))
-        return float(np.mean(correct / np.bincount(self.truth, self.weights)))
-
-    def brier(self, blend: Blend) -> float:
-        """The mean squared error of the probabilities. With few polygons, it varies less than accuracy."""
-        errors = self._blended(blend)
-        errors[np.arange(len(errors)), self.truth] -= 1
-        return float(np.average((errors**2).sum(axis=1), weights=self.weights))
-
-    def options(self) -> dict[Blend, float]:
-        """The Brier score of each candidate, and of blends of the best two, three and four kinds of classifier."""
-        scores: dict[Blend, float] = {(position,): self.brier((position,)) for position in self.probabilities}
-        best_of_kind: dict[str, int] = {}
-        for (position,) in sorted(scores, key=scores.__getitem__):
-            best_of_kind.setdefault(CANDIDATES[position].method, position)
-        ranked = tuple(best_of_kind.values())[:MAX_MEMBERS]
-        return {**scores, **{ranked[:size]: self.brier(ranked[:size]) for size in range(2, len(ranked) + 1)}}
-
-    def choice(self) -> Blend:
-        """The fastest option whose Brier score is within the tolerance of the lowest."""
-        scores = self.options()
-        good = [blend for blend, score in scores.items() if score <= min(scores.values()) + BRIER_TOLERANCE]
-        return min(good, key=lambda blend: (sum(CANDIDATES[member].relative_time for member in blend), scores[blend]))
-
-    def nested_predictions(self, of_fold: np.ndarray) -> np.ndarray:
-        """Classify each fold with the option chosen on the other folds, so that no sample affects its own option."""
-        decisions = np.empty_like(self.truth)
-        for fold in np.unique(of_fold):
-            held = of_fold == fold
-            decisions[held] = self.part(held).decisions(self.part(~held).choice())
-        return decisions
-
-
 def _with_confirmed(cleaned: Samples, confirmed: Samples, feedback: Feedback) -> Samples:
     """The cleaned samples, and the removed pixels whose class the chosen blend confirms from other training areas.
 
@@ -380,41 +286,3 @@ def _with_confirmed(cleaned: Samples, confirmed: Samples, feedback: Feedback) ->
         name: np.concatenate([getattr(cleaned, name), getattr(restored, name)]) for name in PER_PIXEL
     }
     return dataclasses.replace(cleaned, **joined)
-
-
-def _held_out_probabilities(samples: Samples, folds: Folds, seed: int, feedback: Feedback) -> dict[int, np.ndarray]:
-    """(n, classes) probabilities, by position in CANDIDATES. A candidate that cannot use the samples is left out."""
-    trials = [(position, fold) for position in range(len(CANDIDATES)) for fold in range(folds.count)]
-    tasks = (
-        partial(_trial, CANDIDATES[position].untrained(seed), samples, folds.of_sample == fold, feedback.quiet())
-        for position, fold in trials
-    )
-    found = {position: np.zeros((len(samples), len(samples.legend))) for position in range(len(CANDIDATES))}
-    errors = []
-    for result, (position, fold) in zip(run_tasks(tasks, len(trials), feedback), trials):
-        if position in found and isinstance(result, ThematicaError):
-            feedback.info(f"{CANDIDATES[position].title} was not tried. {result}")
-            errors.append(result)
-            del found[position]
-        elif position in found and isinstance(result, np.ndarray):
-            found[position][folds.of_sample == fold] = result
-    if not found:
-        raise errors[0]
-    return found
-
-
-def _trial(
-    classifier: Classifier, samples: Samples, held: np.ndarray, feedback: Feedback
-) -> np.ndarray | ThematicaError:
-    training = samples.take(~held)
-    present = training.counts() > 0
-    probabilities = np.tile(present.astype(float), (int(held.sum()), 1))
-    if np.count_nonzero(present) > 1:
-        try:
-            trained = classifier.fit_samples(training, feedback)
-            probabilities[:, present] = trained.predict_scores(samples.values[held], feedback)
-        except Cancelled:
-            raise
-        except ThematicaError as error:
-            return error
-    return probabilities

@@ -6,8 +6,9 @@ import numpy as np
 
 from ...data.tables import Table
 from ...estimators.distilled import DistilledBlend
-from ...model_selection.automatic import BRIER_TOLERANCE, AutoClassifier
+from ...model_selection.automatic import AutoClassifier
 from ...model_selection.blending import USUAL_SHARE
+from ...model_selection.candidates import BRIER_TOLERANCE
 from ...model_selection.cross_validation import TOO_CLOSE
 from ...runtime.errors import listed
 from ..charts import BandAxis

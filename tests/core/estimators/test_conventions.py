@@ -10,7 +10,7 @@ from support.scenes import ROOT
 
 from thematica import core
 from thematica.core.estimators.base import METHODS
-from thematica.core.model_selection import automatic
+from thematica.core.model_selection import candidates
 
 SMALL = {
     "randomforest": {"trees": 5},
@@ -50,8 +50,8 @@ NOT_FOR = {
 @pytest.fixture(autouse=True)
 def quick_candidates(monkeypatch):
     """The automatic classifier has no small settings. Each of its usual candidates is checked on its own."""
-    quick = [each for each in automatic.CANDIDATES if each.method in ("maximumlikelihood", "nearestneighbours")]
-    monkeypatch.setattr(automatic, "CANDIDATES", quick)
+    quick = [each for each in candidates.CANDIDATES if each.method in ("maximumlikelihood", "nearestneighbours")]
+    monkeypatch.setattr(candidates, "CANDIDATES", quick)
 
 
 def small(name):

@@ -4,7 +4,7 @@ from support.files import box, point, read, write_raster, write_vector
 from support.scenes import shared
 
 from thematica import core
-from thematica.core.model_selection.automatic import CANDIDATES, ModelComparison
+from thematica.core.model_selection.candidates import CANDIDATES, ModelComparison
 
 
 def test_statlog(statlog):

@@ -10,7 +10,7 @@ from support.scenes import NAMES, small_pixels
 
 from thematica import core
 from thematica.core.io.raster.maps import read_legend
-from thematica.core.model_selection import automatic
+from thematica.core.model_selection import candidates
 
 BANDS = ["B02", "B03", "B04", "B08"]
 
@@ -197,7 +197,7 @@ def test_results_show_themselves_in_a_notebook(scene, tmp_path):
 
 @pytest.mark.parametrize("classifier", ["maximumlikelihood", "autoclassify"])
 def test_the_report_leads_with_the_held_out_accuracy(classifier, scene, tmp_path, log, monkeypatch):
-    monkeypatch.setattr(automatic, "CANDIDATES", automatic.CANDIDATES[:1])
+    monkeypatch.setattr(candidates, "CANDIDATES", candidates.CANDIDATES[:1])
     core.classify(*scene.arguments, tmp_path / "map.tif", classifier, report=tmp_path / "report.html", feedback=log)
     page = (tmp_path / "report.html").read_text().lower().partition("<h2")[2]
     assert page.index("cross-validat") < page.index("mapped pixels") < page.index("accuracy on the training pixels")
