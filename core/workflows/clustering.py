@@ -12,7 +12,7 @@ from ..io.paths import PathLike
 from ..io.raster.image import RasterLike
 from ..io.raster.mask import Mask
 from ..io.raster.pixel_sample import sample_together
-from ..io.raster.probe import typical_values
+from ..io.raster.probe import check_has_data
 from ..io.vector.features import FeaturesLike
 from ..model_selection.classification import Classification
 from ..runtime.errors import InputError, counted
@@ -86,7 +86,7 @@ def _fit(method: KMeans, job: Job, sampling: Feedback, fitting: Feedback) -> Non
     image, count = job.image, min(MAX_PIXELS, MAX_VALUES // len(job.image.bands))
     [pixels] = sample_together([image], job.mask, count, sampling, image.grid.window, READ_PIXELS)
     if not len(pixels):
-        typical_values(image, sampling)  # raises an error that names a band with no data
+        check_has_data(image, sampling)
         raise InputError(f"'{image.name}' has no data inside the mask. Check the mask.")
     is_8_bit = image.dtype.itemsize == 1 or image.bands[0].info.black_is_real
     method.fit_pixels(pixels, ImageBands(image.band_names, [band.info for band in image.bands], is_8_bit), fitting)

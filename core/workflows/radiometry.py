@@ -11,7 +11,7 @@ from ..io.raster.image import Image
 from ..io.raster.mask import Mask
 from ..io.raster.opening import aligned_to, placed_on
 from ..io.raster.pixel_sample import sample_together, sample_valid
-from ..io.raster.probe import typical_values
+from ..io.raster.probe import check_has_data
 from ..io.raster.reader import window_under
 from ..runtime.errors import InputError, counted
 from ..runtime.feedback import Feedback
@@ -75,7 +75,7 @@ def _overlapping_pixels(image: Image, reference: Image, mask: Mask, feedback: Fe
 def _sample(image: Image, mask: Mask, feedback: Feedback) -> np.ndarray:
     pixels = sample_valid(image, mask, sample_size(image), feedback)
     if len(pixels) < MIN_PIXELS:
-        typical_values(image, feedback)  # raises an error that names a band with no data
+        check_has_data(image, feedback)
         raise InputError(
             f"'{image.name}' has {counted(len(pixels), 'valid pixel')} to fit to, and normalising needs {MIN_PIXELS}. "
             "Use a larger image or mask."

@@ -46,6 +46,11 @@ def typical_values(image: Image, feedback: Feedback) -> np.ndarray:
     return np.concatenate(found, axis=1)
 
 
+def check_has_data(image: Image, feedback: Feedback) -> None:
+    """Refuse an image that has no valid pixel, and name its empty bands."""
+    typical_values(image, feedback)
+
+
 def no_data_error(image: Image, has_data: np.ndarray, where: str) -> InputError:
     empty = [name for name, found in zip(image.band_names, has_data) if not found]
     verb, pronoun = ("are", "them") if len(empty) > 1 else ("is", "it")

@@ -20,7 +20,7 @@ from ...io.raster.image import Image, RasterLike, describe_image
 from ...io.raster.mask import Mask
 from ...io.raster.opening import aligned_to, on_one_grid
 from ...io.raster.pixel_sample import sample_together
-from ...io.raster.probe import typical_values
+from ...io.raster.probe import check_has_data
 from ...io.raster.reader import Block, window_under
 from ...io.vector.features import FeaturesLike
 from ...reports.change import detection_report
@@ -154,7 +154,7 @@ def _sample(
     samples = sample_together(images, area, min(map(sample_size, images)), feedback, extent)
     if len(samples[0]) < (needed := max(map(overlap_needed, images))):
         for image in images:
-            typical_values(replace(image, warp_to=None), feedback)  # raises an error that names a band with no data
+            check_has_data(replace(image, warp_to=None), feedback)
         raise InputError(
             f"'{images[0].name}' and '{images[1].name}' have {counted(len(samples[0]), 'valid pixel')} in common, and "
             f"detecting change needs {needed}. Check their extents, clouds and masks."

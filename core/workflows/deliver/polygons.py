@@ -14,7 +14,7 @@ from ...io.polygonising import polygonise
 from ...io.raster.class_counts import complete_legend
 from ...io.raster.image import RasterLike
 from ...io.raster.maps import ClassMap, open_map
-from ...io.raster.probe import typical_values
+from ...io.raster.probe import check_has_data
 from ...runtime.feedback import Feedback, running
 from ...runtime.settings import Flag
 from ...spatial.outlines import TOLERANCE
@@ -51,7 +51,7 @@ def map_to_polygons(
 
 def class_polygons(source: ClassMap, dissolve: bool, tolerance: float, feedback: Feedback) -> Polygons:
     counting, tracing = feedback.parts([1, 39])
-    typical_values(source.image, counting)  # refuses a map that is all nodata
+    check_has_data(source.image, counting)
     entries = complete_legend(source, counting).entries(source.unclassified)
     names = {code: name for code, name, _ in entries}
 

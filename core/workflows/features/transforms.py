@@ -18,7 +18,7 @@ from ...io.raster.engine import Layout, map_blocks
 from ...io.raster.image import Image, RasterLike
 from ...io.raster.mask import Mask
 from ...io.raster.opening import open_image
-from ...io.raster.probe import typical_values
+from ...io.raster.probe import check_has_data
 from ...io.raster.reader import Block
 from ...io.vector.features import FeaturesLike
 from ...model_selection.classification import Classification
@@ -128,7 +128,7 @@ def _moments(image: Image, mask: Mask, feedback: Feedback) -> Moments:
     with closing(map_blocks(images, measure, feedback, layout, mask.cells(layout))) as results:
         stored = sum((part for _, part in results), Moments.none(len(image.bands)))
     if not stored.count:
-        typical_values(image, feedback)  # raises an error that names a band with no data
+        check_has_data(image, feedback)
     scales, offsets = np.array([(band.scale, band.offset) for band in image.bands]).T
     return stored.rescaled(scales, offsets)
 

@@ -22,7 +22,7 @@ from ...io.raster.image import Image, RasterLike, describe_image
 from ...io.raster.mask import Mask
 from ...io.raster.opening import open_image
 from ...io.raster.pixel_sample import sample_together
-from ...io.raster.probe import typical_values
+from ...io.raster.probe import check_has_data
 from ...io.raster.reader import Block, Reader
 from ...runtime.errors import counted
 from ...runtime.feedback import Feedback, running
@@ -144,7 +144,7 @@ def _write_components(image: Image, path: Path, feedback: Feedback) -> Image:
     sampling, writing = feedback.parts([1, 4])
     [sample] = sample_together([image], Mask(), SAMPLE_PIXELS, sampling, image.grid.window)
     if not len(sample):
-        typical_values(image, feedback)  # raises the error that names the empty bands
+        check_has_data(image, feedback)
     components = Components.of(sample)
 
     def work(block: Block) -> list[np.ndarray]:
