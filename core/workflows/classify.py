@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.grid import Window
 from ..data.library import SpectralLibrary
-from ..data.samples import Samples
+from ..data.samples import Samples, band_ranges
 from ..data.spectra import SpectraTable
 from ..estimators import ClassifierLike, as_classifier
 from ..estimators.base import Classifier
@@ -255,7 +255,7 @@ def classify_by_spectra(
                     table = SpectraTable.of(source.name, source.columns, class_field)
                     _fit_to_table(matcher, table, opened, typical.min() < 0, feedback)
             # The model records the range of the image and not of the spectra, whose units do not matter here.
-            fitted = model_of(matcher, opened, typical.min(axis=1).astype(float), typical.max(axis=1).astype(float))
+            fitted = model_of(matcher, opened, None, band_ranges(typical.T.astype(float)))
             fitted = with_spectra(fitted, opened, None, feedback) if is_requested(model) else fitted
             return outputs.save(_apply(fitted, Job(opened, area, paths, for_report=is_requested(report)), mapping))
 
@@ -290,7 +290,7 @@ def _train_and_map(
     samples, image = data.samples_and_image(sampling)  # reading the samples can turn off the zero-fill rule
     job = replace(job, image=image)
     fit_on_image(classifier, samples, job.image, training, smoothing)
-    model = model_of(classifier, job.image, classifier.training_.minima, classifier.training_.maxima, samples)
+    model = model_of(classifier, job.image, samples)
     model = replace(model, smoothing=classifier.context_radius(samples) if smoothing is None else smoothing)
     model, summary = run_new_model(model, job, samples, record_image, mapping)
     return _finish(model, job, samples, summary, validating)

@@ -75,7 +75,7 @@ def cluster_image(
             _fit(fitted, job, sampling, fitting)
             if samples is not None:
                 fitted.name_clusters(samples, feedback.part(0, 0))
-            made = model_of(fitted, opened, fitted.training_.minima, fitted.training_.maxima, samples)
+            made = model_of(fitted, opened, samples)
             made, summary = run_new_model(made, job, samples, record_image or is_requested(model), mapping)
             # Without the samples, so that the report does not validate the clusters as if they were a classifier.
             result = Classification(made, None, feedback.warnings, opened.name)

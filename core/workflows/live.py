@@ -93,7 +93,7 @@ class LiveSession:
                 if np.count_nonzero(samples.counts()) < 2:
                     return replace(result, message=next(iter(samples.missing.values()), "Draw a second class."))
                 fitted = fit_on_image(as_classifier(classifier), samples, image, fitting)
-                model = model_of(fitted, image, fitted.training_.minima, fitted.training_.maxima, samples)
+                model = model_of(fitted, image, samples)
                 return replace(result, model=replace(model, smoothing=fitted.context_radius(samples)))
             except InputError as error:
                 return replace(result, message=str(error))

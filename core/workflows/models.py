@@ -77,12 +77,13 @@ def as_model(model: ModelLike) -> tuple[Model, list[PathLike]]:
 
 
 def model_of(
-    method: Method, image: Image, minima: np.ndarray, maxima: np.ndarray, samples: Samples | None = None
+    method: Method, image: Image, samples: Samples | None, ranges: Sequence[np.ndarray] | None = None
 ) -> Model:
-    """The model of a method that was trained on the image's bands in use, whose values had these ranges."""
+    """The model of a method that was trained on the image's bands in use. `ranges` replaces its minima and maxima."""
+    minima, maxima = ranges or (method.training_.minima, method.training_.maxima)
     infos = {band.number: band.info for band in with_widths(named_bands(image.file_bands or image.bands))}
-    ranges = zip(image.bands, minima.tolist(), maxima.tolist())
-    bands = tuple(ModelBand(band.number, band.description, low, high, infos[band.number]) for band, low, high in ranges)
+    rows = zip(image.bands, minima.tolist(), maxima.tolist())
+    bands = tuple(ModelBand(band.number, band.description, low, high, infos[band.number]) for band, low, high in rows)
     digest = digest_with_bands("" if samples is None else samples.digest, image)
     return Model(method, bands, image.data_band_count, zero_fill=image.zero_fill, training_digest=digest)
 

@@ -136,6 +136,6 @@ def _moments(image: Image, mask: Mask, feedback: Feedback) -> Moments:
 def _project(
     method: Projection, job: Job, samples: Samples | None, record_image: bool, feedback: Feedback
 ) -> Classification:
-    model = model_of(method, job.image, method.training_.minima, method.training_.maxima, samples)
+    model = model_of(method, job.image, samples)
     model, _ = run_new_model(model, job, samples, record_image, feedback)
     return Classification(model, samples, feedback.warnings, job.image.name)

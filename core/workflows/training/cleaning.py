@@ -166,5 +166,5 @@ def _refined(
     if (result.labels != samples.indices()).any():
         origin = replace(origin, cleaning=REFINED)
     ranges = band_ranges(rows_at(samples.values, np.flatnonzero(result.keep), feedback))
-    model = model_of(result.classifier, origin.image, *ranges, samples)
+    model = model_of(result.classifier, origin.image, samples, ranges)
     return RefinedLayer(result, with_spectra(model, origin.image, samples, on_model), origin)
