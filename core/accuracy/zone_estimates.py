@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data.class_areas import ClassAreas, ZoneCounts, array_table
-from ..data.tables import Table, Tabular
+from ..data.class_areas import ClassAreas, ZoneCounts
+from ..data.tables import Table, Tabular, array_table
 from ..runtime.feedback import Feedback
 from .design import Design, Strata
 from .tally import Tally

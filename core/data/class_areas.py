@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,11 +10,10 @@ import numpy as np
 
 from ..runtime.limits import MAX_CLASS_CODE
 from .legend import Legend
-from .tables import Table, Tabular
+from .tables import Table, Tabular, array_table
 
 NODATA = MAX_CLASS_CODE + 1  # the code of pixels without a class
 WHOLE_MAP = "Whole map"
-ROWS_AT_ONCE = 4096
 
 
 class ZoneCounts(NamedTuple):
@@ -90,28 +89,3 @@ class ClassAreas(Tabular):
             "unmapped_ha": (float, unmapped[zones]),
         }
         return array_table(columns)
-
-
-def array_table(columns: dict[str, tuple[type, np.ndarray]]) -> Table:
-    """A table of many rows, from each column's type and values."""
-    types = {name: kind for name, (kind, _) in columns.items()}
-    return Table(list(columns), _Rows([values for _, values in columns.values()]), types)
-
-
-class _Rows(Sequence):
-    """Rows that are made when they are read, because millions of tuples would fill the memory."""
-
-    def __init__(self, columns: Sequence[np.ndarray]) -> None:
-        self._columns = columns
-
-    def __len__(self) -> int:
-        return len(self._columns[0])
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return list(zip(*(column[index].tolist() for column in self._columns)))
-        return tuple(column.item(index) for column in self._columns)
-
-    def __iter__(self) -> Iterator[Any]:
-        for start in range(0, len(self), ROWS_AT_ONCE):
-            yield from self[start : start + ROWS_AT_ONCE]

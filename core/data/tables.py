@@ -10,9 +10,12 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..runtime.errors import InputError
 
 MAX_SHOWN_ROWS = 60
+ROWS_AT_ONCE = 4096
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 FeatureRows = Iterable[tuple[Sequence[Any], bytes]]  # each has a row of Python's own types or None, and its WKB
@@ -65,6 +68,31 @@ class Table:
         kinds = [conversions.get(kind, str) for _, kind in self.fields()]
         for row in self.rows:
             yield [None if is_undefined(cell) else kind(cell) for cell, kind in zip(row, kinds)]
+
+
+def array_table(columns: dict[str, tuple[type, np.ndarray]]) -> Table:
+    """A table of many rows, from each column's type and values."""
+    types = {name: kind for name, (kind, _) in columns.items()}
+    return Table(list(columns), _Rows([values for _, values in columns.values()]), types)
+
+
+class _Rows(Sequence):
+    """Rows that are made when they are read, because millions of tuples would fill the memory."""
+
+    def __init__(self, columns: Sequence[np.ndarray]) -> None:
+        self._columns = columns
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(zip(*(column[index].tolist() for column in self._columns)))
+        return tuple(column.item(index) for column in self._columns)
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, len(self), ROWS_AT_ONCE):
+            yield from self[start : start + ROWS_AT_ONCE]
 
 
 class Tabular:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..features.separability import Separability
 from ..io.layers import LayerLike
+from ..io.output.rasters import write_stack
 from ..io.paths import PathLike
 from ..io.raster.image import Band, Image, RasterLike
 from ..io.raster.vrt import VirtualBand, VirtualStack
@@ -15,7 +16,6 @@ from ..model_selection.band_search import ExhaustiveSearch, Search, Selection
 from ..reports.selection import selection_report, selection_summary, separability_report, separability_summary
 from ..runtime.errors import InputError
 from ..runtime.feedback import Feedback, running
-from .features.stacking import write_stack
 from .outputs import saving
 from .training_data import TrainingData, remember_search, with_digest
 

@@ -21,9 +21,11 @@ from ...runtime.feedback import Feedback
 from ..gdal_calls import gdal_errors, open_raster
 from ..raster.band_metadata import attach_info
 from ..raster.engine import Layout, map_blocks
-from ..raster.image import Image
+from ..raster.image import Image, Raster, describe_image
 from ..raster.maps import DIGEST_KEY, attach_legend
+from ..raster.reader import Block
 from ..raster.storage import TILE
+from ..raster.vrt import VirtualStack
 from .overviews import add_overviews
 from .sidecars import Sidecars
 from .styles import style_text
@@ -106,6 +108,23 @@ def write_bands(
     with _writers(grid, (TILE, TILE), [output], feedback) as (writer,):
         for position, window, plane in planes:
             writer.write(window, plane, position + 1)
+
+
+def write_stack(stack: VirtualStack, temporary_path: Path, feedback: Feedback) -> None:
+    """Write a VRT if the path ends in .vrt, and otherwise a copy of the pixels."""
+    if temporary_path.suffix.lower() == ".vrt":
+        write_text(temporary_path, stack.text(folder=temporary_path.parent.parent))
+        return
+
+    def copy(block: Block) -> list[np.ndarray]:
+        return [block.raw if block.unmasked is None else np.where(block.unmasked, block.raw, fill)]
+
+    fill = np.array(stack.nodata or 0, stack.dtype)
+    image = describe_image(Raster(stack.text(), "the stacked rasters"))
+    units = [(band.scale, band.offset) for band in image.bands]
+    infos = [band.info for band in image.bands]
+    output = RasterOutput(temporary_path, image.band_names, stack.dtype, stack.nodata, units=units, band_info=infos)
+    write_rasters([image], copy, [output], feedback)
 
 
 @contextmanager

@@ -13,12 +13,10 @@ from ...data.bands import band_label, completed, role_in_name, short_band_name
 from ...data.clouds import CLOUD_TYPES
 from ...data.grid import Grid, Window
 from ...data.tables import is_undefined
-from ...io.output.rasters import RasterOutput, write_rasters
-from ...io.output.temporary import write_text
+from ...io.output.rasters import write_stack
 from ...io.paths import PathLike
-from ...io.raster.image import Image, Raster, RasterLike, describe_image, warn_of_missing_crs
+from ...io.raster.image import Image, RasterLike, warn_of_missing_crs
 from ...io.raster.opening import on_one_grid, open_image
-from ...io.raster.reader import Block
 from ...io.raster.vrt import VirtualBand, VirtualStack, placement
 from ...runtime.errors import InputError, LimitError, as_list, counted
 from ...runtime.feedback import Feedback, running
@@ -125,23 +123,6 @@ def stack_bands(
         size = f"{base.grid.width} x {base.grid.height} pixels"
         feedback.info(f"Stacked {counted(len(names), 'band')} of {size}: {', '.join(names)}.")
         return names
-
-
-def write_stack(stack: VirtualStack, temporary_path: Path, feedback: Feedback) -> None:
-    """Write a VRT if the path ends in .vrt, and otherwise a copy of the pixels."""
-    if temporary_path.suffix.lower() == ".vrt":
-        write_text(temporary_path, stack.text(folder=temporary_path.parent.parent))
-        return
-
-    def copy(block: Block) -> list[np.ndarray]:
-        return [block.raw if block.unmasked is None else np.where(block.unmasked, block.raw, fill)]
-
-    fill = np.array(stack.nodata or 0, stack.dtype)
-    image = describe_image(Raster(stack.text(), "the stacked rasters"))
-    units = [(band.scale, band.offset) for band in image.bands]
-    infos = [band.info for band in image.bands]
-    output = RasterOutput(temporary_path, image.band_names, stack.dtype, stack.nodata, units=units, band_info=infos)
-    write_rasters([image], copy, [output], feedback)
 
 
 def _named_bands(images: Sequence[Image], names: Sequence[str] | None) -> list[VirtualBand]:

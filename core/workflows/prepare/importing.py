@@ -15,7 +15,7 @@ from ...data.clouds import CLEAR, CLOUDY, sky_states, sky_tables
 from ...data.footprints import paint
 from ...data.grid import Grid, Window
 from ...data.tables import Table, Tabular
-from ...io.output.rasters import RasterOutput, pass_feedback, write_bands
+from ...io.output.rasters import RasterOutput, pass_feedback, write_bands, write_stack
 from ...io.output.true_colour import write_true_colour_style
 from ...io.paths import PathLike, as_path, public_name
 from ...io.products.bands import check_present, chosen_bands, open_band, open_file
@@ -33,7 +33,6 @@ from ...runtime.errors import InputError, OutputError, as_list, counted, listed
 from ...runtime.feedback import Feedback, running
 from ...runtime.settings import COMPRESS, Configurable, Flag, Real, setting
 from ...spatial.bit_mask import BitMask
-from ..features.stacking import write_stack
 from ..outputs import saving
 
 MASK_CLOUDS = Flag(
