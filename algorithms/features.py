@@ -311,8 +311,7 @@ def _transform_outputs(report: str) -> list[Parameter]:
 
 def _transform_arguments(inputs: Inputs, results: Results) -> dict[str, Any]:
     return {
-        "mask": inputs.optional_features("MASK"),
-        "mask_raster": inputs.optional_raster("MASK_RASTER"),
+        **inputs.masks(),
         "output": results.path("OUTPUT", components_style),
         "model": results.optional_path("MODEL"),
         "record_image": False,

@@ -312,6 +312,10 @@ class Inputs:
     def optional_features(self, name: str, fields: Sequence[str] = (), on: str | None = "INPUT") -> Features | None:
         return self.features(name, fields, on) if self.given(name) else None
 
+    def masks(self, on: str = "INPUT") -> dict[str, Any]:
+        """The arguments for `parameters.masks`."""
+        return {"mask": self.optional_features("MASK", on=on), "mask_raster": self.optional_raster("MASK_RASTER")}
+
     def zones(self) -> dict[str, Any]:
         """ZONES and ZONE_FIELD. Core reprojects long edges more exactly than QGIS, unless the project says how."""
         zones = None

@@ -64,8 +64,7 @@ def map_arguments(
 ) -> dict[str, Any]:
     """The masks and map outputs, under the names that core's workflows give them."""
     return {
-        "mask": inputs.optional_features("MASK"),
-        "mask_raster": inputs.optional_raster("MASK_RASTER"),
+        **inputs.masks(),
         "output": results.path("OUTPUT", style),
         "confidence": results.optional_path("CONFIDENCE", confidence_style),
         "scores": results.optional_path(
