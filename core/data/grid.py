@@ -49,6 +49,11 @@ class Window(NamedTuple):
         bottom = min(self.row + self.height, other.row + other.height)
         return Window(column, row, max(right - column, 0), max(bottom - row, 0))
 
+    def contains(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Whether each of these pixels lies in the window."""
+        in_rows = (rows >= self.row) & (rows < self.row + self.height)
+        return in_rows & (columns >= self.column) & (columns < self.column + self.width)
+
     def within(self, outer: Window) -> tuple[slice, slice]:
         """Where this window lies in an array that covers `outer`."""
         row, column = self.row - outer.row, self.column - outer.column

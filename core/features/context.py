@@ -171,7 +171,7 @@ def nearby(samples: Samples, count: int, extent: Window, generator: np.random.Ge
     """The rows and columns of random pixels near the samples."""
     chosen, shifts = generator.integers(len(samples), size=count), generator.integers(-NEARBY, NEARBY + 1, (2, count))
     rows, columns = samples.rows[chosen] + shifts[0], samples.columns[chosen] + shifts[1]
-    inside = (rows >= 0) & (rows < extent.height) & (columns >= 0) & (columns < extent.width)
+    inside = extent.contains(rows, columns)
     return rows[inside], columns[inside]
 
 

@@ -42,6 +42,13 @@ def transform_points(xs: np.ndarray, ys: np.ndarray, source: str, target: str) -
     return moved[:, 0], moved[:, 1]
 
 
+def lattice_on(grid: Grid, other: Grid, side: int) -> np.ndarray:
+    """The (2, n) columns and rows in `other` of a lattice over `grid`. Its edges can curve in another CRS."""
+    columns, rows = np.meshgrid(np.linspace(0, grid.width, side), np.linspace(0, grid.height, side))
+    xs, ys = transform_points(*grid.to_map(columns.ravel(), rows.ravel()), grid.crs, other.crs)
+    return np.array(other.to_pixel(xs, ys))
+
+
 def longitude_span(grid: Grid) -> tuple[float, float] | None:
     """The grid's west and east, if it is in degrees."""
     xs, _ = grid.corners()

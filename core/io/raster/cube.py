@@ -21,7 +21,7 @@ from ...data.grid import Grid, Window
 from ...runtime import parallel
 from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback
-from ..crs import transform_points
+from ..crs import lattice_on, transform_points
 from .engine import TILE_STEP, ZERO_FILL_NOTICE, Layout, rounded_up
 from .image import Image, float_type
 from .reader import Block, Reader
@@ -250,8 +250,7 @@ def _footprint(image: Image, grid: Grid) -> Window:
 
 @lru_cache(maxsize=256)  # most dates share their grid, and transforming is slow
 def _bounding_window(own: Grid, grid: Grid) -> Window | None:
-    lattice = np.meshgrid(np.linspace(0, own.width, EDGE_POINTS), np.linspace(0, own.height, EDGE_POINTS))
-    positions = np.array(grid.to_pixel(*transform_points(*own.to_map(*map(np.ravel, lattice)), own.crs, grid.crs)))
+    positions = lattice_on(own, grid, EDGE_POINTS)
     positions = positions[:, (np.abs(positions) < MAX_DISTANCE).all(axis=0)]
     if not positions.size:
         return None

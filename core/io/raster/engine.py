@@ -1,4 +1,4 @@
-"""The block engine: every pass over a raster goes through `map_blocks`.
+"""The block engine: every pass over a raster goes through `map_blocks`, except that over many dates in cube.py.
 
 Windows consist of whole storage blocks, so that each is decoded once, and they fit a memory budget.
 """

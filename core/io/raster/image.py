@@ -26,6 +26,7 @@ from .single_strip import CHUNK_ROWS, SingleStrip, single_strip
 from .storage import READ_REMEDY as READ_REMEDY
 from .storage import storage_of
 
+UNPLACED = (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)  # the transform of a raster that has none
 Ranges = Sequence[tuple[float, float]]
 
 
@@ -229,7 +230,7 @@ def _transform(dataset: gdal.Dataset, name: str) -> tuple[float, ...]:
     transform = dataset.GetGeoTransform(can_return_null=True)
     if transform is None and (dataset.GetGCPCount() or dataset.GetMetadata("RPC")):
         raise InputError(f"'{name}' is georeferenced by control points and has no grid. Run 'Warp' on it first.")
-    return tuple(transform or (0.0, 1.0, 0.0, 0.0, 0.0, -1.0))
+    return tuple(transform or UNPLACED)
 
 
 def _check_bands(dataset: gdal.Dataset, name: str, bands: Sequence[int] | None) -> None:

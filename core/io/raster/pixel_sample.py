@@ -1,4 +1,8 @@
-"""A random sample of an image's pixels that does not depend on its storage or on the order of reading."""
+"""Random samples of an image's pixels that do not depend on its storage or on the order of reading.
+
+`PixelSample` has fixed positions, so it needs no pass of its own, but it finds few pixels of a mostly empty image.
+Models store it, and recognise their training image by it. `sample_valid` makes a pass, and draws only valid pixels.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +13,7 @@ from functools import partial
 
 import numpy as np
 
+from ...data.footprints import run_bounds
 from ...data.grid import Window
 from ...data.samples import thinned
 from ...runtime.feedback import Feedback
@@ -57,11 +62,7 @@ class PixelSample:
 
 def sample_pixels(image: Image, mask: Mask, feedback: Feedback) -> np.ndarray:
     """The pixels of a `PixelSample` inside the mask, read in a separate pass."""
-    images, extent = [image, *mask.images], None
-    if mask.footprints is not None:
-        runs = mask.footprints.runs
-        column, row = int(runs["start"].min()), int(runs["row"].min())
-        extent = Window(column, row, int(runs["stop"].max()) - column, int(runs["row"].max()) + 1 - row)
+    images, extent = [image, *mask.images], None if mask.footprints is None else run_bounds(mask.footprints.runs)
     sample, layout = PixelSample(image, extent), Layout.of(images)
     cells = mask.cells(layout)
     cells = [cells[index] for index in thinned(np.arange(len(cells)), MAX_CELLS, np.random.default_rng(0))]

@@ -15,7 +15,7 @@ from ...data.footprints import RUN, among_places, paint, places_of_runs
 from ...data.grid import Grid, Window
 from ...runtime.cache import Cache
 from ...runtime.feedback import Feedback
-from ..crs import transform_points, transformation
+from ..crs import lattice_on, transform_points, transformation
 from ..gdal_calls import gdal_errors, memory_raster, open_raster
 from .image import READ_REMEDY, Band, FillGroup, Image
 from .memory import stored_type
@@ -210,9 +210,7 @@ def whole_pixel_shift(target: Grid, source: Grid) -> tuple[int, int] | None:
 
 def window_under(target: Grid, source: Grid) -> Window:
     """The window of the source that covers the target."""
-    lattice = np.meshgrid(np.linspace(0, target.width, EDGE_POINTS), np.linspace(0, target.height, EDGE_POINTS))
-    xs, ys = target.to_map(lattice[0].ravel(), lattice[1].ravel())
-    positions = np.array(source.to_pixel(*transform_points(xs, ys, target.crs, source.crs)))
+    positions = lattice_on(target, source, EDGE_POINTS)
     positions = positions[:, np.isfinite(positions).all(axis=0)]
     if not positions.size:
         return Window(0, 0, 0, 0)

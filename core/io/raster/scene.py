@@ -15,12 +15,11 @@ from ...features.context import TILE_SIDE, Planes
 from ...runtime.feedback import Feedback
 from ..crs import spatial_reference
 from .engine import Layout, map_blocks
-from .image import Image
+from .image import UNPLACED, Image
 from .reader import Block
 
 METRES_PER_DEGREE = 111_320
 CALL_PIXELS = 10_000  # one more call takes about as long as this many more pixels
-UNPLACED = (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,7 @@ class ImageScene:
         cells = [Window.around(rows[each], columns[each]) for each in np.split(order, starts[1:])]
 
         def work(block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
-            area, found = block.window, []
-            inside = (rows >= area.row) & (rows < area.row + area.height)
-            inside &= (columns >= area.column) & (columns < area.column + area.width)
+            inside, found = block.window.contains(rows, columns), []
             for window, chosen in _windows(rows, columns, np.flatnonzero(inside), halo):
                 feedback.check()
                 part, down, across = block.cut(window), rows[chosen] - window.row, columns[chosen] - window.column

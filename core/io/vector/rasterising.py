@@ -237,5 +237,5 @@ def point_within(part: ogr.Geometry) -> tuple[float, float]:
 def _point_runs(points: np.ndarray, grid: Grid) -> np.ndarray:
     """From rows of part, x and y."""
     columns, rows = np.floor(grid.to_pixel(points[:, 1], points[:, 2]))
-    inside = (columns >= 0) & (columns < grid.width) & (rows >= 0) & (rows < grid.height)
+    inside = grid.window.contains(rows, columns)
     return as_runs(points[inside, 0], rows[inside], columns[inside], columns[inside] + 1)

@@ -151,10 +151,9 @@ class Zones:
         parts = self.parts_in(window)
         edges = self.edges[ranges(self.first_edges[parts], self.first_edges[parts + 1] - self.first_edges[parts])]
         yield from self._runs(edges, window, feedback)
-        zones, rows, columns = self.beneath - np.array([[0], [window.row], [window.column]])
-        inside = (rows >= 0) & (rows < window.height) & (columns >= 0) & (columns < window.width)
-        if inside.any():
-            places = rows[inside] * window.width + columns[inside]
+        zones, rows, columns = self.beneath
+        if (inside := window.contains(rows, columns)).any():
+            places = (rows[inside] - window.row) * window.width + columns[inside] - window.column
             yield Runs(zones[inside], places, places + 1)
 
     def pixels(self, window: Window, feedback: Feedback) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -182,7 +181,7 @@ class Zones:
                     points += [(position, *point_within(polygon)) for polygon in _polygons(wkb)]
         positions, xs, ys = np.array(points).reshape(-1, 3).T
         columns, rows = np.floor(self.grid.to_pixel(xs, ys))
-        inside = np.flatnonzero((columns >= 0) & (columns < self.grid.width) & (rows >= 0) & (rows < self.grid.height))
+        inside = np.flatnonzero(self.grid.window.contains(rows, columns))
         zones, first = np.unique(self.members[positions[inside].astype(int)], return_index=True)
         return np.array([zones, rows[inside[first]], columns[inside[first]]], np.int64)
 

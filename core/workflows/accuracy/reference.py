@@ -191,14 +191,13 @@ class ReferenceSamples:
         def blocks() -> Iterator[tuple[Window, list[np.ndarray]]]:
             for batch in self._sampler.batches(pass_feedback(outputs, feedback)):
                 if len(batch.parts):
-                    top, left = int(batch.rows.min()), int(batch.columns.min())
-                    rows, columns = batch.rows - top, batch.columns - left
-                    height, width = int(rows.max()) + 1, int(columns.max()) + 1
+                    window = Window.around(batch.rows, batch.columns)
+                    rows, columns = batch.rows - window.row, batch.columns - window.column
                     wrong = match.wrong(batch.values[0][0], self._sampler.part_labels[batch.parts])
-                    errors = np.full((height, width), ERROR_MAP_CODING.nodata, ERROR_MAP_CODING.dtype)
+                    errors = np.full(window.shape, ERROR_MAP_CODING.nodata, ERROR_MAP_CODING.dtype)
                     errors[rows, columns] = 0
                     errors[rows[wrong], columns[wrong]] = 1
-                    yield Window(left, top, width, height), [errors]
+                    yield window, [errors]
 
         write_results(blocks(), image.grid, Layout.of([image]), outputs, feedback)
 
