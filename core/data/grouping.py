@@ -54,3 +54,11 @@ def minimum_at(array: np.ndarray, positions: np.ndarray, values: np.ndarray) -> 
         positions, values = positions.take(lower), values.take(lower)
         array[positions] = values
         positions, values = positions[::-1], values[::-1]  # sorted values would otherwise take a step each
+
+
+def looked_up(table: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """`table.take(positions)`. For bytes, Python's own look-up is several times as fast."""
+    if positions.dtype == table.dtype == np.uint8:
+        found = bytearray(positions.data).translate(table.ravel()[:256].tobytes().ljust(256))
+        return np.frombuffer(found, np.uint8).reshape(positions.shape)
+    return table.take(positions)

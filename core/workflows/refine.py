@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..data.grouping import looked_up
 from ..data.legend import Legend, MapCoding
 from ..estimators.blocks import CONFIDENCE, SCORES, map_rasters
 from ..io.ground import Ground
@@ -234,17 +235,14 @@ def _recoding(recoded: dict[int, int], coding: MapCoding) -> Callable[[Block], l
     old = np.array(sorted(recoded))
     new = np.array([recoded[code] for code in old.tolist()], coding.dtype)
 
-    def look_up(values: np.ndarray) -> np.ndarray:
+    def search(values: np.ndarray) -> np.ndarray:
         return new.take(np.searchsorted(old, values), mode="clip")
 
-    table = look_up(np.arange(2**16))
+    table = search(np.arange(2**16))
 
     def work(block: Block) -> list[np.ndarray]:
         values = block.physical()[0]
-        if values.dtype == table.dtype == np.uint8:  # several times as fast as numpy's look-up
-            result = np.frombuffer(bytearray(values.data).translate(table[:256].data), np.uint8).reshape(values.shape)
-        else:
-            result = table.take(values) if values.dtype in (np.uint8, np.uint16) else look_up(values)
+        result = looked_up(table, values) if values.dtype in (np.uint8, np.uint16) else search(values)
         valid = block.valid()
         if not valid.all():
             result[~valid] = coding.nodata

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...accuracy.matching import NO_LABEL_CODES
 from ...change.matrix import ChangeMatrix
+from ...data.grouping import looked_up
 from ...data.labels import label_key
 from ...data.legend import Legend
 from ...io.ground import Ground
@@ -198,8 +199,6 @@ def _write_map(
         table = codes[np.ix_(rows, columns)]
         kind = np.min_scalar_type(table.size)
         cells = old.positions.astype(kind, copy=False) * kind.type(len(columns)) + new.positions
-        if cells.dtype == table.dtype == np.uint8:  # several times as fast as numpy's look-up
-            return [np.frombuffer(cells.tobytes().translate(table.tobytes().ljust(256)), np.uint8)]
-        return [table.take(cells)]
+        return [looked_up(table, cells)]
 
     write_rasters(images, combine, [RasterOutput.for_map(path, result.coding)], feedback)
