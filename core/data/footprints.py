@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .grid import ROW_STEP, Window, pixel_keys
-from .grouping import expanded, run_starts
+from .grouping import connected_components, expanded, run_starts
 
 POINT, LINE, AREA = 0, 1, 2
 RUN = np.dtype([("part", np.int32), ("row", np.int32), ("start", np.int32), ("stop", np.int32)])
@@ -110,15 +110,7 @@ def connected_regions(runs: np.ndarray) -> np.ndarray:
     starts, stops, below = pixel_keys(runs["row"], runs["start"]), pixel_keys(runs["row"], runs["stop"]), ROW_STEP
     upper, lower = expanded(np.searchsorted(stops, starts + below, "right"), np.searchsorted(starts, stops + below))
     split = np.flatnonzero(stops[:-1] == starts[1:])  # at the edge of a block
-    first, second = np.concatenate([upper, split]), np.concatenate([lower, split + 1])
-    regions = np.arange(len(runs))
-    while (apart := regions[first] != regions[second]).any():
-        first, second = first[apart], second[apart]
-        ends = regions[first], regions[second]
-        regions[np.maximum(*ends)] = np.minimum(*ends)
-        while (regions != regions[regions]).any():
-            regions = regions[regions]
-    return regions
+    return connected_components(len(runs), np.concatenate([upper, split]), np.concatenate([lower, split + 1]))
 
 
 def _runs_in_rows(runs: np.ndarray, window: Window) -> np.ndarray:

@@ -62,3 +62,21 @@ def looked_up(table: np.ndarray, positions: np.ndarray) -> np.ndarray:
         found = bytearray(positions.data).translate(table.ravel()[:256].tobytes().ljust(256))
         return np.frombuffer(found, np.uint8).reshape(positions.shape)
     return table.take(positions)
+
+
+def connected_components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each of `count` nodes, the lowest node that it is connected to by the pairs."""
+    parents = np.arange(count)
+    while len(apart := np.flatnonzero(first != second)):
+        first, second = first[apart], second[apart]
+        minimum_at(parents, np.maximum(first, second), np.minimum(first, second))
+        parents = forest_roots(parents)
+        first, second = parents.take(first), parents.take(second)
+    return parents
+
+
+def forest_roots(parents: np.ndarray) -> np.ndarray:
+    """The root of each node of a forest. A root is its own parent."""
+    while not np.array_equal(grandparents := parents.take(parents), parents):
+        parents = grandparents
+    return parents

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.grid import Window
-from ..data.grouping import distinct, minimum_at, run_starts
+from ..data.grouping import connected_components, distinct, forest_roots, minimum_at, run_starts
 from ..numerics.products import product
 from ..runtime.feedback import Feedback
 from ..runtime.settings import Integer, Real
@@ -141,7 +141,7 @@ class Pieces(NamedTuple):
 
 def cut_tree(tree: MergeTree, level: int) -> tuple[np.ndarray, Pieces]:
     """The piece of each pixel of the block, or -1 for nodata, after the merges up to `level`."""
-    roots = _roots(np.where(tree.levels <= level, tree.parents, np.arange(len(tree.parents), dtype=np.int32)))
+    roots = forest_roots(np.where(tree.levels <= level, tree.parents, np.arange(len(tree.parents), dtype=np.int32)))
     segments = np.append(roots, np.int32(-1)).take(tree.leaves)
     pieces, count = _connected_parts(np.ascontiguousarray(segments[1:-1, 1:-1]))
     sides = tuple(
@@ -172,7 +172,7 @@ class SegmentIds:
             total += pieces.number
         ends = np.concatenate(links, axis=1)
         linked = distinct(ends.ravel())
-        firsts = linked[_connect(len(linked), *np.searchsorted(linked, ends))]
+        firsts = linked[connected_components(len(linked), *np.searchsorted(linked, ends))]
         self._joined, self._firsts = linked[firsts != linked], firsts[firsts != linked]
         self.count = total - len(self._joined)
 
@@ -277,30 +277,12 @@ def _pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return keys >> 32, keys & 0xFFFFFFFF
 
 
-def _roots(parents: np.ndarray) -> np.ndarray:
-    """The root of each node of a forest. A root is its own parent."""
-    while not np.array_equal(grandparents := parents.take(parents), parents):
-        parents = grandparents
-    return parents
-
-
 def _trees(parents: np.ndarray, counted: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
     """The roots of a forest, and each node's tree as a position among them. It is -1 if the root is not `counted`."""
     roots = np.flatnonzero((parents == np.arange(len(parents))) & counted)
     numbers = np.full(len(parents), -1, np.int64)
     numbers[roots] = np.arange(len(roots))
-    return roots, numbers.take(_roots(parents))
-
-
-def _connect(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each of `count` nodes, the lowest node that it is connected to by the pairs."""
-    parents = np.arange(count)
-    while len(apart := np.flatnonzero(first != second)):
-        first, second = first[apart], second[apart]
-        minimum_at(parents, np.maximum(first, second), np.minimum(first, second))
-        parents = _roots(parents)
-        first, second = parents.take(first), parents.take(second)
-    return parents
+    return roots, numbers.take(forest_roots(parents))
 
 
 def _connected_parts(labels: np.ndarray) -> tuple[np.ndarray, int]:
@@ -309,6 +291,6 @@ def _connected_parts(labels: np.ndarray) -> tuple[np.ndarray, int]:
     starts[:, 1:] = labels[:, 1:] != labels[:, :-1]
     runs = (np.cumsum(starts) - 1).reshape(labels.shape)
     links = (labels[1:] == labels[:-1]) & (starts[1:] | starts[:-1])
-    parents = _connect(int(runs[-1, -1]) + 1, runs[:-1][links], runs[1:][links])
+    parents = connected_components(int(runs[-1, -1]) + 1, runs[:-1][links], runs[1:][links])
     firsts, parts = _trees(parents, labels[starts] >= 0)
     return parts.astype(np.int32).take(runs), len(firsts)
