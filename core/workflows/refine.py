@@ -18,9 +18,8 @@ from ..io.output.temporary import scratch_file
 from ..io.paths import PathLike
 from ..io.raster.class_counts import complete_legend
 from ..io.raster.image import Image, RasterLike, describe_image
-from ..io.raster.maps import ClassMap, open_map, read_score_classes, read_training_digest
+from ..io.raster.maps import ClassMap, as_probabilities, open_map, read_training_digest
 from ..io.raster.opening import open_image
-from ..io.raster.probe import typical_values
 from ..io.raster.reader import Block
 from ..numerics.products import argmin_rows
 from ..runtime.errors import InputError, counted, listed
@@ -121,9 +120,8 @@ def merge_classes(
 
 
 def _smooth_raster(image: Image, paths: Mapping[str, Path], radius: int, feedback: Feedback) -> None:
-    legend, codes = read_score_classes(image)
-    image = replace(image, bands=tuple(image.bands[position] for position in np.argsort(codes)))
-    coding, total = MapCoding.of(legend), probability_total(image, feedback)
+    image, legend, total = as_probabilities(image, feedback)
+    coding = MapCoding.of(legend)
 
     def work(block: Block) -> list[np.ndarray]:
         valid = block.valid() & block.physical().any(axis=0)
@@ -139,21 +137,6 @@ def _smooth_raster(image: Image, paths: Mapping[str, Path], radius: int, feedbac
 
     rasters = raster_outputs(map_rasters(coding, has_probabilities=True), paths, read_training_digest(image))
     write_rasters([image], work, rasters, feedback, smoothing_halo(radius))
-
-
-def probability_total(image: Image, feedback: Feedback) -> np.float32:
-    """The sum of the bands of a pixel, which must be about the same everywhere."""
-    values = typical_values(image, feedback)
-    totals = values.sum(axis=0, dtype=np.float64)
-    totals = totals[totals != 0]
-    usual = np.median(totals) if len(totals) else 0
-    is_constant = usual and np.mean(np.abs(totals / usual - 1) < 0.1) >= 0.99
-    if len(image.bands) < 2 or values.min() < 0 or not is_constant:
-        raise InputError(
-            f"'{image.name}' does not hold probabilities, which have one band per class and the same sum at every "
-            "pixel. Choose a classifier's Probabilities output, or run the majority filter on a map."
-        )
-    return np.float32(1 if abs(usual - 1) < 1e-3 else usual)
 
 
 def _pixels_in(hectares: float, image: Image, feedback: Feedback) -> int:

@@ -145,12 +145,10 @@ def count_in_zones(images: Sequence[Image], zones: Zones, ground: Ground, feedba
 def complete_legend(class_map: ClassMap, feedback: Feedback) -> Legend:
     """The map's legend, with a class for every other value in it. This reads the whole map."""
     pixels, _ = count_classes([class_map.image], feedback)
-    legend = class_map.legend.with_codes(
-        code for (code,) in pixels if code is not None and code != class_map.unclassified
-    )
+    legend = class_map.legend_with(code for (code,) in pixels)
     if not len(legend):
         raise no_data_error(class_map.image, np.zeros(1, bool), "everywhere")
-    return legend.recoloured(class_map.palette)
+    return legend
 
 
 class _RunCounter:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
+import numpy as np
 from osgeo import gdal
 
 from ...data.labels import Label, check_encoding
@@ -19,6 +20,7 @@ from .attribute_table import NUMBER, Row, read_attribute_table
 from .band_metadata import DIGEST_KEY, LEGEND_KEY, as_item
 from .image import READ_REMEDY, Image, Raster, RasterLike, as_raster
 from .opening import open_image
+from .probe import typical_values
 
 SCORE_KEY = "THEMATICA_SCORE"
 
@@ -32,6 +34,11 @@ class ClassMap:
     unclassified: int | None
     training_digest: str  # of the samples that trained it, or empty
     palette: Mapping[int, str]  # colours by value, also of values that the legend lacks
+
+    def legend_with(self, values: Iterable[int | None]) -> Legend:
+        """The legend with a class for each of these values of the map. None, for nodata, and unclassified get none."""
+        codes = (value for value in values if value is not None and value != self.unclassified)
+        return self.legend.with_codes(codes).recoloured(self.palette)
 
 
 def open_map(raster: RasterLike, feedback: Feedback) -> ClassMap:
@@ -116,6 +123,13 @@ def score_metadata(legend: Legend, has_probabilities: bool) -> list[dict[str, st
     return [{SCORE_KEY: as_item({**legend.only([code]).to_json(), "kind": kind})} for code in legend.codes]
 
 
+def as_probabilities(image: Image, feedback: Feedback) -> tuple[Image, Legend, np.float32]:
+    """The image with its bands in the order of their classes, those classes, and the sum of a pixel's bands."""
+    legend, codes = read_score_classes(image)
+    image = replace(image, bands=tuple(image.bands[position] for position in np.argsort(codes)))
+    return image, legend, _probability_total(image, feedback)
+
+
 def read_score_classes(image: Image) -> tuple[Legend, list[int]]:
     """The classes of a raster of probabilities, and each band's code. Without metadata, codes follow band order."""
     with gdal_errors(f"Cannot open '{image.name}'", READ_REMEDY):
@@ -135,6 +149,21 @@ def read_score_classes(image: Image) -> tuple[Legend, list[int]]:
             f"'{image.name}' holds distances, not probabilities. Run the majority filter on the map instead."
         )
     return legend, [code for code, _, _ in entries]
+
+
+def _probability_total(image: Image, feedback: Feedback) -> np.float32:
+    """The sum of the bands of a pixel, which must be about the same everywhere."""
+    values = typical_values(image, feedback)
+    totals = values.sum(axis=0, dtype=np.float64)
+    totals = totals[totals != 0]
+    usual = np.median(totals) if len(totals) else 0
+    is_constant = usual and np.mean(np.abs(totals / usual - 1) < 0.1) >= 0.99
+    if len(image.bands) < 2 or values.min() < 0 or not is_constant:
+        raise InputError(
+            f"'{image.name}' does not hold probabilities, which have one band per class and the same sum at every "
+            "pixel. Choose a classifier's Probabilities output, or run the majority filter on a map."
+        )
+    return np.float32(1 if abs(usual - 1) < 1e-3 else usual)
 
 
 def _band_item(dataset: gdal.Dataset, number: int, key: str) -> str:

@@ -178,7 +178,7 @@ def _choose(
 def _points(chosen: np.ndarray, class_map: ClassMap, codes: Sequence[int], strata: Strata, seed: int) -> Points:
     """The points are shuffled, so that their order does not reveal the mapped class to the person who labels them."""
     of_point, rows, columns = chosen[:, np.random.default_rng(seed).permutation(chosen.shape[1])]
-    grid, legend = class_map.image.grid, class_map.legend.with_codes(set(codes) - {class_map.unclassified})
+    grid, legend = class_map.image.grid, class_map.legend_with(codes)
     table = design_table(of_point, codes, strata, grid, seed, reference_choices(list(zip(legend.codes, legend.names))))
     return Points(table, *grid.centres(columns, rows), grid.crs)
 

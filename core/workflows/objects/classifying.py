@@ -21,7 +21,7 @@ from ...io.polygonising import polygonise
 from ...io.raster.class_counts import classes_of, complete_legend
 from ...io.raster.engine import Layout, map_blocks
 from ...io.raster.image import Image, RasterLike, as_raster, warn_of_missing_crs
-from ...io.raster.maps import as_classes, open_map, read_score_classes, read_training_digest
+from ...io.raster.maps import as_classes, as_probabilities, open_map, read_training_digest
 from ...io.raster.opening import aligned_to, open_image
 from ...io.raster.reader import Block
 from ...io.vector.features import Features, FeaturesLike, as_vector
@@ -35,7 +35,6 @@ from ...runtime.limits import MAX_CLASS_CODE
 from ...runtime.settings import Flag
 from ...spatial.voting import NO_CLASS, Election, Votes
 from ..outputs import saving
-from ..refine import probability_total
 from ..runner import raster_outputs
 from ..training.splitting import write_own_features
 
@@ -179,9 +178,7 @@ class _Ballots:
             self.image = class_map.image
             legend, self._unclassified = complete_legend(class_map, feedback), class_map.unclassified
         else:
-            legend, codes = read_score_classes(self.image)
-            self.image = replace(self.image, bands=tuple(self.image.bands[each] for each in np.argsort(codes)))
-            self._total = probability_total(self.image, feedback)
+            self.image, legend, self._total = as_probabilities(self.image, feedback)
         self.coding = MapCoding.of(legend, self._unclassified is not None)
         self.classes = len(self.coding.entries())
 

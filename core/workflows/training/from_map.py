@@ -113,7 +113,7 @@ def _draw(
     # A class can be so narrow that it lies under the centre of no image pixel, or can lie only on the image's nodata.
     present = _codes_under(own, images[0].grid.cut(window), listing) if image else set()
     codes = (present | set(pool.pixels)) - {class_map.unclassified}
-    legend = class_map.legend.with_codes(codes).recoloured(class_map.palette).only(codes)
+    legend = class_map.legend_with(codes).only(codes)
     chosen = pool.chosen()
     pixels, interior = (np.array([each[code] for code in legend.codes]) for each in (pool.pixels, pool.interior))
     counts = np.bincount(legend.positions(chosen["code"]), minlength=len(legend))
