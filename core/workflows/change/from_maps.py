@@ -105,8 +105,8 @@ def _common_classes(maps: Sequence[ClassMap], pairs: np.ndarray, feedback: Feedb
     """`pairs` has rows of a value of each map and their number of pixels."""
     if maps[1].legend.former_labels and not maps[0].legend.former_labels:
         # Only the first map's record of 'Merge classes' is applied to the other.
-        classes, positions = _common_classes(maps[::-1], pairs[:, [1, 0, 2]], feedback)
-        return classes, positions[::-1]
+        classes, swapped = _common_classes(maps[::-1], pairs[:, [1, 0, 2]], feedback)
+        return classes, swapped[::-1]
     first, second = maps
     own = sorted(set(pairs[:, 0].tolist()) - {first.unclassified})
     olds, news, counts = pairs[pairs[:, 1] != second.unclassified].T
