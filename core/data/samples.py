@@ -24,9 +24,10 @@ JOINED_ROW_VALUES = 2**12
 PIECE_VALUES = 2**17
 COPIES_BYTES = 2**31  # the memory for all threads' copies of the samples
 PER_PIXEL = ("values", "codes", "groups", "feature_ids", "rows", "columns")
+CLEANING_BIAS = "They lack the pixels that are hardest to classify, so an accuracy on them would be too high."
 CLEANED = (
-    "These samples were purified or refined. They lack the pixels that are hardest to classify, so an accuracy on them "
-    "would be too high. Cross-validate the original samples, and give the cleaning as one of the `steps`."
+    f"These samples were purified or refined. {CLEANING_BIAS} Cross-validate the original samples, and give the "
+    "cleaning as one of the `steps`."
 )
 
 

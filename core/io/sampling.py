@@ -17,7 +17,7 @@ from ..data.digest import make_digest, matching_share
 from ..data.footprints import AREA, POINT, RUN, Footprints, as_runs, overlap, run_bounds, run_pixels, runs_in_window
 from ..data.grid import pixel_keys
 from ..data.grouping import run_starts
-from ..data.samples import numbered_by_appearance, spatial_blocks
+from ..data.samples import CLEANING_BIAS, numbered_by_appearance, spatial_blocks
 from ..runtime.errors import InputError
 from ..runtime.feedback import Feedback
 from .raster.engine import Layout, map_blocks
@@ -133,9 +133,8 @@ class Sampler:
             )
         if self.provenance.cleaning:
             raise InputError(
-                f"The points of '{self.features.name}' were {self.provenance.cleaning}. They lack the pixels that are "
-                "hardest to classify, so an accuracy on them would be too high. Use the original features as the "
-                "reference. Run 'Split samples' first, and clean only the training layer."
+                f"The points of '{self.features.name}' were {self.provenance.cleaning}. {CLEANING_BIAS} Use the "
+                "original features as the reference. Run 'Split samples' first, and clean only the training layer."
             )
 
     def site_keys(self) -> np.ndarray:

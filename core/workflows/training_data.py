@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.digest import combine_digests
 from ..data.grid import pixel_keys
-from ..data.samples import Samples, numbered_by_appearance
+from ..data.samples import CLEANING_BIAS, Samples, numbered_by_appearance
 from ..io.layers import LayerLike, as_features
 from ..io.raster.image import Band, Image, RasterLike, as_raster
 from ..io.raster.maps import ClassMap, open_map
@@ -257,9 +257,8 @@ def leakage(image: Image, sampler: Sampler) -> str:
         )
     if cleaning:
         return (
-            f"The points of '{name}' were {cleaning}. They lack the pixels that are hardest to classify, so an "
-            "accuracy on them would be too high. Run 'Cross-validate' on the original training layer, and set "
-            "CLEANING to repeat that step in each fold. Or validate on independent samples."
+            f"The points of '{name}' were {cleaning}. {CLEANING_BIAS} Run 'Cross-validate' on the original training "
+            "layer, and set CLEANING to repeat that step in each fold. Or validate on independent samples."
         )
     return ""
 
