@@ -137,7 +137,9 @@ class BlockTriangularForms:
     def __init__(self, forms: np.ndarray, dtype: type) -> None:
         blocks = [forms[:, rows, rows.start :] for rows in slices(forms.shape[1], BLOCK_ROWS)]
         # The shortest comes first. OpenBLAS copies a matrix faster if it is stored by column.
-        self.blocks = [np.ascontiguousarray(block.swapaxes(1, 2), dtype).swapaxes(1, 2) for block in blocks[::-1]]
+        self.blocks: list[np.ndarray] = [
+            np.ascontiguousarray(block.swapaxes(1, 2), dtype).swapaxes(1, 2) for block in blocks[::-1]
+        ]
 
     def squares(
         self, pixels: np.ndarray, scratch: Scratch, classes: slice = slice(None), blocks: slice = slice(None)
