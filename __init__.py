@@ -2,7 +2,7 @@
 
 import sys
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # When QGIS unloads a plugin, it removes only some of its modules. The others would be mixed with a newer release.
 for _name in [name for name in sys.modules if name.startswith(f"{__name__}.")]:

@@ -23,7 +23,7 @@ QUICK = {
     "compareaccuracy": {"RESAMPLES": 200},
     "samplingdesign": {"SIZE": 200},
     "samplesfrommap": {"SIZE": 300},
-    "kmeans": {"STARTS": 2},
+    "kmeans": {"COUNT": 4, "STARTS": 2},
 }
 SUFFIXES = {"rasterDestination": ".tif", "sink": ".gpkg", "folderDestination": " folder"}
 

@@ -58,6 +58,8 @@ def comparable(key, results):
         if isinstance(value, list):
             found[name] = [{k: v for k, v in row.items() if "feature" not in k and k != "src_id"} for row in value]
             found[name] = len(value) if key == "splitsamples" else found[name]
+            if key == "classifyobjects":  # it copies the user's geometry and fields
+                found[name] = [{k: v for k, v in row.items() if k not in ("wkt", "class")} for row in found[name]]
         elif key in ("stackbands", "exhaustivesearch", "maxmindistance", "sequentialsearch") and name == "OUTPUT":
             found[name] = np.where(np.isfinite(value) & (value > 0), value, 0)
     return found
@@ -182,5 +184,6 @@ def test_temporary_outputs_load_with_a_name_and_a_style(key, run, clean_bench, t
         assert 2 <= len(loaded["Map"].renderer().classes()) <= 4
     for layer in loaded.values():
         if isinstance(layer, QgsVectorLayer) and layer.isSpatial() and layer.featureCount():
-            # Points to be labelled must not give the map's class away.
-            assert (layer.renderer().type() == "categorizedSymbol") == (key != "samplingdesign"), layer.name()
+            # Points to be labelled must not give the map's class away, and segments have no class.
+            has_classes = key not in ("samplingdesign", "segment")
+            assert (layer.renderer().type() == "categorizedSymbol") == has_classes, layer.name()
