@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..data.legend import Legend
+from ..data.samples import unrepeated_bands
 from ..data.tables import Table, Tabular
 from ..numerics.distributions import skewed_quantile
 from ..numerics.products import ROW_PADDING, clip_below, product
@@ -54,6 +55,8 @@ class ChangeDetector:
     @classmethod
     def fit(cls, before: np.ndarray, after: np.ndarray, feedback: Feedback) -> ChangeDetector:
         """From (n, bands) values of the same pixels, in random order. The images may have different bands."""
+        bands, kept = (before.shape[1], after.shape[1]), [unrepeated_bands(each) for each in (before, after)]
+        before, after = before.take(kept[0], axis=1), after.take(kept[1], axis=1)
         weights = balancing_weights(before, after)
         alteration = fit_irmad(before, after, weights, feedback)
         axes, values, split = alteration.axes, np.hstack([before, after]), before.shape[1]
@@ -71,7 +74,9 @@ class ChangeDetector:
         squares = np.minimum(*(_squares(own @ part.T) for own, part in zip(whitened, np.hsplit(offsets, [split]))))
         usual = weighted_quantile(squares, weights, 0.5) * (_noise(USUAL, freedom) / _noise(0, freedom)) ** 2
         is_related = alteration.beats_chance(before, after, weights)
-        return cls(np.split(centre, [split]), whitened, max(usual, 1), alteration.correlations, is_related)
+        selections = [np.eye(count)[own] for count, own in zip(bands, kept)]  # a repeated band gets no weight
+        centres, whitened = ([*map(np.matmul, each, selections)] for each in (np.split(centre, [split]), whitened))
+        return cls(centres, whitened, max(usual, 1), alteration.correlations, is_related)
 
     def magnitudes(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """For (bands, n) values of any type. They are computed in float64, and returned as float32."""

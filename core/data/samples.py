@@ -195,6 +195,12 @@ def band_ranges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values.min(axis=0), values.max(axis=0)
 
 
+def unrepeated_bands(values: np.ndarray) -> list[int]:
+    """The positions of the bands of (n, bands) values that are not a copy of an earlier band."""
+    firsts: dict[bytes, int] = {}
+    return [at for at, band in enumerate(values.T) if firsts.setdefault(band.tobytes(), at) == at]
+
+
 def check_samples(samples: Samples) -> Samples:
     check_type(samples, Samples, "samples", "Make them with core.extract_samples or core.Samples.from_arrays.")
     return samples

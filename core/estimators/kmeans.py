@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..data.bands import COLOURS, BandInfo, BandRoles, is_spectral
+from ..data.fill import LARGEST, fill_limits
 from ..data.legend import Legend, cluster_name, distinct_colours
 from ..data.samples import Samples, band_ranges, check_samples
 from ..data.tables import Table
@@ -26,10 +27,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 MAX_CLUSTERS = 250
-MIN_LEVELS = 16  # a band with fewer different values may hold categories, so none of them is taken for fill
-FAR_RANGES = 1000  # a value this many ranges away from all others is fill, even if only one pixel has it
-ALWAYS_FILL = 1e30  # the extreme of float32, in any rounding, or mixed with real values by resampling
-LARGEST = float(np.finfo(float).max)
 # A class covers a cluster if it has this many of its training pixels there, or this share of them.
 MIN_COVER_PIXELS, MIN_COVER_SHARE = 10, 0.05
 MIXED_BELOW = 0.6  # the share of a cluster's training pixels that have the class it is named after
@@ -235,7 +232,7 @@ class KMeans(Classifier):
 
     def _without_fill(self, values: np.ndarray, names: Sequence[str], feedback: Feedback) -> np.ndarray:
         """Fill would take clusters and distort the standard deviations. A huge value would also swamp all others."""
-        self.floors_, self.ceilings_ = np.array([_fill_limits(band) for band in values]).T
+        self.floors_, self.ceilings_ = np.array([fill_limits(band) for band in values]).T
         is_fill = (values <= self.floors_[:, None]) | (values >= self.ceilings_[:, None])
         if not is_fill.any():
             return values
@@ -320,28 +317,6 @@ class KMeans(Classifier):
 
 def _names_at(positions: np.ndarray, classes: Legend) -> list[str]:
     return [classes.names[at] if at >= 0 else "" for at in positions.tolist()]
-
-
-def _fill_limits(values: np.ndarray) -> tuple[float, float]:
-    """A band's nearest low and high fill values: those further from all other values than the range of the others.
-
-    0 is left to the image's own rule on zero fill.
-    """
-    usual = np.abs(values) < ALWAYS_FILL
-    limits, values = [-LARGEST, LARGEST] if usual.all() else [-ALWAYS_FILL, ALWAYS_FILL], values[usual]
-    while len(values):
-        ends = values.min(), values.max()
-        inner = values[(values > ends[0]) & (values < ends[1])]
-        if not len(inner):
-            break
-        span, gaps = np.ptp(inner), (inner.min() - ends[0], ends[1] - inner.max())
-        ranges = [1 if np.count_nonzero(values == end) > 1 else FAR_RANGES for end in ends]
-        sides = [side for side in (0, 1) if ends[side] and gaps[side] > ranges[side] * span]
-        if not sides or len(np.unique(inner)) < MIN_LEVELS:
-            break
-        for side in sides:
-            limits[side], values = float(ends[side]), values[values != ends[side]]
-    return limits[0], limits[1]
 
 
 def _differ_in_units(values: np.ndarray, bands: ImageBands) -> bool:

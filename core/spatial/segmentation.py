@@ -16,6 +16,7 @@ import numpy as np
 
 from ..data.grid import Window
 from ..data.grouping import connected_components, distinct, forest_roots, minimum_at, run_starts
+from ..data.samples import unrepeated_bands
 from ..numerics.products import product
 from ..runtime.feedback import Feedback
 from ..runtime.settings import Integer, Real
@@ -60,7 +61,7 @@ class Components:
         clipped = np.where(limits[0] < limits[1], sample.clip(*limits), sample)
         centre = np.median(clipped, axis=0)  # unlike the mean, it leaves exactly 0 in a constant band
         clipped -= centre
-        spread = clipped.std(axis=0)
+        spread = clipped.std(axis=0) * np.isin(np.arange(len(centre)), unrepeated_bands(sample))
         scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(clipped * scale, rowvar=False, bias=True)))
         kept = np.flatnonzero(variances > 1e-9)[::-1][:MAX_COMPONENTS]

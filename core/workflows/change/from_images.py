@@ -16,10 +16,10 @@ from ...io.ground import Ground
 from ...io.output.rasters import RasterOutput, write_rasters
 from ...io.paths import PathLike
 from ...io.raster.cube import Clouds, Observation
+from ...io.raster.far_fill import sample_without_fill
 from ...io.raster.image import Image, RasterLike, describe_image
 from ...io.raster.mask import Mask
 from ...io.raster.opening import aligned_to, on_one_grid
-from ...io.raster.pixel_sample import sample_together
 from ...io.raster.probe import check_has_data
 from ...io.raster.reader import Block, window_under
 from ...io.vector.features import FeaturesLike
@@ -151,7 +151,7 @@ def _sample(
 ) -> tuple[list[Image], list[np.ndarray]]:
     """The images with the bands to use, and their (n, bands) values at the same random pixels."""
     extent = window_under(images[1].grid, images[0].grid)
-    samples = sample_together(images, area, min(map(sample_size, images)), feedback, extent)
+    images, samples = sample_without_fill(images, area, min(map(sample_size, images)), feedback, extent)
     if len(samples[0]) < (needed := max(map(overlap_needed, images))):
         for image in images:
             check_has_data(replace(image, warp_to=None), feedback)

@@ -18,10 +18,10 @@ from ...io.output.temporary import scratch_file, write_errors
 from ...io.paths import PathLike
 from ...io.polygonising import polygonise
 from ...io.raster.engine import Layout, map_blocks
+from ...io.raster.far_fill import sample_without_fill
 from ...io.raster.image import Image, RasterLike, describe_image
 from ...io.raster.mask import Mask
 from ...io.raster.opening import open_image
-from ...io.raster.pixel_sample import sample_together
 from ...io.raster.probe import check_has_data
 from ...io.raster.reader import Block, Reader
 from ...runtime.errors import counted
@@ -142,7 +142,7 @@ def write_segments(image: Image, path: Path, size: int, compactness: float, feed
 
 def _write_components(image: Image, path: Path, feedback: Feedback) -> Image:
     sampling, writing = feedback.parts([1, 4])
-    [sample] = sample_together([image], Mask(), SAMPLE_PIXELS, sampling, image.grid.window)
+    [image], [sample] = sample_without_fill([image], Mask(), SAMPLE_PIXELS, sampling, image.grid.window)
     if not len(sample):
         check_has_data(image, feedback)
     components = Components.of(sample)

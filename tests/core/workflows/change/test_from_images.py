@@ -86,6 +86,31 @@ def test_units_band_order_and_useless_bands_do_not_matter(detect, tmp_path):
     assert np.array_equal(detect(stack, stack, before_bands=[1, 2, 3, 4], after_bands=[5, 6, 7, 8]), truth)
 
 
+def test_a_repeated_band_does_not_matter(detect, tmp_path):
+    before, after, _ = pair()
+    detect(before, after, magnitude=tmp_path / "plain.tif")
+    detect(before[[0, 0, 1, 2, 3]], after[[0, 1, 2, 3, 3, 3]], magnitude=tmp_path / "other.tif")
+    np.testing.assert_allclose(read(tmp_path / "other.tif"), read(tmp_path / "plain.tif"), rtol=1e-5)
+
+
+@pytest.mark.parametrize("sides", [[1], [0, 1]], ids=["one date", "both dates"])
+@pytest.mark.parametrize(
+    ("fill", "kind", "units"), [(-9999, "int16", (1e-4, -0.1)), (65535, "uint16", None), (-3.4e38, "float32", None)]
+)
+def test_undeclared_fill_is_nodata(fill, kind, units, sides, detect, tmp_path, log):
+    *images, truth = pair()
+    images = np.array(images).astype(kind)
+    images[sides, :, 60:], truth[60:] = fill, NODATA
+    files = [write_raster(tmp_path / f"{n}.tif", each, units=units) for n, each in enumerate(images)]
+    assert np.array_equal(detect(*files), truth) and f"'1.tif' has the value {fill:g}," in log.warned[-1]
+
+
+def test_a_uniform_bright_patch_is_change_and_not_fill(detect):
+    before, after, truth = pair()
+    after[(..., *PATCH)] = 16_000
+    assert np.array_equal(detect(before, after), truth)
+
+
 def test_a_later_image_in_another_crs(detect, tmp_path):
     before, after, truth = pair()
     second = write_raster(tmp_path / "b.tif", after[:, :60], nodata=-1)

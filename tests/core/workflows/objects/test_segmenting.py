@@ -109,11 +109,25 @@ def test_units_and_constant_bands_do_not_matter():
     assert np.array_equal(segment_array(np.concatenate([image, np.full_like(image[:1], 7) / 10]), 50), expected)
 
 
+def test_a_repeated_band_does_not_matter():
+    image, _ = fields(noise=30)
+    assert np.array_equal(segment_array(image[[0, 1, 1, 2, 1]], 50), segment_array(image, 50))
+
+
+@pytest.mark.parametrize("fill", [-9999, 65535, -3.4e38])
+def test_undeclared_fill_is_nodata(fill, log):
+    image = fields()[0].astype(np.float32)
+    image[:, :20] = np.nan
+    assert np.array_equal(segment_array(np.nan_to_num(image, nan=fill), feedback=log), segment_array(image))
+    assert "probably fill" in log.warned[0]
+
+
 def test_a_few_extreme_values_do_not_hide_the_edges():
     image, cells = fields(bands=2)
     image = image.astype(np.float32)
-    image[:, ::30, ::30] = 1e30
-    assert purity(segment_array(image, 100), cells) > 0.98
+    image[:, ::30, ::30] = np.linspace(5e29, 9e29, 6)  # they differ, so they are not fill
+    ids = segment_array(image, 100)
+    assert ids.all() and purity(ids, cells) > 0.98
 
 
 @pytest.mark.usefixtures("windows_locks")
