@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Optional
 
@@ -25,11 +26,12 @@ from ...reports.change import change_matrix_report
 from ...runtime.errors import InputError, LimitError, counted, listed
 from ...runtime.feedback import Feedback, running
 from ...runtime.limits import MAX_CLASSES
-from ..accuracy.reference import on_grid_of, open_maps
+from ..accuracy.reference import ClassMatch, on_grid_of, open_maps
 from ..accuracy.reference_raster import match_maps
 from ..outputs import saving
 
 MAX_PAIRS = 10_000
+MIN_COMMON_SHARE = 0.5  # of the pixels on each date, for two names to be one class
 Positions = dict[Optional[int], int]  # the row or column of the matrix, by a map's value
 
 
@@ -78,6 +80,8 @@ def _cross_tabulate(maps: Sequence[ClassMap], feedback: Feedback) -> tuple[Chang
     ground = Ground.of(images[0].grid, images[0].name, feedback, images[1].grid.crs)
     pixels, hectares = count_classes(images, feedback, ground)
     no_class = {None, *NO_LABEL_CODES.difference(*(each.legend.codes for each in maps))}
+    if all(-1 in values for values in zip(*pixels)):  # as in maps of -1 and 1
+        no_class.discard(-1)
     pairs = np.array([(*codes, count) for codes, count in pixels.items() if no_class.isdisjoint(codes)]).reshape(-1, 3)
     classified = pairs[(pairs[:, 0] != maps[0].unclassified) & (pairs[:, 1] != maps[1].unclassified)]
     if not len(classified):
@@ -92,13 +96,25 @@ def _cross_tabulate(maps: Sequence[ClassMap], feedback: Feedback) -> tuple[Chang
             "change'."
         )
     _warn_of_gaps(pixels, no_class, maps, feedback)
-    classes, positions = _common_classes(maps, pairs, feedback)
+    classes, positions = _common_classes([_without_renumbering(*each) for each in (maps, maps[::-1])], pairs, feedback)
     cells = tuple([own[code] for code in codes] for own, codes in zip(positions, pairs.T.tolist()))
     shape = (len(classes) + 1,) * 2
     result = ChangeMatrix(classes, np.zeros(shape, np.int64), np.zeros(shape))
     np.add.at(result.pixels, cells, pairs[:, 2])
     np.add.at(result.hectares, cells, [hectares[old, new] for old, new, _ in pairs.tolist()])
     return result, positions
+
+
+def _without_renumbering(class_map: ClassMap, other: ClassMap) -> ClassMap:
+    """A named class gets a new code to separate it from the other map's class, so that one must not follow it."""
+    legend, uses = class_map.legend, Counter(code for _, code in class_map.legend.former_labels)
+    renumbered = {code for code in _named(legend) if uses[code] == 1 and code not in other.legend.codes}
+    kept = (each for each in legend.former_labels if each[0] not in _named(other.legend) or each[1] not in renumbered)
+    return replace(class_map, legend=replace(legend, former_labels=tuple(kept)))
+
+
+def _named(legend: Legend) -> dict[int, str]:
+    return {code: name for code, name, _ in legend.entries() if name != str(code)}
 
 
 def _common_classes(maps: Sequence[ClassMap], pairs: np.ndarray, feedback: Feedback) -> tuple[Legend, list[Positions]]:
@@ -120,7 +136,7 @@ def _common_classes(maps: Sequence[ClassMap], pairs: np.ndarray, feedback: Feedb
             f"matched. {cause}"
         ) from cause
     recodings = dict(zip(own, own)), dict(zip(codes.tolist(), match.label_codes.tolist()))
-    _warn_of_other_names(match.legend, second, recodings[1], feedback)
+    _check_other_names(maps, match, codes.tolist(), pairs[pairs[:, 0] != first.unclassified], feedback)
     colours = {**dict(zip(second.legend.codes, second.legend.colours)), **second.palette}
     added = {new: colours[old] for old, new in recodings[1].items() if old in colours and new not in first.legend.codes}
     classes = match.legend.only([*own, *recodings[1].values()]).recoloured({**added, **_among(first.palette, own)})
@@ -135,18 +151,33 @@ def _among(palette: Mapping[int, str], codes: Sequence[int]) -> dict[int, str]:
     return {code: palette[code] for code in codes if code in palette}
 
 
-def _warn_of_other_names(classes: Legend, other: ClassMap, recoding: Mapping[int, int], feedback: Feedback) -> None:
-    """A code that has two names is usually one class in two wordings, but it may be two classes."""
-    names, merged = dict(zip(classes.codes, classes.names)), {label for label, _ in classes.former_labels}
-    renamed = [
-        f"{name} = {names[recoding[code]]}"
-        for code, name, _ in other.legend.only(recoding).entries()
-        if name != str(code) and merged.isdisjoint((code, name)) and label_key(name) != label_key(names[recoding[code]])
-    ]
-    if renamed:
+def _check_other_names(
+    maps: Sequence[ClassMap], match: ClassMatch, codes: Sequence[int], pairs: np.ndarray, feedback: Feedback
+) -> None:
+    """A code with two names is one class in two wordings only if both lie in mostly the same places.
+
+    `codes` are the second map's values for the labels of `match`.
+    """
+    names, merged = _named(match.legend), {label for label, _ in match.legend.former_labels}
+    recoding, others = dict(zip(codes, match.label_codes.tolist())), _named(maps[1].legend.only(codes))
+    olds, news, counts = pairs[np.isin(pairs[:, 1], codes)].T
+    news, alike, unlike = match.label_codes[np.searchsorted(codes, news)], [], []
+    for code, name in others.items():
+        new = recoding[code]
+        if merged.isdisjoint((code, name)) and label_key(name) != label_key(names.get(new, name)):
+            common = counts[(olds == new) & (news == new)].sum()
+            is_alike = common > MIN_COMMON_SHARE * max(counts[olds == new].sum(), counts[news == new].sum())
+            (alike if is_alike else unlike).append(f"{code}: {names[new]} / {name}")
+    start = f"These codes have different names in '{maps[0].image.name}' and '{maps[1].image.name}'"
+    renumber = "If they are different classes, give one of them a code that neither map has, with 'Merge classes'."
+    if unlike:
+        raise InputError(
+            f"{start}, and lie in mostly different places: {listed(unlike)}. {renumber} If they are the same class, "
+            "give them the same name."
+        )
+    if alike:
         feedback.warn(
-            f"These classes have one code but different names in the two maps, and count as unchanged: "
-            f"{listed(renamed)}. If they differ, renumber them in '{other.image.name}' with 'Merge classes'."
+            f"{start}, but lie in mostly the same places, so each counts as one class: {listed(alike)}. {renumber}"
         )
 
 
@@ -154,6 +185,8 @@ def _warn_of_gaps(
     pixels: Counter[Codes], no_class: set[int | None], maps: Sequence[ClassMap], feedback: Feedback
 ) -> None:
     for side, class_map in enumerate(maps):
+        if undeclared := sorted(code for code in {codes[side] for codes in pixels} & no_class if code is not None):
+            feedback.warn(f"In '{class_map.image.name}', {listed(undeclared)} is read as nodata, and not as a class.")
         gaps = sum(
             count for codes, count in pixels.items() if codes[side] in no_class and codes[1 - side] not in no_class
         )

@@ -131,13 +131,35 @@ def test_clouds_that_were_made_unclassified_in_both_maps(legend, tmp_path, log):
     assert not log.warned
 
 
-def test_one_code_with_two_names_gives_a_warning(tmp_path, log):
+def test_one_code_with_two_names_in_the_same_places_is_one_class(tmp_path, log):
+    maps = two_maps()
     files = [
         write_map(tmp_path / f"{name}.tif", each, coded({1: "crop", 2: "forest", 3: name}))
-        for name, each in zip(("water", "urban"), two_maps())
+        for name, each in zip(("water", "lakes"), maps)
     ]
-    core.change_matrix(*files, feedback=log)
-    assert "'urban = water'" in log.warned[0]
+    assert core.change_matrix(*files, feedback=log).changed_share == pytest.approx(np.mean(maps[0] != maps[1]))
+    assert "counts as one class: '3: water / lakes'" in log.warned[0]
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_one_code_with_two_names_in_other_places_is_refused_until_one_is_changed(side, tmp_path, log):
+    maps, names = two_maps(), [NAMES, np.array(["", "crop", "forest", "urban"])]
+    maps[1][10:] = maps[1][10:] % 3 + 1
+    files = [
+        write_map(tmp_path / f"{n}.tif", maps[n], coded(dict(enumerate(names[n][1:].tolist(), 1)))) for n in (0, 1)
+    ]
+    with pytest.raises(core.InputError, match="mostly different places: '3: water / urban'"):
+        core.change_matrix(*files, feedback=log)
+
+    original, files[side] = files[side], tmp_path / "changed.tif"
+    core.merge_classes(original, files[side], {3: 4})
+    core.change_matrix(*files, tmp_path / "c.tif", feedback=log)
+    assert np.array_equal(names_in(tmp_path / "c.tif"), joined(names[0][maps[0]], names[1][maps[1]]))
+
+    same = names[1 - side]
+    core.merge_classes(original, files[side], {3: same[3]})
+    core.change_matrix(*files, tmp_path / "c.tif", feedback=log)
+    assert np.array_equal(names_in(tmp_path / "c.tif"), joined(same[maps[0]], same[maps[1]]))
 
 
 def test_unclassified_pixels_are_not_change(tmp_path, log):
@@ -160,7 +182,13 @@ def test_an_undeclared_missing_value_is_nodata(tmp_path, log):
     before, after = (each.astype(np.int16) for each in two_maps())
     before[0], after[1] = -9999, -9999
     core.change_matrix(before, after, tmp_path / "c.tif", feedback=log)
-    assert set(names_in(tmp_path / "c.tif")[:2].flat) == {""}
+    assert set(names_in(tmp_path / "c.tif")[:2].flat) == {""} and "-9999 is read as nodata" in log.text
+
+
+def test_minus_one_is_a_class_if_both_maps_have_it(tmp_path, log):
+    before, after = (2 * each.astype(np.int16) - 3 for each in two_maps(2))
+    core.change_matrix(before, after, tmp_path / "c.tif", feedback=log)
+    assert np.array_equal(names_in(tmp_path / "c.tif"), joined(before, after))
 
 
 def test_a_later_map_in_another_crs(tmp_path, log):
