@@ -71,8 +71,8 @@ class Area:
 
 
 def _pixels(grid: Grid, bounds: Bounds) -> Window:
-    """Every pixel that the rectangle touches."""
-    columns, rows = grid.to_pixel(np.array(bounds[::2]), np.array(bounds[1::2]))
+    """The smallest window with every pixel that the rectangle touches."""
+    columns, rows = grid.to_pixel(*np.meshgrid(bounds[::2], bounds[1::2]))  # all corners, since a grid can be rotated
     if not np.isfinite([columns, rows]).all():
         return Window(0, 0, 0, 0)
     left, top = math.floor(columns.min() + TOLERANCE), math.floor(rows.min() + TOLERANCE)

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ...accuracy.matching import NO_LABEL_CODES
 from ...data.footprints import paint
 from ...data.grid import Grid, Window
 from ...data.legend import Legend
@@ -107,12 +108,15 @@ def _draw(
         for found in results:
             pool.add(found)
             check_class_count(pool.pixels, own.name)
+    missing = NO_LABEL_CODES - {-1, *class_map.legend.codes}  # -1 can be a class, as in a map of -1 and 1
+    if undeclared := [code for code in sorted(missing) if pool.pixels.pop(code, 0)]:
+        feedback.warn(f"In '{own.name}', {listed(undeclared)} is read as nodata, and not as a class.")
     if not pool.pixels:
         where = f" where '{image.name}' has data" if image else ""
         raise InputError(f"'{own.name}' has no class{where}. Check the nodata values, the extent and the mask.")
     # A class can be so narrow that it lies under the centre of no image pixel, or can lie only on the image's nodata.
     present = _codes_under(own, images[0].grid.cut(window), listing) if image else set()
-    codes = (present | set(pool.pixels)) - {class_map.unclassified}
+    codes = (present | set(pool.pixels)) - {class_map.unclassified, *missing}
     legend = class_map.legend_with(codes).only(codes)
     chosen = pool.chosen()
     pixels, interior = (np.array([each[code] for code in legend.codes]) for each in (pool.pixels, pool.interior))

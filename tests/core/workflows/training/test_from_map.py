@@ -106,6 +106,26 @@ def test_a_map_of_the_world_in_degrees_is_read_only_under_the_image(scene, tmp_p
     assert result.legend.codes == (10, 50) and np.allclose(result.points.xs, 15, atol=0.01)
 
 
+def test_an_extent_on_a_rotated_map(tmp_path):
+    x, y = TRANSFORM[0], TRANSFORM[3]
+    path = write_raster(tmp_path / "map.tif", THIRDS, (x, 7, 7, y, 7, -7))
+    whole, part = (
+        set(zip(each.points.xs, each.points.ys))
+        for extent in (None, (x + 400, y - 50, x + 600, y + 150))
+        for each in [core.samples_from_map(path, extent=extent)]
+    )
+    inside = {(east, north) for east, north in whole if 400 < east - x < 600 and -50 < north - y < 150}
+    assert len(inside) > 300 and inside <= part and len(part) < 2.5 * len(inside)
+
+
+def test_an_undeclared_missing_value_gets_no_points(scene, tmp_path, log):
+    classes = THIRDS.astype(np.int16)
+    classes[:10], classes[50:] = -9999, -1
+    result = core.samples_from_map(write_raster(tmp_path / "map.tif", classes), image=scene.image, feedback=log)
+    assert result.legend.codes == (-1, 10, 50, 80) and places(result)[0].min() == 11
+    assert log.warned == ["In 'map.tif', -9999 is read as nodata, and not as a class."]
+
+
 def test_a_mask_and_unclassified_pixels(tmp_path):
     styles = {**STYLES, 10: core.ClassStyle("Unclassified", "#000000")}
     land_cover = core.Raster(write_raster(tmp_path / "map.tif", THIRDS), styles=styles)
