@@ -6,15 +6,16 @@ whole raster would keep every region's number in memory, and could not be cancel
 
 from __future__ import annotations
 
+import itertools
 import struct
+import threading
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 import numpy as np
 from osgeo import gdal, ogr
@@ -26,9 +27,8 @@ from ..runtime.errors import LimitError
 from ..runtime.feedback import Feedback
 from ..runtime.parallel import core_count
 from ..spatial.outlines import Rings
-from .gdal_calls import gdal_errors, memory_raster
+from .gdal_calls import gdal_errors, memory_raster, memory_vector
 from .ground import Ground
-from .output.temporary import closing_dataset
 from .raster.class_counts import as_codes
 from .raster.engine import Layout, map_blocks, rounded_up
 from .raster.image import READ_REMEDY, Image
@@ -46,6 +46,8 @@ REMEDY = "Remove the small patches first, with 'Majority filter' and a minimum m
 
 COUNT = struct.Struct("<I")
 HEADER = struct.Struct("<BII")  # of a WKB geometry: the byte order, the type, and the number of rings or parts
+
+_READING = threading.Lock()  # threads that all make short calls to GDAL spend their time passing the GIL
 
 Columns = Callable[[np.ndarray, np.ndarray], Sequence[Any]]
 
@@ -194,7 +196,7 @@ def _trace_strip(block: Block, image: Image, ground: Ground, tolerance: float) -
     if not valid.any():
         return _Strip(Regions([], [], []), [])
     with gdal_errors(f"Cannot make polygons of '{image.name}'", READ_REMEDY):
-        rings, ring_counts = _decoded(_traced(labels[1:-1, 1:-1], valid))
+        rings, ring_counts = _traced(labels[1:-1, 1:-1], valid)
     shells = np.cumsum(ring_counts) - ring_counts
     top, left = np.divmod(np.minimum.reduceat(rings.vertices, rings.starts)[shells], ROW_STEP)
     values = labels[top + 1, left + 1].tolist()
@@ -227,58 +229,29 @@ def _trace_strip(block: Block, image: Image, ground: Ground, tolerance: float) -
         else:
             pieces[number].chains.append(chain)
     is_whole = (np.bincount(list(pieces), minlength=len(values)) == 0).tolist()
-    complete = Regions(*(list(compress(each, is_whole)) for each in (values, hectares, geometries)))
+    complete = Regions(*(list(itertools.compress(each, is_whole)) for each in (values, hectares, geometries)))
     return _Strip(complete, list(pieces.values()))
 
 
-def _traced(labels: np.ndarray, valid: np.ndarray) -> bytes:
-    """GDAL's polygons as a FlatGeobuf file. Fetching each feature from GDAL would take longer than tracing it."""
-    grid, name = Grid(labels.shape[1], labels.shape[0], (0, 1, 0, 0, 0, 1), ""), f"/vsimem/{uuid4().hex}.fgb"
-    raster, mask = memory_raster(grid, gdal.GDT_Int32), None
+def _traced(labels: np.ndarray, valid: np.ndarray) -> tuple[Rings, np.ndarray]:
+    """The rings of GDAL's polygons, and the number of rings of each polygon. Its first ring is the outer one."""
+    grid = Grid(labels.shape[1], labels.shape[0], (0, 1, 0, 0, 0, 1), "")
+    raster, mask, dataset = memory_raster(grid, gdal.GDT_Int32), memory_raster(grid, gdal.GDT_Byte), memory_vector()
     raster.GetRasterBand(1).WriteArray(labels)
-    if not valid.all():
-        mask = memory_raster(grid, gdal.GDT_Byte)
-        mask.GetRasterBand(1).WriteArray(valid.view(np.uint8))
-    with ExitStack() as stack:
-        with closing_dataset(gdal.GetDriverByName("FlatGeobuf").Create(name, 0, 0, 0, gdal.GDT_Unknown)) as vector:
-            layer = vector.CreateLayer("regions", None, ogr.wkbPolygon, ["SPATIAL_INDEX=NO"])
-            stack.callback(gdal.Unlink, name)
-            gdal.Polygonize(raster.GetRasterBand(1), None if mask is None else mask.GetRasterBand(1), layer, -1)
-        file = gdal.VSIFOpenL(name, "rb")
-        stack.callback(gdal.VSIFCloseL, file)
-        return gdal.VSIFReadL(1, gdal.VSIStatL(name).size, file)
-
-
-def _decoded(file: bytes) -> tuple[Rings, np.ndarray]:
-    """The rings in a FlatGeobuf file, and the number of rings of each polygon. Its first ring is the outer one.
-
-    After 8 bytes, the file has a header and the features, each after its size. A feature is a FlatBuffers table, whose
-    first field is the geometry. That is a table too, which starts with the ends of the rings and the coordinates.
-    """
-    words, halves, sizes = np.frombuffer(file, "<i4"), np.frombuffer(file, "<u2"), memoryview(file).cast("i")
-    starts, position = [], 3 + sizes[2] // 4
-    while position < len(sizes):
-        starts.append(position + 1)
-        position += 1 + sizes[position] // 4
-
-    def target(references: np.ndarray) -> np.ndarray:
-        return references + words[references] // 4
-
-    def field_of(tables: np.ndarray, number: int) -> np.ndarray:
-        """A field that is absent is at the position of its table."""
-        return tables + halves[2 * tables - words[tables] // 2 + 2 + number] // 4
-
-    geometries = target(field_of(target(np.array(starts, np.int64)), 0))
-    coordinates, ends = target(field_of(geometries, 1)), field_of(geometries, 0)
-    counts, has_holes = words[coordinates] // 2, ends != geometries
-    points = words[ranges(coordinates + 1, 4 * counts)].view("<f8").astype(np.int64)
-    ends, ring_counts = target(ends[has_holes]), np.ones(len(starts), np.int64)
-    ring_counts[has_holes] = words[ends]
-    stops = np.repeat(counts, ring_counts)
-    stops[np.repeat(has_holes, ring_counts)] = words[ranges(ends + 1, words[ends])]
-    stops = stops + np.repeat(np.cumsum(counts, dtype=np.int64) - counts, ring_counts)
-    vertices = np.delete(pixel_keys(points[1::2], points[::2]), stops - 1)
-    return Rings(vertices, np.diff(stops, prepend=0) - 1), ring_counts
+    mask.GetRasterBand(1).WriteArray(valid.view(np.uint8))
+    layer = dataset.CreateLayer("regions", None, ogr.wkbPolygon)
+    gdal.Polygonize(raster.GetRasterBand(1), None if valid.all() else mask.GetRasterBand(1), layer, -1)
+    coordinates, lengths, ring_counts = array("d"), [], []
+    with _READING:
+        for feature in layer:
+            polygon = feature.GetGeometryRef()
+            ring_counts.append(polygon.GetGeometryCount())
+            for number in range(ring_counts[-1]):
+                points = polygon.GetGeometryRef(number).GetPoints()[:-1]
+                coordinates.extend(itertools.chain.from_iterable(points))
+                lengths.append(len(points))
+    xs, ys = np.frombuffer(coordinates).astype(np.int64).reshape(-1, 2).T
+    return Rings(pixel_keys(ys, xs), np.array(lengths, np.int64)), np.array(ring_counts, np.int64)
 
 
 def _encoded(points: np.ndarray, rings: Rings, shells: np.ndarray) -> tuple[bytes, np.ndarray]:
