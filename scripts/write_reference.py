@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from itertools import groupby
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -126,10 +127,11 @@ def _methods_table(owner: type) -> Iterator[str]:
     """The public methods and properties that the class itself documents."""
     rows = []
     for name, raw in vars(owner).items():
-        member = raw.fget if isinstance(raw, property) else getattr(owner, name)
+        is_property = isinstance(raw, (property, cached_property))
+        member = (raw.fget if isinstance(raw, property) else raw.func) if is_property else getattr(owner, name)
         if not name.startswith("_") and inspect.isroutine(member) and member.__doc__:
             summary = " ".join(inspect.cleandoc(member.__doc__).partition("\n\n")[0].split()).replace("|", "\\|")
-            rows.append(f"| `{name}{'' if isinstance(raw, property) else _signature(member)}` | {summary} |")
+            rows.append(f"| `{name}{'' if is_property else _signature(member)}` | {summary} |")
     yield from ["\n| Member | Meaning |\n|---|---|", *rows] if rows else ()
 
 
