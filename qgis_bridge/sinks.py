@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from pathlib import Path
@@ -79,20 +80,21 @@ def write_features(
     crs: QgsCoordinateReferenceSystem,
     feedback: Feedback,
     path: Path,
+    keeps_fid: bool = False,
 ) -> None:
     """Write the file with core's writer, so that scripts and algorithms produce the same file."""
     is_database = path.suffix.lower() in DATABASES
-    old_key = fields.lookupField("fid") if is_database else -1  # a database creates its own key
+    old_key = fields.lookupField("fid") if is_database and not keeps_fid else -1  # a database creates its own key
     kept = {position: field for position, field in enumerate(fields) if position != old_key}
     rows, geometries = [], []
     for feature in cancellable(features, feedback, 1):
         values = feature.attributes()
-        rows.append([_cell(values[position], is_database) for position in kept])
+        rows.append([_cell(values[position], field, is_database) for position, field in kept.items()])
         geometries.append(bytes(feature.geometry().asWkb()))
     types = {field.name(): PYTHON_TYPES.get(field.type(), str) for field in kept.values()}
     types = {name: str if each is bytes and not is_database else each for name, each in types.items()}
     kind = int(getattr(geometry_type, "value", geometry_type))  # a Python enumeration from QGIS 3.30
-    write_layer(path, Table(list(types), rows, types), geometries, wkt_of(crs), feedback, kind)
+    write_layer(path, Table(list(types), rows, types, keeps_fid=keeps_fid), geometries, wkt_of(crs), feedback, kind)
 
 
 def is_temporary(destination: str) -> bool:
@@ -131,7 +133,9 @@ def _is_file(destination: str) -> bool:
     return not is_temporary(destination) and not (colon and len(provider) > 1 and provider.isalnum())
 
 
-def _cell(value: Any, keeps_bytes: bool) -> object:
+def _cell(value: Any, field: QgsField, keeps_bytes: bool) -> object:
+    if isinstance(value, str) and PYTHON_TYPES.get(field.type()) is int and not re.fullmatch(r"-?\d+", value):
+        return None  # the key of an unsaved feature is a text such as "Autogenerate"
     if isinstance(value, (list, dict)):
         return json.dumps(value, ensure_ascii=False, default=plain_value)
     if isinstance(value, QByteArray):

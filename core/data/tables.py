@@ -31,6 +31,7 @@ class Table:
     types: Mapping[str, type] = field(default_factory=dict)
     # For a text column that users fill in, the entries of its drop-down list: the text to show, by the text to store.
     choices: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    keeps_fid: bool = False  # whether a GeoPackage takes its primary key from the column fid, if the values allow it
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Each row as a dictionary, so that `pandas.DataFrame(table)` works.

@@ -61,6 +61,16 @@ def run_tasks(
                 future.cancel()
 
 
+def run_abandonable(task: Callable[[], Result], feedback: Feedback) -> Result:
+    """For a long library call that cannot be stopped. After cancelling, it ends by itself, so it must use no file."""
+    pool = ThreadPoolExecutor(1, thread_name_prefix="thematica")
+    future = pool.submit(_run, task)
+    pool.shutdown(wait=False)
+    while not wait([future], POLL_SECONDS).done:
+        feedback.check()
+    return future.result()
+
+
 def _run(task: Callable[[], Result]) -> Result:
     with np.errstate(all="ignore"):
         return task()

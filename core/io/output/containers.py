@@ -299,6 +299,7 @@ def _copy_vector(database: gdal.Dataset, name: str, source: ogr.Layer, feedback:
     for original in cancellable(source, feedback):
         feature = ogr.Feature(definition)
         feature.SetFrom(original)
+        feature.SetFID(original.GetFID())
         layer.CreateFeature(feature)
     layer.SyncToDisk()
 

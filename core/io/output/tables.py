@@ -239,13 +239,22 @@ def _stored_crs(
 def _create_fields(dataset: gdal.Dataset, layer: ogr.Layer, path: Path, table: Table) -> None:
     suffix = path.suffix.lower()
     types = {**FIELD_TYPES, **{kind: RICH_FIELD_TYPES[kind] for kind in RICH_TYPES.get(suffix, ())}}
-    for name, kind in table.fields(RESERVED_FIELDS.get(suffix, ())):
+    reserved = set(RESERVED_FIELDS.get(suffix, ())) - ({"fid"} if suffix == ".gpkg" and _has_key(table) else set())
+    for name, kind in table.fields(reserved):
         definition = ogr.FieldDefn(name, types.get(kind, ogr.OFTString))
         if kind is bool and suffix not in WORKBOOKS:
             definition.SetSubType(ogr.OFSTBoolean)
         if name in table.choices and suffix == ".gpkg":
             definition.SetDomainName(_add_domain(dataset, name, table.choices[name]))
         layer.CreateField(definition)
+
+
+def _has_key(table: Table) -> bool:
+    """Whether the column fid can be the primary key. GDAL then uses it, in place of new numbers."""
+    name = next((name for name in table.columns if name.casefold() == "fid"), None)
+    if not (table.keeps_fid and name and (name, int) in table.fields(reserved=())):
+        return False
+    return len({key for key in table.column(name) if key is not None and key >= 0}) == len(table.rows)
 
 
 def _add_domain(dataset: gdal.Dataset, field: str, choices: Mapping[str, str]) -> str:

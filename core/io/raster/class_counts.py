@@ -120,7 +120,8 @@ def count_in_zones(images: Sequence[Image], zones: Zones, ground: Ground, feedba
             union = united(np.append(union[::2], starts), np.append(union[1::2], stops))
             pixels += (stops - starts).sum()
         if pixels > (union[1::2] - union[::2]).sum():
-            return [*found, counter.count(Runs(np.full(len(union) // 2, zones.count), union[::2], union[1::2]))]
+            numbers = np.full(len(union) // 2, zones.count, np.int64)
+            return [*found, counter.count(Runs(numbers, union[::2], union[1::2]))]
         keys, *amounts = _added(found)  # Nothing overlaps, so the union is the sum of the zones.
         kept = is_counted[keys >> CODE_BITS]
         total = (keys[kept] & CODE_MASK) + (zones.count << CODE_BITS), *(each[kept] for each in amounts)

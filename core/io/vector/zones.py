@@ -12,7 +12,7 @@ import struct
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from ...data.grid import Grid, Window, describe_extent
 from ...data.grouping import expanded, ranges, run_starts
 from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback, cancellable
+from ...runtime.parallel import run_abandonable
 from ..crs import longitude_span, on_span, spatial_reference, transform_points, transformation
 from ..gdal_calls import gdal_errors, silent_gdal
 from ..ground import Ground
@@ -72,9 +73,10 @@ class Zones:
 
         A layer that has no polygon on the grid is refused. `name` is that of the raster.
         """
-        members = np.arange(len(features.ids)) if members is None else members
+        # Zone numbers are shifted into keys, and numpy's default integer has only 32 bits on Windows.
+        members = np.asarray(np.arange(len(features.ids)) if members is None else members, np.int64)
         with gdal_errors(f"Cannot place the polygons of '{features.name}'", GEOMETRY_REMEDY):
-            shapes = _Placer(features, grid).shapes(np.argsort(members, kind="stable"), feedback)
+            shapes = _Placer(features, grid, feedback).shapes(np.argsort(members, kind="stable"))
             batches = [(owners, *_edges(rings, parts, grid)) for owners, rings, parts in _read_rings(shapes)]
         owners, bounds, areas, edges = (np.concatenate(each, axis=-1) for each in zip(*batches))
         first_edges = np.searchsorted(edges["part"], np.arange(len(owners) + 1, dtype=np.int32))
@@ -108,6 +110,9 @@ class Zones:
 
     def hectares(self, wanted: np.ndarray, ground: Ground, feedback: Feedback) -> np.ndarray:
         """(zones,) the area on the ellipsoid of the polygons themselves, or 0 for a zone that is not `wanted`."""
+        return run_abandonable(partial(self._hectares, wanted, ground, feedback), feedback)  # a union can take long
+
+    def _hectares(self, wanted: np.ndarray, ground: Ground, feedback: Feedback) -> np.ndarray:
         hectares, positions = np.zeros(self.count), np.flatnonzero(wanted[self.members])
         positions = positions[np.argsort(self.members[positions], kind="stable")]
         with gdal_errors(f"Cannot measure the polygons of '{self.features.name}'", GEOMETRY_REMEDY):
@@ -175,8 +180,8 @@ class Zones:
             is_empty[runs.zones] = False
         points = []
         with gdal_errors(f"Cannot place the polygons of '{self.features.name}'", GEOMETRY_REMEDY):
-            placer = _Placer(self.features, self.grid)
-            for position, wkb in placer.shapes(np.flatnonzero(is_empty[self.members]), feedback):
+            placer = _Placer(self.features, self.grid, feedback)
+            for position, wkb in placer.shapes(np.flatnonzero(is_empty[self.members])):
                 if wkb != NOWHERE:
                     points += [(position, *point_within(polygon)) for polygon in _polygons(wkb)]
         positions, xs, ys = np.array(points).reshape(-1, 3).T
@@ -215,8 +220,8 @@ class Zones:
 class _Placer:
     """Puts polygons into the grid's CRS, inside `gdal_errors`."""
 
-    def __init__(self, features: Features, grid: Grid) -> None:
-        self._geometries = features.geometries
+    def __init__(self, features: Features, grid: Grid, feedback: Feedback) -> None:
+        self._geometries, self._name, self._feedback = features.geometries, features.name, feedback
         self._change, self._span = transformation(features.crs, grid.crs), longitude_span(grid)
         self._box, self._step, self._in_degrees = (-math.inf, math.inf) * 2, sys.float_info.max, False
         if self._change is None:
@@ -232,11 +237,11 @@ class _Placer:
             self._box = xs.min() - across, xs.max() + across, ys.min() - down, ys.max() + down
             self._in_degrees = bool(spatial_reference(features.crs).IsGeographic())
 
-    def shapes(self, positions: np.ndarray, feedback: Feedback) -> Iterator[tuple[int, bytes]]:
+    def shapes(self, positions: np.ndarray) -> Iterator[tuple[int, bytes]]:
         """The features' polygons, as WKB that starts with POLYGON or MULTIPOLYGON."""
         sizes = np.array([len(self._geometries[position]) for position in positions.tolist()], np.int64)
         for batch in _batches(positions, sizes, PLACED_BYTES):
-            feedback.progress(batch.start / len(positions))
+            self._feedback.progress(batch.start / len(positions))
             members = positions[batch].tolist()
             placed = self._placed_together([self._geometries[position] for position in members])
             yield from zip(members, placed) if placed else ((at, wkb) for at in members for wkb in self._placed(at))
@@ -285,14 +290,19 @@ class _Placer:
                 yield None
                 if left > east or right < west or bottom > north or top < south:
                     continue
-                corners = west, south, east, south, east, north, west, north, west, south
-                box = ogr.CreateGeometryFromWkb(POLYGON + struct.pack("<2I10d", 1, 5, *corners))
-                with silent_gdal():
-                    valid = _repaired(shape)
-                parts = [each for part in valid for each in _areas(part.Intersection(box))]
+                parts = run_abandonable(partial(self._clipped, shape), self._feedback)
             for part in parts:
                 part.Segmentize(self._step)
                 yield part if transformed(part, self._change) is part else None
+
+    def _clipped(self, polygon: ogr.Geometry) -> list[ogr.Geometry]:
+        west, east, south, north = self._box
+        corners = west, south, east, south, east, north, west, north, west, south
+        with silent_gdal():
+            valid = _repaired(polygon)
+        with gdal_errors(f"Cannot place the polygons of '{self._name}'", GEOMETRY_REMEDY):
+            box = ogr.CreateGeometryFromWkb(POLYGON + struct.pack("<2I10d", 1, 5, *corners))
+            return [each for part in valid for each in _areas(part.Intersection(box))]
 
 
 def _polygons(wkb: bytes) -> list[ogr.Geometry]:
@@ -308,6 +318,9 @@ def _repaired(polygon: ogr.Geometry) -> list[ogr.Geometry]:
     polygon.CloseRings()
     if polygon.IsValid():
         return [polygon]
+    for hole in range(polygon.GetGeometryCount() - 1, 0, -1):
+        if polygon.GetGeometryRef(hole).GetPointCount() < 4:  # it has no area, and GEOS cannot read it
+            polygon.RemoveGeometry(hole)
     valid = polygon.MakeValid()
     return [] if valid is None else _areas(valid)
 

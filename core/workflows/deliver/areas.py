@@ -78,7 +78,8 @@ def open_zones(zones: FeaturesLike | None, field: str | None, feedback: Feedback
 
 def place_zones(layer: Features, field: str | None, image: Image, feedback: Feedback) -> tuple[Zones, list[Any]]:
     """The zones on the image's grid, and their names."""
-    is_id = not field or str(field).casefold() == layer.primary_key.casefold()
+    # GDAL gives the key only as the id. In QGIS it is a column, whose values may differ from the ids, as in PostGIS.
+    is_id = not field or (str(field).casefold() == layer.primary_key.casefold() and not layer.find_field(field))
     members, names = (None, list(layer.ids)) if is_id else _named_zones(layer, field or "", feedback)
     warn_of_missing_crs((image.name, image.grid.crs), (layer.name, layer.crs), feedback)
     return Zones.of(layer, image.grid, image.name, feedback, members), names

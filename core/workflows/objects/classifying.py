@@ -352,8 +352,9 @@ def _write_objects(path: Path, result: ObjectClasses, feedback: Feedback) -> Non
     if isinstance(source, Image):
         write_polygons(path, segment_class_polygons(result, source, feedback), feedback)
     else:
-        added = dict(zip(added_fields(list(source.columns), feedback), result.columns()))
-        write_own_features(path, replace(source, columns={**source.columns, **added}), feedback)
+        own = {**({source.primary_key: source.ids} if source.primary_key else {}), **source.columns}
+        added = dict(zip(added_fields(list(own), feedback), result.columns()))
+        write_own_features(path, replace(source, columns={**own, **added}), feedback, keeps_fid=True)
 
 
 def _report(result: ObjectClasses, ballots: _Ballots, feedback: Feedback) -> Report:

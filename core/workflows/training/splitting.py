@@ -173,9 +173,9 @@ def _count_table(classes: np.ndarray, held: np.ndarray, legend: Legend, feedback
     return Table(["class", "training", "validation"], rows)
 
 
-def write_own_features(path: Path, features: Features, feedback: Feedback) -> None:
+def write_own_features(path: Path, features: Features, feedback: Feedback, keeps_fid: bool = False) -> None:
     for name, column in features.columns.items():
         for text in {cell for cell in column if isinstance(cell, str) and "\ufffd" not in cell}:
             check_encoding(text, features.describe_field(name))
-    table = Table(list(features.columns), list(zip(*features.columns.values())))
+    table = Table(list(features.columns), list(zip(*features.columns.values())), keeps_fid=keeps_fid)
     write_layer(path, table, features.geometries, features.crs, feedback)

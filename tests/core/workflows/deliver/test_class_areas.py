@@ -1,5 +1,6 @@
 import csv
 import html
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.feedback import Recorder
 from support.files import TRANSFORM, UTM, box, write_raster, write_vector, xy
+from support.integers import windows_integers  # noqa: F401
 from support.named_maps import write_map
 
 from thematica import core
@@ -84,6 +86,28 @@ def test_overlapping_zones_agree_with_numpy_in_any_blocks(tmp_path_factory, seed
     union = [masks.any(axis=0) & (codes == code) for code in result.legend.codes]
     assert result.pixels.tolist() == [mask.sum() for mask in union]
     np.testing.assert_allclose(result.hectares, [areas[mask].sum() for mask in union], 1e-6)
+
+
+@pytest.mark.usefixtures("windows_integers")
+def test_zones_without_a_field_stay_apart_on_windows(classified, tmp_path):
+    zones = write_vector(tmp_path / "zones.gpkg", [box(0, 0, 30, 60), box(30, 0, 50, 60), box(20, 0, 20, 60)])
+    result = class_areas(classified, zones)
+    expected = [np.bincount(CODES[:, left:right].ravel())[1:] for left, right in ((0, 30), (30, 80), (20, 40))]
+    assert result.table().column("pixels") == np.ravel(expected).tolist()
+    assert result.pixels.tolist() == np.bincount(CODES.ravel())[1:].tolist()
+
+
+def test_a_collapsed_hole_does_not_change_a_zone_that_leaves_the_map(classified, tmp_path):
+    plain = rectangle(14.9, 45.1, 15.005, 45.2)
+    result, _ = measured(classified, tmp_path, [plain, f"{plain[:-1]}, (14.95 45.15, 14.95 45.15))"], epsg=4326)
+    assert result.mapped_hectares[0] == result.mapped_hectares[1] > 0
+    np.testing.assert_allclose(result.table().column("zone_ha"), quadrangle(14.9, 45.1, 15.005, 45.2), 1e-5)
+
+
+def test_a_primary_key_that_differs_from_the_ids_names_the_zones(classified, tmp_path):
+    """QGIS numbers the features of a PostGIS table itself if its key is text."""
+    layer = core.read_features(write_vector(tmp_path / "z.gpkg", [box(0, 0, 9, 9), box(9, 0, 9, 9)], nuts=["B2", "A1"]))
+    assert class_areas(classified, replace(layer, primary_key="nuts"), "NUTS").zones == ["B2", "A1"]
 
 
 def test_adjacent_zones_add_up_to_the_map(classified, tmp_path):

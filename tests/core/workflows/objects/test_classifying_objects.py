@@ -114,6 +114,23 @@ def test_parcels_may_overlap_be_tiny_or_lie_outside(epsg, tmp_path, tiny_windows
     assert np.array_equal(read(output), np.where(expected == 255, classes, expected))
 
 
+@pytest.mark.parametrize("output", ["new.gpkg", "parcels.gpkg|layername=classified"])
+def test_parcels_keep_their_primary_key(tmp_path, output):
+    source = write_raster(tmp_path / "in.tif", np.ones(SHAPE, np.uint8))
+    parcels = write_vector(tmp_path / "parcels.gpkg", [box(0, 0, 2, 2), box(5, 5, 3, 3)], fid=[7, 2**40])
+    classify_objects(source, objects=f"{parcels}|layername=parcels", polygons=tmp_path / output)
+    found = core.read_features(tmp_path / output)
+    assert dict(zip(found.ids, found.columns["pixels"])) == {7: 4, 2**40: 9}
+    assert list(found.columns) == list(classifying.FIELDS)
+
+
+def test_a_field_fid_that_cannot_be_the_key_is_renamed(tmp_path):
+    source = write_raster(tmp_path / "in.tif", np.ones(SHAPE, np.uint8))
+    parcels = write_vector(tmp_path / "parcels.shp", [box(0, 0, 2, 2), box(5, 5, 3, 3)], fid=[7, 7])
+    classify_objects(source, objects=parcels, polygons=tmp_path / "out.gpkg")
+    assert [row["fid_"] for row in read_rows(tmp_path / "out.gpkg")] == [7, 7]
+
+
 def test_pixels_outside_can_keep_their_most_probable_class(tmp_path):
     values, ids = probabilities() * 100, squares() * (squares() < 500)
     paths = {"output": tmp_path / "map.tif", "confidence": tmp_path / "confidence.tif"}
