@@ -9,8 +9,8 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator
-from itertools import groupby
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
