@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ...change.detection import LEGEND, THRESHOLD, ChangeDetector, DetectedChange
 from ...change.normalisation import TRIAL_PIXELS
 from ...data.bands import BandInfo, is_ancillary
+from ...data.fill import MIN_LEVELS
 from ...data.legend import MapCoding
 from ...io.ground import Ground
 from ...io.output.rasters import RasterOutput, write_rasters
@@ -34,6 +36,8 @@ from ..radiometry import overlap_needed, sample_size
 CODING = MapCoding.of(LEGEND)
 MIN_CORRELATION = 0.9  # the first canonical correlation
 MAX_UNRELATED_SHARE = 0.001  # of the pixels. Two images of pure noise are unrelated too, but show less change.
+BORDER_VALUES = (0, 255)  # black and white, which can be fill or a real surface
+MAX_BORDER_SHARE = 0.005  # of the pixels
 
 
 def detect_change(
@@ -93,6 +97,12 @@ def detect_change(
             automatic = detector.threshold(magnitudes)
             _check_related(detector, np.mean(magnitudes > automatic), images, feedback)
             limit = threshold or automatic
+            _warn_of_borders(images, samples, magnitudes > limit, feedback)
+            if threshold is None and len(detector.correlations) == 1:
+                feedback.warn(
+                    "With one band, the automatic threshold often finds only the strongest change. Use images with "
+                    "several bands, or check the map and try a 'Threshold' from 1.5 to 2."
+                )
             pixels, hectares = _write(images, area, detector, limit, *paths, writing)
             result = DetectedChange(limit, pixels, hectares, detector.correlations, threshold is None, magnitudes)
             feedback.info(
@@ -169,6 +179,11 @@ def _sample(
             images[side], samples[side] = replace(image, bands=image.bands[:-1]), sample[:, :-1]
         if not np.ptp(samples[side], axis=0).any():
             raise InputError(f"'{image.name}' has the same values everywhere. Check the raster and its bands.")
+        if all(len(np.unique(band)) < MIN_LEVELS for band in samples[side].T):
+            raise InputError(
+                f"'{image.name}' has fewer than {MIN_LEVELS} different values per band, so it seems to be a map or a "
+                "mask. Choose an image, or compare two maps with 'Change matrix'."
+            )
     return images, samples
 
 
@@ -186,6 +201,18 @@ def _check_related(detector: ChangeDetector, changed_share: float, images: Seque
             f", and over {MIN_CORRELATION} is usual. The map may therefore be wrong in many places. The usual causes "
             "are another season, haze, a shift between the images, or too few bands."
         )
+
+
+def _warn_of_borders(
+    images: Sequence[Image], samples: Sequence[np.ndarray], changed: np.ndarray, feedback: Feedback
+) -> None:
+    for (image, sample), value in product(zip(images, samples), BORDER_VALUES):
+        share = (sample[changed] == value).all(axis=1).sum() / len(sample)
+        if share > MAX_BORDER_SHARE:
+            feedback.warn(
+                f"{share:.1%} of the pixels are {value} in every band of '{image.name}', and are mapped as changed. If "
+                f"they are fill, declare {value} as nodata and run this again."
+            )
 
 
 def _write(

@@ -105,6 +105,21 @@ def test_undeclared_fill_is_nodata(fill, kind, units, sides, detect, tmp_path, l
     assert np.array_equal(detect(*files), truth) and f"'1.tif' has the value {fill:g}," in log.warned[-1]
 
 
+def test_a_border_that_could_be_real_gives_a_warning(detect, log):
+    before, after, _ = pair()
+    after[:, 60:] = 0
+    detect(before[:2], after[:2])
+    assert "25.0% of the pixels are 0 in every band of 'later image'" in log.text
+
+
+def test_one_band_gives_a_warning_unless_the_threshold_is_set(detect, log):
+    before, after, _ = pair()
+    detect(before[0], after[0], threshold=2)
+    assert "With one band" not in log.text
+    detect(before[0], after[0])
+    assert "With one band" in log.text
+
+
 def test_a_uniform_bright_patch_is_change_and_not_fill(detect):
     before, after, truth = pair()
     after[(..., *PATCH)] = 16_000
@@ -172,6 +187,7 @@ def test_images_that_cannot_be_compared(tmp_path, log):
     for images, options, message in [
         ((first, far), {}, "does not overlap"),
         ((first, tmp_path / "map.tif"), {}, "is a classified map"),
+        ((first, after[0] // 1000), {}, "seems to be a map or a mask"),
         ((first, after * 0 + 5), {}, "'later image' has the same values everywhere"),
         ((first, after * np.array([1, np.nan, 1, 1])[:, None, None]), {}, "Band 2"),
         ((before[:, :5, :5], after[:, :5, :5]), {}, "25 valid pixels in common"),
