@@ -14,11 +14,12 @@ from ..data.grouping import run_starts
 from ..runtime.errors import InputError
 from ..runtime.feedback import Feedback
 from .crs import as_wkt, spatial_reference, transform_points
-from .gdal_calls import gdal_errors
+from .gdal_calls import gdal_errors, ignored_gdal_errors
 
 HECTARE = 10_000
 SEGMENT_METRES = 1000  # an edge this short is straight in any projection
 MAX_SEGMENTS = 10_000  # across a polygon
+NEAR_METRES = 3e6  # a polygon this close to the grid cannot be around the opposite point of the globe
 STRIP_PIXELS = 2**16
 LATTICE = (257, 33)  # rows and columns at which a pixel is measured. Area changes most with latitude.
 
@@ -92,18 +93,25 @@ class Ground:
         crs = spatial_reference(wkt) if wkt else None
         if crs is None or crs.IsLocal():
             return lambda polygon: polygon.GetArea() * (1 if crs is None else crs.GetLinearUnits()) ** 2 / HECTARE
-        equal_area, globe = osr.SpatialReference(), crs.CloneGeogCS()
+        globe = crs.CloneGeogCS()
         centre = self._grid.to_map(np.array([self._grid.width / 2]), np.array([self._grid.height / 2]))
         angles = np.ravel(transform_points(*centre, self._grid.crs, as_wkt(globe))) * globe.GetAngularUnits()
-        equal_area.CopyGeogCSFrom(globe)
-        equal_area.SetLAEA(*np.degrees(np.where(np.isfinite(angles), angles, 0))[::-1].tolist(), 0, 0)
-        change = osr.CoordinateTransformation(crs, spatial_reference(as_wkt(equal_area)))
+        east, north = np.degrees(np.where(np.isfinite(angles), angles, 0)).tolist()
+        near, far = _to_equal_area(crs, east, north), _to_equal_area(crs, east % 360 - 180, -north)
         metres = crs.GetAngularUnits() * crs.GetSemiMajor() if crs.IsGeographic() else crs.GetLinearUnits()
 
         def hectares(polygon: ogr.Geometry) -> float:
             left, right, bottom, top = polygon.GetEnvelope()
             polygon.Segmentize(max(SEGMENT_METRES / metres, (right - left + top - bottom) / MAX_SEGMENTS))
-            return polygon.GetArea() / HECTARE if polygon.Transform(change) == ogr.OGRERR_NONE else 0.0
+            areas = []
+            # A polygon around the point opposite a projection's centre gets the area of the rest of the globe.
+            for change in (near, far):
+                with ignored_gdal_errors():
+                    if (moved := polygon.Clone()).Transform(change) == ogr.OGRERR_NONE:
+                        areas.append(moved.GetArea() / HECTARE)
+                        if max(map(abs, moved.GetEnvelope())) < NEAR_METRES:
+                            break
+            return min(areas, default=0.0)
 
         return hectares
 
@@ -120,6 +128,13 @@ class Ground:
         if not known.any():
             raise InputError("The raster's coordinates are outside the globe in its CRS. Check its CRS and its extent.")
         return np.where(known, areas, np.median(areas[known])).reshape(columns.shape)
+
+
+def _to_equal_area(crs: osr.SpatialReference, east: float, north: float) -> osr.CoordinateTransformation:
+    equal_area = osr.SpatialReference()
+    equal_area.CopyGeogCSFrom(crs.CloneGeogCS())
+    equal_area.SetLAEA(north, east, 0, 0)
+    return osr.CoordinateTransformation(crs, spatial_reference(as_wkt(equal_area)))
 
 
 def _between(lattice: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -124,7 +124,7 @@ class Zones:
                 # With an empty span, `on_span` only joins a polygon that crosses 180°.
                 polygons = (on_span(each, math.inf, -math.inf)[0] if in_degrees else each for each in polygons)
                 parts = [part for polygon in polygons for part in _repaired(polygon)]
-                hectares[zone] = measure(parts[0] if len(parts) == 1 else _union(parts))
+                hectares[zone] = sum(map(measure, parts if len(parts) == 1 else _areas(_union(parts))))
         return hectares
 
     def containing(self, rows: np.ndarray, columns: np.ndarray, feedback: Feedback) -> Iterator[tuple[int, np.ndarray]]:

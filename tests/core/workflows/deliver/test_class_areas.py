@@ -91,7 +91,7 @@ def test_overlapping_zones_agree_with_numpy_in_any_blocks(tmp_path_factory, seed
 @pytest.mark.usefixtures("windows_integers")
 def test_zones_without_a_field_stay_apart_on_windows(classified, tmp_path):
     zones = write_vector(tmp_path / "zones.gpkg", [box(0, 0, 30, 60), box(30, 0, 50, 60), box(20, 0, 20, 60)])
-    result = class_areas(classified, zones)
+    result = class_areas(classified, zones, feedback=Recorder())
     expected = [np.bincount(CODES[:, left:right].ravel())[1:] for left, right in ((0, 30), (30, 80), (20, 40))]
     assert result.table().column("pixels") == np.ravel(expected).tolist()
     assert result.pixels.tolist() == np.bincount(CODES.ravel())[1:].tolist()
@@ -104,10 +104,19 @@ def test_a_collapsed_hole_does_not_change_a_zone_that_leaves_the_map(classified,
     np.testing.assert_allclose(result.table().column("zone_ha"), quadrangle(14.9, 45.1, 15.005, 45.2), 1e-5)
 
 
+def test_a_zone_on_the_opposite_side_of_the_globe_has_its_own_area(classified, tmp_path):
+    here, opposite, invalid = (14, 44, 16, 46), (-170, -50, -160, -40), (0, 80, 10, 95)
+    shapes = [rectangle(*each) for each in (here, opposite, here, opposite, invalid)]
+    result, _ = measured(classified, tmp_path, shapes, [1, 2, 3, 3, 4], epsg=4326)
+    expected = [quadrangle(*here), quadrangle(*opposite), quadrangle(*here) + quadrangle(*opposite), 0]
+    np.testing.assert_allclose(result.mapped_hectares + result.unmapped_hectares, expected, 1e-6)
+
+
 def test_a_primary_key_that_differs_from_the_ids_names_the_zones(classified, tmp_path):
     """QGIS numbers the features of a PostGIS table itself if its key is text."""
     layer = core.read_features(write_vector(tmp_path / "z.gpkg", [box(0, 0, 9, 9), box(9, 0, 9, 9)], nuts=["B2", "A1"]))
-    assert class_areas(classified, replace(layer, primary_key="nuts"), "NUTS").zones == ["B2", "A1"]
+    result = class_areas(classified, replace(layer, primary_key="nuts"), "NUTS", feedback=Recorder())
+    assert result.zones == ["B2", "A1"]
 
 
 def test_adjacent_zones_add_up_to_the_map(classified, tmp_path):
