@@ -29,6 +29,7 @@ BLOCK_ROWS = 24
 # With this many bands, paired forms leave too many pixels undecided, and it is faster to recheck only close classes.
 MANY_BANDS = 48
 FLOAT32_SAFE = (1e-25, 1e25)
+MAX_COST = 1e15  # so far from every class, a term of the lowest cost may have overflowed in float32
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 ANCHOR_BANDS = 12  # that predict the other bands. Spectra have about this many strong components.
 PROBE_PIXELS = 48  # that show whether pruning will save time
@@ -54,6 +55,7 @@ class ApproximateCosts(NamedTuple):
         ceiling = self.values.min(axis=0)
         ceiling *= np.float32((1 + self.relative) / (1 - self.relative))
         ceiling += 2 * self.absolute / (1 - self.relative)
+        ceiling[ceiling > MAX_COST] = np.inf
         return ceiling
 
 

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 from scipy.stats import chi2, multivariate_normal
@@ -154,13 +154,16 @@ def test_pruning_keeps_the_float64_decisions_on_real_hyperspectral_pixels(classi
 @given(seeds, st.integers(2, 6), st.integers(2, 12) | st.sampled_from([25, 48, 49]))
 def test_pixels_very_close_to_the_boundary_go_to_the_right_side(seed, classes, bands):
     training, labels, values = gaussian_classes(np.random.default_rng(seed), classes, bands, 60 + 2 * bands)
+    rule = core.MaximumLikelihood().fit(training, labels)
+    pixels = across_boundaries(rule.predict, values)
+    assert np.array_equal(rule.decide(pixels.T), rule.evaluate(pixels.T)[0])
+    assume(np.linalg.cond(rule.covariances_).max() < 1e7)  # otherwise scipy's own error exceeds the margin below
     pixels = across_boundaries(lambda pixels: oracles.likelihood_labels(training, labels, pixels), values)
     second, best = np.sort(oracles.log_posteriors(training, labels, pixels), axis=0)[-2:]
     decidable = best - second > 1e-10 * np.abs(best)  # closer than this, rounding in float64 decides
     assert decidable.mean() > 0.8
     pixels = pixels[decidable]
-    predicted = core.MaximumLikelihood().fit(training, labels).predict(pixels)
-    assert np.array_equal(predicted, oracles.likelihood_labels(training, labels, pixels))
+    assert np.array_equal(rule.predict(pixels), oracles.likelihood_labels(training, labels, pixels))
 
 
 @given(seeds, st.sampled_from([1e-40, 1e-9, 1.0, 1e12, 1e40]), st.sampled_from([0, 1e7]))
@@ -201,6 +204,14 @@ def test_one_pixel_per_class_still_classifies():
     with pytest.warns(core.ThematicaWarning):
         classifier = core.MaximumLikelihood().fit([[0, 0], [10, 0], [0, 10]], ["a", "b", "c"])
     assert classifier.predict([[1, 1], [9, 1], [1, 9], [np.nan, 1]]).tolist() == ["a", "b", "c", ""]
+
+
+def test_values_that_overflow_float32_get_the_float64_class():
+    """The narrow class overflows first, and takes with it the wide class that it is paired with."""
+    labels = np.arange(4).repeat(50)
+    values = np.random.default_rng(0).normal(labels, np.array([0.01, 30, 5, 6])[labels])
+    rule = core.MaximumLikelihood().fit(values[:, None], labels)
+    assert (rule.predict(np.geomspace(1e4, 1e38, 200)[:, None]) == 1).all()
 
 
 def test_many_classes():
