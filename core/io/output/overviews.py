@@ -10,10 +10,19 @@ import numpy as np
 from osgeo import gdal
 
 from ...data.grid import Window
+from ..gdal_calls import thread_options
 
 MIN_SIDE = 2048  # a map that is no longer than this is drawn quickly without overviews
 FIRST_FACTOR = 4  # a factor of 2 would take three times as long to write as all the others together
 LAST_SIDE = 512  # the coarsest overview is no longer than this
+# The user's own options for pyramids could put them in another file, or change the codes by JPEG compression.
+OPTIONS = {
+    "USE_RRD": "NO",
+    "TIFF_USE_OVR": "NO",
+    "COMPRESS_OVERVIEW": "DEFLATE",
+    "PREDICTOR_OVERVIEW": "1",
+    "PHOTOMETRIC_OVERVIEW": "",
+}
 
 
 def add_overviews(dataset: gdal.Dataset, dtype: np.dtype) -> list[Overview]:
@@ -23,7 +32,8 @@ def add_overviews(dataset: gdal.Dataset, dtype: np.dtype) -> list[Overview]:
         return []
     while side > factors[-1] * LAST_SIDE:
         factors.append(2 * factors[-1])
-    dataset.BuildOverviews("NONE", factors)
+    with thread_options(**OPTIONS):
+        dataset.BuildOverviews("NONE", factors)
     band = dataset.GetRasterBand(1)
     return [Overview(band, level, dtype) for level in range(len(factors))]
 

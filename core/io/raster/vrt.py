@@ -117,8 +117,11 @@ class VirtualStack:
         masks = [f"mask,{band.number}"] * bool(band.mask) + [str(alpha.number) for alpha in image.alpha]
         # GDAL does not correct a relative name in an inner VRT when it copies the outer one.
         named = _named(image.path, band.number, None if masks or values else folder)
+        options = self._open_options(image) if masks or values else []  # those of an outer VRT do not reach the file
+        named += options
         for mask in masks:
-            mask_band = element("MaskBand", _byte_band(element("SimpleSource", *_named(image.path, mask, None))))
+            mask_source = element("SimpleSource", *_named(image.path, mask, None), *options)
+            mask_band = element("MaskBand", _byte_band(mask_source))
             # With a nodata value here, GDAL would let the file do the resampling, which applies only its mask.
             masked = replace(self, nodata=None)._wrapped(image.grid, named, extra=[mask_band])
             named = self._wrapped(image.grid, masked, element("UseMaskBand", "true"))
@@ -141,12 +144,16 @@ class VirtualStack:
             sources.append(element("ComplexSource", *named, *self._placed(mask.image), *skip, table))
         return element("MaskBand", _byte_band(*sources))
 
+    def _open_options(self, image: Image) -> list[Node]:
+        """Overviews hold averages, which are not measured values and have no meaning in a quality band."""
+        left, top, right, bottom = placement(image, self.grid)
+        shrinks = right - left < image.grid.width or bottom - top < image.grid.height
+        return [element("OpenOptions", element("OOI", "NONE", key="OVERVIEW_LEVEL"))] if shrinks else []
+
     def _placed(self, image: Image) -> list[Node]:
         left, top, right, bottom = placement(image, self.grid)
-        # Overviews hold averages, which are not measured values and have no meaning in a quality band.
-        shrinks = right - left < image.grid.width or bottom - top < image.grid.height
         return [
-            *([element("OpenOptions", element("OOI", "NONE", key="OVERVIEW_LEVEL"))] if shrinks else []),
+            *self._open_options(image),
             element("SrcRect", xOff=0, yOff=0, xSize=image.grid.width, ySize=image.grid.height),
             element("DstRect", xOff=left, yOff=top, xSize=right - left, ySize=bottom - top),
         ]

@@ -92,15 +92,34 @@ def test_beside_the_pyramids_of_a_namesake(tmp_path, small_maps_are_large):
     assert len(checked_levels(tmp_path / "map.tif")) == 3
 
 
+@pytest.mark.skipif(not hasattr(gdal, "GetThreadLocalConfigOption"), reason="GDAL 3.3 has no options per thread")
+@pytest.mark.parametrize(
+    "option",
+    ["USE_RRD=YES", "TIFF_USE_OVR=YES", "COMPRESS_OVERVIEW=JPEG", "PHOTOMETRIC_OVERVIEW=YCBCR", "PREDICTOR_OVERVIEW=3"],
+)
+def test_the_users_options_for_pyramids_do_not_apply(tmp_path, small_maps_are_large, option):
+    key, value = option.split("=")
+    gdal.SetConfigOption(key, value)
+    try:
+        core.merge_classes(write_raster(tmp_path / "in.tif", speckle(60, 90)), tmp_path / "map.tif", MERGES)
+    finally:
+        gdal.SetConfigOption(key, None)
+    assert len(checked_levels(tmp_path / "map.tif")) == 3
+
+
 def test_other_steps_read_only_the_full_map(tmp_path, small_maps_are_large):
     path = str(tmp_path / "map.tif")
     core.merge_classes(write_raster(tmp_path / "in.tif", speckle(64, 96)), path, MERGES)
     coarse = write_raster(tmp_path / "coarse.tif", speckle(8, 12), (TRANSFORM[0], 80, 0, TRANSFORM[3], 0, -80))
 
+    def stacked(source, resampling):
+        core.stack_bands([coarse, source], tmp_path / "stack.tif", resolution="coarsest", resampling=resampling)
+        return read(tmp_path / "stack.tif").tolist()
+
     def results():
-        core.stack_bands([coarse, path], tmp_path / "stack.tif", resolution="coarsest")
-        matrix = core.compare_maps(coarse, path).matrix
-        return read(tmp_path / "stack.tif").tolist(), matrix.counts.tolist()
+        sources = path, core.Raster(path, extra_nodata={1: [(200, 200)]})  # two nodata values need a nested VRT
+        stacks = [stacked(source, resampling) for source in sources for resampling in ("nearest", "bilinear")]
+        return stacks, core.compare_maps(coarse, path).matrix.counts.tolist()
 
     expected, dataset = results(), gdal.Open(path, gdal.GA_Update)
     for level in range(3):
