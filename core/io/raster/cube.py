@@ -226,7 +226,7 @@ class Cube:
     def _read_together(self, images: Sequence[Image], part: Window, feedback: Feedback) -> list[Block]:
         """A block of each of these images, which are different bands of one file."""
         bands, count = tuple(band for image in images for band in image.bands), len(images[0].bands)
-        with closing(Reader(replace(images[0], bands=bands, warp_to=self.grid))) as reader:
+        with closing(Reader(replace(images[0], bands=bands, warp_to=self.grid), feedback)) as reader:
             block = reader.read(part)
         if reader.found_fill:
             feedback.info_once(f"Some images have {ZERO_FILL_NOTICE}")

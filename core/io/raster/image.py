@@ -183,7 +183,7 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
         grid = Grid(dataset.RasterXSize, dataset.RasterYSize, _transform(dataset, source.name), wkt)
         used = tuple(every[number - 1] for number in bands) if bands else tuple(every)
         files, block = storage_of(dataset, used[0].number)
-        strip = single_strip(dataset)
+        strip = single_strip(dataset, source.path)
         block = (grid.width, CHUNK_ROWS) if strip else block
         interleaved = dataset.GetMetadataItem("INTERLEAVE", "IMAGE_STRUCTURE") == "PIXEL"
     if not grid.pixel_area > 0:

@@ -6,6 +6,7 @@ decoded here, a few rows at a time. Other compressions are left to GDAL, but dec
 
 from __future__ import annotations
 
+import os
 import threading
 import weakref
 import zlib
@@ -28,6 +29,7 @@ from .storage import READ_REMEDY
 MIN_BYTES = 2**24  # a smaller image is decoded in a moment
 CHUNK_ROWS = 16
 READ_BYTES = 2**17
+MAX_DEFLATE_RATIO = 1032  # the limit of the format
 MAX_CHECKPOINTS = 128  # per image. Each takes about 100 kB.
 CHECKPOINT_BYTES = 2**21  # the minimum of decoded bytes between two of them
 RECENT_BYTES_PER_CORE = 2**24  # a window. The latest chunks are kept, because other threads read them next.
@@ -81,16 +83,21 @@ class SingleStrip:
         return rows // CHUNK_ROWS + 1
 
 
-def single_strip(dataset: gdal.Dataset) -> SingleStrip | None:
+def single_strip(dataset: gdal.Dataset, path: str) -> SingleStrip | None:
     """None for any other kind of storage."""
-    first, structure = dataset.GetRasterBand(1), dataset.GetMetadata("IMAGE_STRUCTURE")
+    first = dataset.GetRasterBand(1)
     height, width, count, dtype = dataset.RasterYSize, dataset.RasterXSize, dataset.RasterCount, stored_type(first)
-    is_compressed_tiff = dataset.GetDriver().ShortName == "GTiff" and "COMPRESSION" in structure
-    if not is_compressed_tiff or height * width * count * dtype.itemsize < MIN_BYTES:
+    image_bytes = height * width * count * dtype.itemsize
+    if dataset.GetDriver().ShortName != "GTiff" or image_bytes < MIN_BYTES:
         return None
     # GDAL presents one strip of bytes as blocks of one row, of which only the first has an offset.
     is_split = first.GetBlockSize() == [width, 1] and dtype.itemsize == 1
     if not (first.GetBlockSize() == [width, height] or (is_split and _has_only_first_block(first))):
+        return None
+    # Open it without its .aux.xml file, whose metadata may be that of an earlier file of this name.
+    structure = gdal.OpenEx(path, gdal.OF_RASTER, sibling_files=[os.path.basename(path)]).GetMetadata("IMAGE_STRUCTURE")
+    # GDAL computes a mask of NODATA_VALUES from the pixels, and would decode the strip again for each window of it.
+    if "COMPRESSION" not in structure or first.GetMaskFlags() == gdal.GMF_PER_DATASET | gdal.GMF_NODATA:
         return None
     strips = 1 if structure.get("INTERLEAVE") == "PIXEL" else count
     ranges = []
@@ -99,13 +106,24 @@ def single_strip(dataset: gdal.Dataset) -> SingleStrip | None:
         ranges.append((start, start + size))
     is_plain = (
         structure["COMPRESSION"] == "DEFLATE"
-        and dataset.GetDescription() in (dataset.GetFileList() or ())  # and not a subdataset
-        and all(start for start, _ in ranges)
+        and path in (dataset.GetFileList() or ())  # and not a subdataset
+        and all(MAX_DEFLATE_RATIO * (end - start) >= image_bytes // strips for start, end in ranges)  # not sparse
+        and _has_zlib_header(path, ranges[0][0])
         and "SOURCE_COLOR_SPACE" not in structure
         and not first.GetMetadataItem("NBITS", "IMAGE_STRUCTURE")
     )
     predictor = int(structure.get("PREDICTOR", 1)) if is_plain else None
     return SingleStrip((height, width, count // strips), dtype.name, tuple(ranges), predictor)
+
+
+def _has_zlib_header(path: str, position: int) -> bool:
+    """A TIFF may store the bits of each byte in reverse order, which GDAL's metadata does not show."""
+    file = gdal.VSIFOpenL(path, "rb")
+    try:
+        gdal.VSIFSeekL(file, position, 0)
+        return any(byte & 0x0F == zlib.DEFLATED for byte in gdal.VSIFReadL(1, 1, file) or b"")
+    finally:
+        gdal.VSIFCloseL(file)
 
 
 def _has_only_first_block(band: gdal.Band) -> bool:
@@ -204,10 +222,22 @@ class StripReader:
                     return data
 
     def _next_chunk(self, at: _Checkpoint, end: int) -> tuple[bytes, _Checkpoint]:
-        chunk, position, decoder = at
-        rows_left = self._strip.shape[0] - chunk * CHUNK_ROWS
+        rows_left = self._strip.shape[0] - at.chunk * CHUNK_ROWS
         size = min(CHUNK_ROWS, rows_left) * self._strip.row_bytes
-        missing, parts = size + (rows_left <= CHUNK_ROWS), []  # reading past the last row verifies the checksum
+        data, position = self._inflate(at.decoder, at.position, end, size)
+        is_complete = len(data) == size
+        # Only the end of the stream verifies the checksum, and damage can move that end far past the last row.
+        while is_complete and rows_left <= CHUNK_ROWS and not at.decoder.eof:
+            self._feedback.check()
+            surplus, position = self._inflate(at.decoder, position, end, READ_BYTES)
+            is_complete = bool(surplus) or at.decoder.eof
+        if not is_complete:
+            raise RuntimeError("the file ends early or is damaged")
+        return data, _Checkpoint(at.chunk + 1, position, at.decoder)
+
+    def _inflate(self, decoder: Any, position: int, end: int, size: int) -> tuple[bytes, int]:
+        """The next `size` bytes, or fewer at the end, and the new position in the file."""
+        missing, parts = size, []
         while missing and not decoder.eof:
             data = self._bytes_at(position, min(READ_BYTES, end - position))
             try:
@@ -218,10 +248,7 @@ class StripReader:
                 break
             position += len(data) - len(decoder.unconsumed_tail)
             missing -= len(parts[-1])
-        inflated = b"".join(parts)
-        if len(inflated) < size:
-            raise RuntimeError("the file ends early or is damaged")
-        return inflated[:size], _Checkpoint(chunk + 1, position, decoder)
+        return b"".join(parts), position
 
     def _bytes_at(self, position: int, size: int) -> bytes:
         self._file = self._file or gdal.VSIFOpenL(self._path, "rb")

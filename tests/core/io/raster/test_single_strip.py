@@ -1,10 +1,12 @@
 """Compressed images in one strip give the pixels that GDAL gives."""
 
 import pickle
+import struct
 import threading
 import tracemalloc
 import zipfile
-from contextlib import closing
+import zlib
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -108,6 +110,54 @@ def test_a_damaged_strip_is_refused(tmp_path, small_limits, damage, compression)
     path.write_bytes(data)
     with pytest.raises(core.InputError, match=r"(?s)^Cannot read .a.tif.: .* readable raster"):
         list(map_blocks([image], lambda block: None, core.Feedback()))
+
+
+def test_no_changed_bit_gives_wrong_pixels(tmp_path, small_limits):
+    """Such damage often makes the stream longer, so that all rows are filled before the checksum is reached."""
+    path, random = tmp_path / "a.tif", np.random.default_rng(0)
+    pixels = random.integers(12, size=(3, 50, 40)).astype(np.uint16)
+    write_raster(path, pixels, options=ONE_STRIP)
+    data, (start, end) = path.read_bytes(), describe_image(path).strip.ranges[0]
+    for position in random.integers(start + 1, end, 60):
+        path.write_bytes(data[:position] + bytes([data[position] ^ 4]) + data[position + 1 :])
+        with suppress(core.InputError), closing(Reader(describe_image(path))) as reader:
+            assert np.array_equal(reader.read(Window(0, 0, 40, 50)).raw, pixels)
+
+
+def test_reversed_bits_are_left_to_gdal(tmp_path, small_limits):
+    """The FillOrder tag, which GDAL can read but not write."""
+    pixels = noise("uint8")[0]
+    packed = np.frombuffer(zlib.compress(pixels.tobytes()), np.uint8)
+    strip = np.packbits(np.unpackbits(packed), bitorder="little").tobytes()
+    tags = {256: 37, 257: 150, 258: 8, 259: 8, 262: 1, 266: 2, 273: 200, 278: 150, 279: len(strip)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    (tmp_path / "a.tif").write_bytes(
+        (b"II" + struct.pack("<HIH", 42, 8, len(tags)) + entries).ljust(200, b"\0") + strip
+    )
+    with closing(Reader(describe_image(tmp_path / "a.tif"))) as reader:
+        assert np.array_equal(reader.read(Window(0, 0, 37, 150)).raw[0], pixels)
+
+
+@pytest.mark.parametrize("kind", ["PREDICTOR=2", "INTERLEAVE=BAND", "prefix", "sparse"])
+def test_files_that_look_like_others(tmp_path, small_limits, kind):
+    """A sidecar with metadata of another file, a name that only GDAL can open, and strips with only the first row."""
+    pixels, options = noise("uint8", 2100), ONE_STRIP
+    if kind == "sparse":
+        pixels[:, 1:], options = 0, ["COMPRESS=DEFLATE", "BLOCKYSIZE=1", "SPARSE_OK=YES"]
+    path = write_raster(tmp_path / "a.tif", pixels, options=options)
+    if "=" in kind:
+        item = '<MDI key="{}">{}</MDI>'.format(*kind.split("="))
+        text = f'<PAMDataset><Metadata domain="IMAGE_STRUCTURE">{item}</Metadata></PAMDataset>'
+        (tmp_path / "a.tif.aux.xml").write_text(text)
+    image = describe_image(f"GTIFF_RAW:{path}" if kind == "prefix" else path)
+    with closing(Reader(image)) as reader:
+        assert np.array_equal(reader.read(image.grid.window).raw, pixels)
+
+
+def test_an_image_with_a_mask_of_nodata_values_is_read_whole(tmp_path, small_limits):
+    path = write_raster(tmp_path / "a.tif", noise("uint16"), options=ONE_STRIP)
+    gdal.Open(path, gdal.GA_Update).SetMetadataItem("NODATA_VALUES", "0 0 0")
+    assert describe_image(path).block == (37, 150)
 
 
 def test_the_way_to_the_last_row_can_be_cancelled(tmp_path, small_limits):
