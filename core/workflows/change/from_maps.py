@@ -102,6 +102,7 @@ def _cross_tabulate(maps: Sequence[ClassMap], feedback: Feedback) -> tuple[Chang
     result = ChangeMatrix(classes, np.zeros(shape, np.int64), np.zeros(shape))
     np.add.at(result.pixels, cells, pairs[:, 2])
     np.add.at(result.hectares, cells, [hectares[old, new] for old, new, _ in pairs.tolist()])
+    _warn_of_unnamed_codes(result, maps, feedback)
     return result, positions
 
 
@@ -161,7 +162,9 @@ def _check_other_names(
     names, merged = _named(match.legend), {label for label, _ in match.legend.former_labels}
     recoding, others = dict(zip(codes, match.label_codes.tolist())), _named(maps[1].legend.only(codes))
     olds, news, counts = pairs[np.isin(pairs[:, 1], codes)].T
-    news, alike, unlike = match.label_codes[np.searchsorted(codes, news)], [], []
+    news = match.label_codes[np.searchsorted(codes, news)]
+    alike: list[str] = []
+    unlike: list[str] = []
     for code, name in others.items():
         new = recoding[code]
         if merged.isdisjoint((code, name)) and label_key(name) != label_key(names.get(new, name)):
@@ -178,6 +181,23 @@ def _check_other_names(
     if alike:
         feedback.warn(
             f"{start}, but lie in mostly the same places, so each counts as one class: {listed(alike)}. {renumber}"
+        )
+
+
+def _warn_of_unnamed_codes(result: ChangeMatrix, maps: Sequence[ClassMap], feedback: Feedback) -> None:
+    """These are not errors, because 0 can be a class, and two crops can change places."""
+    names, pixels = result.classes.names, result.pixels[:-1, :-1]
+    if "0" in names and _named(result.classes):
+        feedback.warn(
+            "The value 0 has no class name, but counts as a class. If it marks the area outside a map, declare it as "
+            "nodata and run this again."
+        )
+    most = pixels > MIN_COMMON_SHARE * np.maximum.outer(pixels.sum(axis=1), pixels.sum(axis=0))
+    moved = [f"{names[old]} to {names[new]}" for old, new in np.argwhere(most).tolist() if old != new]
+    if moved and not all(_named(each.legend) for each in maps):
+        feedback.warn(
+            f"The classes were matched by code, and most of the area of some went to one other class: {listed(moved)}. "
+            "If the maps use different codes for the same class, renumber one of them with 'Merge classes'."
         )
 
 

@@ -162,6 +162,17 @@ def test_one_code_with_two_names_in_other_places_is_refused_until_one_is_changed
     assert np.array_equal(names_in(tmp_path / "c.tif"), joined(same[maps[0]], same[maps[1]]))
 
 
+def test_codes_without_names_that_may_mean_something_else_give_a_warning(tmp_path, log):
+    before, after = two_maps()
+    core.change_matrix(write_raster(tmp_path / "a.tif", before), np.uint8([0, 2, 1, 3])[after], feedback=log)
+    assert len(log.warned) == 1 and "one other class: '1 to 2', '2 to 1'." in log.warned[0]
+
+    before[:5], after[:20] = 0, 0
+    files = [write_map(tmp_path / f"{n}.tif", each, coded({1: "crop"})) for n, each in enumerate((before, after))]
+    core.change_matrix(*files, feedback=log)
+    assert len(log.warned) == 2 and "0 has no class name" in log.warned[1]
+
+
 def test_unclassified_pixels_are_not_change(tmp_path, log):
     before, after = two_maps()
     before[:10], after[5:20], after[-1] = 0, 9, 255
