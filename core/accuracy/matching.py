@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from .matrix import ErrorMatrix
 # ArcGIS marks points that are not labelled yet with -1. The others are the usual codes for a missing value.
 NO_LABEL_CODES = frozenset({-1, -99, -999, -9999, -32768})
 OTHER_NUMBERING = "The map and the reference number their classes in different ways"
+NAME_CLUSTERS = (
+    "Give each cluster a class name or code with 'Merge classes', or run 'K-means and ISODATA' with training areas."
+)
 
 
 def match_reference(
@@ -33,6 +36,9 @@ def match_reference(
                 f"The map's classes {listed(sharing)} are all named '{label}'. Combine them with 'Merge classes', or "
                 "choose a reference field that holds the map's codes."
             )
+    clusters = legend.unnamed_clusters()
+    if clusters and (len(unknown) == len(labels) or not clusters.keys().isdisjoint(labels)):
+        raise _unnamed_clusters_error("map", clusters)
     if len(unknown) == len(labels):
         raise no_common_class_error(legend, unknown)
     if uses_generated_codes(legend, labels):
@@ -91,6 +97,8 @@ def refuse_other_numbering(matrix: ErrorMatrix, legend: Legend, doubtful: bool) 
 
 def raster_labels(legend: Legend, reference: Legend, codes: Sequence[int], feedback: Feedback) -> list[Label]:
     """The label for each code of a reference raster: its name if codes cannot be trusted, and otherwise the code."""
+    clusters = reference.only(codes).unnamed_clusters()
+    _check_same_clusters(legend, reference, clusters, len(clusters) == len(codes))
     named = {code: name for code, name in zip(reference.codes, reference.names) if name != str(code)}
     found = {code: legend.find(name) for code, name in named.items()}
     shared = {code: legend.codes[position] for code, position in found.items() if position is not None}
@@ -104,7 +112,7 @@ def raster_labels(legend: Legend, reference: Legend, codes: Sequence[int], feedb
             "The reference map was trained on class names, but the map has codes. They are read as "
             f"{_numbering(reference)}."
         )
-    return list(codes)
+    return [clusters.get(code, code) for code in codes]
 
 
 def warn_of_one_sided(matrix: ErrorMatrix, feedback: Feedback) -> None:
@@ -120,6 +128,26 @@ def warn_of_one_sided(matrix: ErrorMatrix, feedback: Feedback) -> None:
             f"The reference has one class, '{matrix.names[int(referenced.argmax())]}', so only its producer's accuracy "
             "is meaningful. Add samples of the other classes."
         )
+
+
+def _check_same_clusters(legend: Legend, reference: Legend, clusters: Mapping[int, str], are_all: bool) -> None:
+    """`clusters` are the reference's clusters without a class. They match only those of the same model."""
+    known = {*legend.names, *(label for label, _ in legend.former_labels)}
+    shared = [name for name in clusters.values() if name in known]
+    if shared and legend.clustering not in ("", reference.clustering):
+        raise InputError(
+            "The two maps were clustered separately, so clusters with the same number are not the same land cover "
+            f"({listed(shared)}). {NAME_CLUSTERS} Or save the model of one map, and use 'Apply model' for the other."
+        )
+    if are_all and not shared:
+        raise _unnamed_clusters_error("reference", clusters)
+
+
+def _unnamed_clusters_error(side: str, clusters: Mapping[int, str]) -> InputError:
+    return InputError(
+        f"The {side} has clusters without a class ({listed(clusters.values())}), and their numbers are not class "
+        f"codes. {NAME_CLUSTERS}"
+    )
 
 
 def _merged_labels(legend: Legend, labels: Sequence[Label], feedback: Feedback) -> dict[Label, int]:

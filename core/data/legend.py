@@ -36,6 +36,7 @@ UNCLASSIFIED_NAME = "Unclassified"
 UNCLASSIFIED_COLOUR = "#000000"
 HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
 CLUSTER_SUFFIX = re.compile(r" \(cluster [0-9]+\)$")
+UNNAMED_CLUSTER = re.compile("Cluster [0-9]+")
 CHANNEL_WEIGHTS = np.sqrt([2, 4, 3]) / 3  # for a distance between colours that is 1 from black to white
 MAX_COLOUR_GAP, HUE_COST = 0.12, 3
 
@@ -65,6 +66,7 @@ class Legend(Tabular):
     # Codes and names that 'Merge classes' changed, each with its present code, or None if it became unclassified.
     former_labels: tuple[tuple[Label, int | None], ...] = field(default=(), compare=False, repr=False)
     classes: Legend | None = field(default=None, compare=False, repr=False)  # of clusters: those they are named after
+    clustering: str = field(default="", compare=False, repr=False)  # of clusters: equal for the maps of one model
 
     @classmethod
     def of(cls, labels: Iterable[Label | None], styles: Mapping[Label, ClassStyle] | None = None) -> Legend:
@@ -98,10 +100,11 @@ class Legend(Tabular):
         ):
             raise ValueError("the classes are not valid")
         classes = cls.from_json({**stored["classes"], "classes": None}) if stored.get("classes") else None
-        return cls(codes, names, colours, bool(stored["numbered"]), former, classes)
+        return cls(codes, names, colours, bool(stored["numbered"]), former, classes, str(stored.get("clustering", "")))
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key not in ("former_labels", "classes") or value}
+        optional = ("former_labels", "classes", "clustering")
+        return {key: value for key, value in asdict(self).items() if key not in optional or value}
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -134,6 +137,10 @@ class Legend(Tabular):
     def positions(self, codes: np.ndarray) -> np.ndarray:
         """The position of each code. All the codes must be in the legend."""
         return np.searchsorted(self.codes, codes)
+
+    def unnamed_clusters(self) -> dict[int, str]:
+        """The names, by code, of the clusters that have no class. Their numbers mean nothing in any other data."""
+        return {code: name for code, name, _ in self.entries() if self.clustering and UNNAMED_CLUSTER.fullmatch(name)}
 
     def only(self, codes: Iterable[int]) -> Legend:
         wanted = set(codes)

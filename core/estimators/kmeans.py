@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -285,7 +286,8 @@ class KMeans(Classifier):
         self.shares_, self.overlap_ = found.sizes[order] / found.sizes.sum(), np.zeros((len(order), 0), np.int64)
         codes = tuple(range(1, len(order) + 1))
         colours = distinct_colours(_natural_colours(self.centres_, values, bands), self.shares_)
-        self.legend_ = Legend(codes, tuple(map(cluster_name, codes)), tuple(colours), numbered=True)
+        fit = hashlib.sha256(" ".join(f"{value:.6g}" for value in self.centres_.flat).encode()).hexdigest()[:12]
+        self.legend_ = Legend(codes, tuple(map(cluster_name, codes)), tuple(colours), numbered=True, clustering=fit)
 
     def _owners(self) -> np.ndarray:
         """For each cluster, the position of its class, or -1. A few stray training pixels do not name a cluster."""

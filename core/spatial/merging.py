@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Union
 
 from ..data.labels import Label, clean_label, label_key
-from ..data.legend import CLUSTER_SUFFIX, UNCLASSIFIED_NAME, Legend, default_colours
+from ..data.legend import CLUSTER_SUFFIX, UNCLASSIFIED_NAME, UNNAMED_CLUSTER, Legend, default_colours
 from ..runtime.errors import InputError, LimitError, as_list
 from ..runtime.limits import MAX_CLASS_CODE, MAX_CLASSES
 
@@ -35,9 +35,9 @@ class Merging:
         codes, names, colours = zip(*kept)
         positions = tuple(kept.index(entry) if entry else len(kept) for entry in entries)
         new_codes = {code: entry.code if entry else None for code, entry in zip(legend.codes, entries)}
-        # A user who gives every cluster a code has chosen other classes than those that named the clusters.
-        is_renumbered = sum(isinstance(target, int) for _, target in rows) >= len(legend)
-        merged = Legend(codes, names, colours, legend.numbered, classes=None if is_renumbered else legend.classes)
+        merged = replace(legend, codes=codes, names=names, colours=colours)
+        if sum(isinstance(target, int) for _, target in rows) >= len(legend):
+            merged = _without_clusters(merged)
         return cls(replace(merged, former_labels=_former_labels(legend, merged, new_codes)), positions)
 
     @classmethod
@@ -49,7 +49,7 @@ class Merging:
         free = (code for code in itertools.count(first) if code not in classes.codes)
         codes = [next(free) if at is None else classes.codes[at] for at in found]
         others = {code: name for code, name, at in zip(codes, clusters.names, found) if at is None}
-        merged = classes.with_classes(others)
+        merged = replace(classes.with_classes(others), clustering=clusters.clustering)
         return cls(merged, tuple(map(merged.codes.index, codes)))
 
 
@@ -70,6 +70,15 @@ class _Entry(NamedTuple):
     code: int
     name: str
     colour: str
+
+
+def _without_clusters(legend: Legend) -> Legend:
+    """A user who gives every cluster a code has chosen classes, to which the clusters' names no longer apply."""
+    names = tuple(
+        str(code) if legend.clustering and (UNNAMED_CLUSTER.fullmatch(name) or CLUSTER_SUFFIX.search(name)) else name
+        for code, name, _ in legend.entries()
+    )
+    return replace(legend, names=names, numbered=legend.numbered and names == legend.names, classes=None)
 
 
 def _former_labels(

@@ -23,6 +23,7 @@ from .opening import open_image
 from .probe import typical_values
 
 SCORE_KEY = "THEMATICA_SCORE"
+SEGMENT_BAND = "Segment"  # the name of the band of segment ids
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def open_map(raster: RasterLike, feedback: Feedback) -> ClassMap:
     image = open_image(source, None, feedback)
     if len(image.bands) > 1:
         raise InputError(f"'{image.name}' has {len(image.bands)} bands, and a map has one. Choose a classified raster.")
+    refuse_segments(image)
     (legend, unclassified), palette = read_legend(source), _palette(source)
     return ClassMap(image, legend.recoloured(palette), unclassified, read_training_digest(image), palette)
 
@@ -73,7 +75,7 @@ def as_classes(class_map: ClassMap, feedback: Feedback) -> ClassMap:
     recoding = element("VRTRasterBand", element("NoDataValue", coding.nodata), source, dataType="Int32", band=1)
     path = to_text(element("VRTDataset", recoding, rasterXSize=image.grid.width, rasterYSize=image.grid.height))
     band = replace(band, number=1, dtype=coding.dtype, nodata=((coding.nodata, coding.nodata),), mask="")
-    image = replace(image, path=path, bands=(band,), file_bands=(band,), alpha=(), band_count=1)
+    image = replace(image, path=path, bands=(band,), file_bands=(band,), alpha=(), band_count=1, strip=None)
     return ClassMap(image, merging.legend, coding.unclassified, class_map.training_digest, {})
 
 
@@ -83,8 +85,17 @@ def read_training_digest(image: Image) -> str:
 
 
 def is_classified_map(raster: RasterLike, image: Image) -> bool:
-    """`image` is the opened raster."""
+    """`image` is the opened raster. Segments are refused, because they are neither a map nor an image."""
+    refuse_segments(image)
     return image.data_band_count == 1 and len(read_legend(raster)[0]) > 0
+
+
+def refuse_segments(image: Image) -> None:
+    if image.data_band_count == 1 and image.bands[0].description == SEGMENT_BAND and image.dtype == np.uint32:
+        raise InputError(
+            f"'{image.name}' holds segment ids, which are neither classes nor measurements. Use it as Segments in "
+            "'Classify objects'. For the outlines and areas of the segments, ask 'Segment image' for its polygons."
+        )
 
 
 def read_legend(raster: RasterLike) -> tuple[Legend, int | None]:
@@ -146,7 +157,8 @@ def read_score_classes(image: Image) -> tuple[Legend, list[int]]:
         raise InputError(f"The class list inside '{image.name}' is damaged. Make the raster again.") from cause
     if parsed[0].get("kind") != "probability":
         raise InputError(
-            f"'{image.name}' holds distances, not probabilities. Run the majority filter on the map instead."
+            f"'{image.name}' holds distances, not probabilities. Use the classifier's map instead, with 'Majority "
+            "filter' or 'Classify objects'."
         )
     return legend, [code for code, _, _ in entries]
 
@@ -161,7 +173,7 @@ def _probability_total(image: Image, feedback: Feedback) -> np.float32:
     if len(image.bands) < 2 or values.min() < 0 or not is_constant:
         raise InputError(
             f"'{image.name}' does not hold probabilities, which have one band per class and the same sum at every "
-            "pixel. Choose a classifier's Probabilities output, or run the majority filter on a map."
+            "pixel. Choose a classifier's Probabilities output. For a map, use 'Majority filter' or 'Classify objects'."
         )
     return np.float32(1 if abs(usual - 1) < 1e-3 else usual)
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...data.footprints import AREA, Footprints, paint
 from ...data.grid import Window
-from ...runtime.errors import InputError
+from ...runtime.errors import InputError, listed
 from ...runtime.feedback import Feedback
 from ..vector.features import Features, FeaturesLike, as_vector
 from ..vector.rasterising import find_footprints, no_overlap_error
 from .engine import Layout
-from .image import Image, RasterLike, warn_of_missing_crs
+from .image import Image, RasterLike, as_raster, warn_of_missing_crs
+from .maps import read_legend
 from .opening import aligned_to, open_image
 from .reader import Block
 
@@ -32,7 +34,7 @@ class Mask:
     @classmethod
     def of(cls, image: Image, polygons: FeaturesLike | None, raster: RasterLike | None, feedback: Feedback) -> Mask:
         """With neither polygons nor a raster, the whole image is inside the mask."""
-        images = () if raster is None else (aligned_to(open_image(raster, [1], feedback), image, feedback),)
+        images = () if raster is None else (aligned_to(_open_mask(raster, feedback), image, feedback),)
         files = images[0].files if images else ()
         if polygons is None:
             return cls(None, images, files)
@@ -70,3 +72,17 @@ def mask_footprints(polygons: Features, image: Image, feedback: Feedback) -> Foo
     if not len(footprints.runs):
         raise OutsideError(str(no_overlap_error(polygons, footprints, image.name, image.grid)))
     return footprints
+
+
+def _open_mask(raster: RasterLike, feedback: Feedback) -> Image:
+    """Warns of a map, such as a change map, of which the user probably wants only some classes."""
+    source = as_raster(raster)
+    image = open_image(source, [1], feedback)
+    with suppress(InputError):  # a mask needs no readable class names
+        legend, unclassified = read_legend(source)
+        if len(legend) > 1 and 0 not in legend.codes and unclassified is None:
+            feedback.warn(
+                f"The mask '{image.name}' is a map, and all its classes are inside the mask ({listed(legend.names)}). "
+                "To leave a class out, change it to Unclassified with 'Merge classes'."
+            )
+    return image

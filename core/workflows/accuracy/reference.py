@@ -156,6 +156,7 @@ class ReferenceSamples:
             tally = tally.in_groups(self._sampler.part_groups(group_field, point_blocks=False)[self._parts]).trimmed()
         ids = self._sampler.part_feature_ids[self._parts]
         result = Assessment(tally, self._left_out, ids, design, self._reuse(which))
+        self._check_not_from_map(result, which, feedback)
         warn_about(result, self._data.features.name, self._data.images[which].name, feedback)
         return result
 
@@ -200,6 +201,20 @@ class ReferenceSamples:
                     yield window, [errors]
 
         write_results(blocks(), image.grid, Layout.of([image]), outputs, feedback)
+
+    def _check_not_from_map(self, result: Assessment, which: int, feedback: Feedback) -> None:
+        """Polygons of a map may have been corrected by hand, so they are refused only if they equal the map."""
+        features, field, map_name = self._data.features, self._data.field, self._data.images[which].name
+        if not _is_mapped_class(features, field):
+            return
+        origin = f"{features.describe_field(field)} seems to come from 'Map to polygons' or 'Classify objects'"
+        remedy = "Draw points with 'Sampling design' and label them."
+        if result.matrix.correct.sum() == result.matrix.total:
+            raise InputError(f"{origin}, and equals '{map_name}' everywhere. A map cannot test itself. {remedy}")
+        feedback.warn(
+            f"{origin}. Unless you checked every polygon, the figures show the agreement of two maps, and not the "
+            f"accuracy of '{map_name}'. {remedy}"
+        )
 
     def _refuse_drawn_areas(self) -> None:
         features = self._data.features
@@ -500,6 +515,16 @@ class _DesignFinder:
                 f"About {outside:,.2f} ha of '{self._data.images[0].name}' lie outside the area in which the points "
                 "were drawn. The estimates do not cover them. Draw a new sample to assess the whole map."
             )
+
+
+def _is_mapped_class(features: Features, field: str) -> bool:
+    """Whether it is the code or the class that Thematica adds to polygons. A name that was taken ends with "_"."""
+    names = [name.rstrip("_") for name in features.columns]
+    at = list(features.columns).index(features.find_field(field) or field)
+    return any(
+        names[start : start + 3] in (["code", "class", "area_ha"], ["code", "class", "confidence"])
+        for start in (at, at - 1)
+    )
 
 
 def _is_finer(one: ClassMap, other: ClassMap) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...accuracy.matching import NO_LABEL_CODES
 from ...change.matrix import ChangeMatrix
+from ...data.digest import combine_digests
 from ...data.grouping import looked_up
 from ...data.labels import label_key
 from ...data.legend import Legend
@@ -254,4 +255,5 @@ def _write_map(
         cells = old.positions.astype(kind, copy=False) * kind.type(len(columns)) + new.positions
         return [looked_up(table, cells)]
 
-    write_rasters(images, combine, [RasterOutput.for_map(path, result.coding)], feedback)
+    digest = combine_digests(*(each.training_digest for each in maps))
+    write_rasters(images, combine, [RasterOutput.for_map(path, result.coding, digest)], feedback)

@@ -20,6 +20,7 @@ from ...io.polygonising import polygonise
 from ...io.raster.engine import Layout, map_blocks
 from ...io.raster.far_fill import sample_without_fill
 from ...io.raster.image import Image, RasterLike, describe_image
+from ...io.raster.maps import SEGMENT_BAND
 from ...io.raster.mask import Mask
 from ...io.raster.opening import open_image
 from ...io.raster.probe import check_has_data
@@ -133,7 +134,7 @@ def write_segments(image: Image, path: Path, size: int, compactness: float, feed
 
     with closing(run_tasks((partial(cut, window) for window in windows), len(windows), cutting)) as blocks:
         ids = SegmentIds(blocks)
-    raster = RasterOutput(path, ["Segment"], "uint32", 0)
+    raster = RasterOutput(path, [SEGMENT_BAND], "uint32", 0)
     write_results(numbered(), image.grid, layout, [raster], writing)
     result = Segmentation(ids.count, pixels / ids.count)
     feedback.info(f"Made {counted(result.count, 'segment')}, with a mean size of {result.mean_size:,.1f} pixels.")
