@@ -45,6 +45,7 @@ from ..core.io.vector.features import (
     only_layer,
     with_geometries,
 )
+from ..core.io.vector.provenance import map_polygon_fields
 from ..core.runtime.feedback import Feedback
 
 # The functions with which an expression reads another layer.
@@ -84,6 +85,8 @@ def features_of(
     `only` limits them to these ids.
     """
     name = name_of(layer) if layer else source.sourceName()
+    if fields:  # core recognises the polygons of a map by these fields
+        fields = list(dict.fromkeys([*fields, *map_polygon_fields(source.fields().names(), fields[0])]))
     positions = [source.fields().lookupField(field) for field in fields]
     if -1 in positions:
         raise missing_field(name, fields[positions.index(-1)], source)

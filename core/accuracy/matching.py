@@ -16,6 +16,7 @@ from .matrix import ErrorMatrix
 # ArcGIS marks points that are not labelled yet with -1. The others are the usual codes for a missing value.
 NO_LABEL_CODES = frozenset({-1, -99, -999, -9999, -32768})
 OTHER_NUMBERING = "The map and the reference number their classes in different ways"
+CHANGE_NAMES = {"unchanged", "changed"}  # the codes of such a map are unrelated to those that training generates
 NAME_CLUSTERS = (
     "Give each cluster a class name or code with 'Merge classes', or run 'K-means and ISODATA' with training areas."
 )
@@ -103,7 +104,8 @@ def raster_labels(legend: Legend, reference: Legend, codes: Sequence[int], feedb
     found = {code: legend.find(name) for code, name in named.items()}
     shared = {code: legend.codes[position] for code, position in found.items() if position is not None}
     numbered = legend.numbered, reference.numbered
-    if all(numbered) or (shared and any(numbered)) or any(theirs != ours for theirs, ours in shared.items()):
+    is_change = CHANGE_NAMES in (set(legend.names), set(reference.names))
+    if all(numbered) or ((shared or is_change) and any(numbered)) or any(new != old for new, old in shared.items()):
         feedback.info("The classes were matched by name.")
         return [named.get(code, code) for code in codes]
     feedback.info("The classes were matched by code.")

@@ -14,6 +14,7 @@ from ...data.footprints import POINT, Footprints, as_runs
 from ...data.grid import ROW_STEP, Grid, pixel_keys
 from ...data.labels import Label, clean_label, label_key
 from ...data.legend import HEX_COLOUR, ClassStyle, Legend
+from ...runtime.feedback import Feedback
 from ..crs import spatial_reference, transform_points
 from ..gdal_calls import gdal_errors
 from .features import SOURCE_FEATURE, Features
@@ -87,6 +88,24 @@ def layer_legend(features: Features, class_field: str, labels: Iterable[Label | 
                 styles[code] = own._replace(name=str(label))
                 labels = labels - {unmatched.pop(label_key(given))} | {code}
     return Legend.of(labels, styles)
+
+
+def map_polygon_fields(fields: Iterable[str], class_field: str) -> list[str]:
+    """The fields that mark a layer as the polygons of a map, if `class_field` is the map's class. Otherwise none."""
+    added = {name.rstrip("_"): name for name in sorted(fields, key=len)}  # a name that was taken got a "_"
+    classes, measures = (
+        [added[name] for name in names if name in added] for names in (("code", "class"), ("area_ha", "confidence"))
+    )
+    return classes + measures if len(classes) == 2 and measures and class_field.casefold() in classes else []
+
+
+def warn_of_map_samples(features: Features, feedback: Feedback) -> None:
+    """For a step that measures an accuracy on these features."""
+    if features.find_field(SOURCE_CLASS):
+        feedback.warn(
+            f"The points of '{features.name}' come from 'Samples from a map' and avoid its edges. Figures on them show "
+            "the agreement with that map, and not the accuracy on the ground. For that, use 'Sampling design'."
+        )
 
 
 def gaps_text(runs: Iterable[Sequence[int]], grid: Grid) -> str:

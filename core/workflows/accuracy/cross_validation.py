@@ -9,6 +9,7 @@ from ...estimators import ClassifierLike
 from ...io.layers import LayerLike
 from ...io.paths import PathLike
 from ...io.raster.image import RasterLike
+from ...io.vector.provenance import warn_of_map_samples
 from ...model_selection.cross_validation import (
     FOLD_BY,
     CrossValidation,
@@ -67,6 +68,7 @@ def cross_validate(
     settings = CrossValidationSettings(by=by, folds=folds, block_size=block_size, seed=seed, steps=steps)
     with running(feedback) as feedback:
         data = TrainingData.open(image, training, class_field, bands, group_field, feedback)
+        warn_of_map_samples(data.features, feedback)
         with saving(data.files, feedback) as outputs:
             outputs.table(table, CrossValidation.table)
             names = data.image.name, data.features.name

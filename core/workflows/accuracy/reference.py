@@ -39,6 +39,7 @@ from ...io.raster.maps import ClassMap, as_classes, open_map
 from ...io.raster.opening import aligned_to, on_one_grid
 from ...io.sampling import NO_CLASS, Sampler, describe_left_out
 from ...io.vector.features import SOURCE_FEATURE, Features
+from ...io.vector.provenance import map_polygon_fields
 from ...io.vector.rasterising import find_footprints
 from ...io.vector.zones import Zones
 from ...runtime.errors import InputError, listed
@@ -205,7 +206,7 @@ class ReferenceSamples:
     def _check_not_from_map(self, result: Assessment, which: int, feedback: Feedback) -> None:
         """Polygons of a map may have been corrected by hand, so they are refused only if they equal the map."""
         features, field, map_name = self._data.features, self._data.field, self._data.images[which].name
-        if not _is_mapped_class(features, field):
+        if not map_polygon_fields(features.columns, field):
             return
         origin = f"{features.describe_field(field)} seems to come from 'Map to polygons' or 'Classify objects'"
         remedy = "Draw points with 'Sampling design' and label them."
@@ -515,16 +516,6 @@ class _DesignFinder:
                 f"About {outside:,.2f} ha of '{self._data.images[0].name}' lie outside the area in which the points "
                 "were drawn. The estimates do not cover them. Draw a new sample to assess the whole map."
             )
-
-
-def _is_mapped_class(features: Features, field: str) -> bool:
-    """Whether it is the code or the class that Thematica adds to polygons. A name that was taken ends with "_"."""
-    names = [name.rstrip("_") for name in features.columns]
-    at = list(features.columns).index(features.find_field(field) or field)
-    return any(
-        names[start : start + 3] in (["code", "class", "area_ha"], ["code", "class", "confidence"])
-        for start in (at, at - 1)
-    )
 
 
 def _is_finer(one: ClassMap, other: ClassMap) -> bool:

@@ -16,6 +16,7 @@ from ...io.layers import LayerLike, as_features
 from ...io.raster.image import Image
 from ...io.sampling import PixelBatch, Sampler, describe_left_out
 from ...io.vector.features import Features
+from ...io.vector.provenance import warn_of_map_samples
 from ...runtime.errors import InputError, LimitError
 from ...runtime.feedback import Feedback
 from ..accuracy.reference_design import DrawnPoints, check_reference_field
@@ -45,6 +46,7 @@ class ReferenceSampler(Sampler):
         """`codes` are those of the training classes. A value such as -1 means "not labelled" unless it is one."""
         features, field = layer
         check_reference_field(field, features.columns, features.name)
+        warn_of_map_samples(features, feedback)
         unlabelled = NO_LABEL_CODES.difference(codes)
         labels = [None if each in unlabelled else each for each in features.labels(field, feedback)]
         self._drawn = DrawnPoints.of(features, np.array([each is not None for each in labels], bool))

@@ -58,6 +58,8 @@ def outputs(tmp_path_factory):
         ("changematrix", {"BEFORE": "clusters", "AFTER": "codes"}, "map has clusters without a class"),
         ("changematrix", {"BEFORE": "codes", "AFTER": "clusters"}, "reference has clusters without a class"),
         ("changematrix", {"BEFORE": "clusters", "AFTER": "map"}, "map has clusters without a class"),
+        ("changematrix", {"BEFORE": "map", "AFTER": "changed"}, "No reference class"),
+        ("comparemaps", {"CLASSIFIED": "changed", "REFERENCE": "from_to"}, "No reference class"),
     ],
 )
 def test_an_output_of_the_wrong_kind_is_refused(run, outputs, algorithm, inputs, cause):
@@ -109,6 +111,15 @@ def test_classified_parcels_are_a_reference_by_their_own_field_only(outputs, tmp
         core.assess_accuracy(classified, parcels, "class_", feedback=log)
 
 
+def test_figures_on_samples_from_a_map_are_not_taken_for_accuracy(run, outputs, tmp_path):
+    points = tmp_path / "points.gpkg"
+    run("samplesfrommap", CLASSIFIED=outputs("map"), SIZE=300, OUTPUT=points)
+    run("crossvalidate", INPUT=outputs.scene.image, TRAINING=points, CLASS_FIELD="class")
+    assert "the agreement with that map" in run.log.text
+    run("samplesensitivity", **outputs.scene.parameters, REFERENCE=points, REFERENCE_FIELD="class", REPEATS=2)
+    assert "the agreement with that map" in run.log.text
+
+
 def test_a_change_map_as_a_mask_warns_until_a_class_is_left_out(outputs, tmp_path, log):
     masked, mask = tmp_path / "masked.tif", tmp_path / "mask.tif"
     core.merge_classes(outputs("changed"), mask, {"unchanged": "Unclassified"})
@@ -131,7 +142,7 @@ def test_named_clusters_in_one_compressed_strip_are_read_as_their_classes(output
     core.cluster_image(outputs.scene.image, named, training=outputs.training, class_field="class", feedback=log)
     gdal.Translate(strip, named, creationOptions=["COMPRESS=DEFLATE", "BLOCKYSIZE=60"]).FlushCache()
     monkeypatch.setattr(single_strip, "MIN_BYTES", 0)
-    assert core.class_areas(strip).table().rows == core.class_areas(named).table().rows
+    assert np.array_equal(core.class_areas(strip).hectares, core.class_areas(named).hectares)
 
 
 def test_names_and_colours_pass_through_every_step(run, outputs, tmp_path):
