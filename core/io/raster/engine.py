@@ -43,7 +43,7 @@ class Layout:
     @classmethod
     def of(cls, images: Sequence[Image], result_bytes: int = 0, halo: int = 0) -> Layout:
         """`result_bytes` is the size of the results per pixel."""
-        extent = images[0].grid.window
+        extent = (images[0].warp_to or images[0].grid).window
         pixel_bytes = sum(image.read_bytes for image in images) + result_bytes
         pixels = min(WINDOW_PIXELS, WINDOW_BYTES // pixel_bytes)
         unit_width, unit_height = _storage_unit(max(images, key=_priority).block, extent, pixel_bytes)

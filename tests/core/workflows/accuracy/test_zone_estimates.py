@@ -79,6 +79,22 @@ def test_post_stratified_estimates_follow_the_textbook(survey, tmp_path, has_str
     np.testing.assert_allclose(result.table().column("mapped_ha")[:3], mapped * PIXEL, 1e-6)
 
 
+@pytest.mark.parametrize("scale", [3, 0.5])
+def test_strata_on_another_grid_give_the_same_estimates(survey, tmp_path, scale):
+    drawn_on, points, zones, _ = survey
+    coarse = MAP[::3, ::3]
+    on_map = coarse.repeat(3, axis=0).repeat(3, axis=1)
+    values = coarse if scale == 3 else np.pad(on_map.repeat(2, axis=0).repeat(2, axis=1), (0, 50), "edge")
+    other = write_raster(tmp_path / "other.tif", values, (500_000, 10 * scale, 0, 5_000_000, 0, -10 * scale))
+    points = replace(points, columns={"reference": points.columns["reference"]})
+    found, expected = (
+        estimate(drawn_on, points, zones, strata=strata).zones
+        for strata in (other, write_raster(tmp_path / "same.tif", on_map))
+    )
+    assert found.estimated.tolist() == [0, 1, 2]
+    np.testing.assert_allclose(found.hectares, expected.hectares, 1e-9)
+
+
 def test_on_another_map_a_zone_is_a_domain_with_a_combined_ratio(survey, tmp_path):
     _, points, zones, pixels = survey
     result = estimate(write_raster(tmp_path / "other.tif", OTHER), points, zones).zones
