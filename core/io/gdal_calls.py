@@ -55,7 +55,7 @@ def ignored_gdal_errors() -> Iterator[None]:
 
 @contextmanager
 def thread_options(**options: str) -> Iterator[None]:
-    """GDAL options for this thread only. GDAL 3.3 cannot set them, so use this only for options that add speed."""
+    """GDAL options for this thread only. GDAL 3.3 cannot set them, so the work must also succeed without them."""
     if not hasattr(gdal, "GetThreadLocalConfigOption"):
         options = {}
     before = {key: gdal.GetThreadLocalConfigOption(key, None) for key in options}
