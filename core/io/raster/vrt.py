@@ -117,7 +117,9 @@ class VirtualStack:
         masks = [f"mask,{band.number}"] * bool(band.mask) + [str(alpha.number) for alpha in image.alpha]
         # GDAL does not correct a relative name in an inner VRT when it copies the outer one.
         named = _named(image.path, band.number, None if masks or values else folder)
-        options = self._open_options(image) if masks or values else []  # those of an outer VRT do not reach the file
+        # The options of an outer VRT do not reach the file. But GDAL always reads the overviews of a mask band, so
+        # its values must come from the overviews too, or masked pixels would show.
+        options = self._open_options(image) if (masks or values) and not band.mask else []
         named += options
         for mask in masks:
             mask_source = element("SimpleSource", *_named(image.path, mask, None), *options)

@@ -128,6 +128,23 @@ def test_other_steps_read_only_the_full_map(tmp_path, small_maps_are_large):
     assert results() == expected
 
 
+@pytest.mark.parametrize("kind", ["alpha", "mask"])
+def test_a_coarser_stack_of_an_image_with_pyramids_shows_no_hidden_pixel(tmp_path, kind):
+    pixels = np.stack([speckle(64, 96, (9, 50, 50))] * 3 + [speckle(64, 96, (0, 255, 255))])
+    options = ["PHOTOMETRIC=RGB", "ALPHA=YES"]
+    path = write_raster(tmp_path / "in.tif", pixels, options=options)
+    if kind == "mask":
+        path = str(tmp_path / "masked.tif")
+        gdal.Translate(path, str(tmp_path / "in.tif"), options="-b 1 -b 2 -b 3 -mask 4")
+    gdal.Open(path, gdal.GA_Update).BuildOverviews("AVERAGE", [2, 4, 8])
+    coarse = write_raster(tmp_path / "coarse.tif", speckle(8, 12), (TRANSFORM[0], 80, 0, TRANSFORM[3], 0, -80))
+    core.stack_bands([coarse, path], tmp_path / "stack.tif", resolution="coarsest")
+    stacked = read(tmp_path / "stack.tif")[1]
+    assert 50 in stacked and 9 not in stacked
+    if kind == "alpha":
+        assert np.array_equal(stacked == 50, pixels[0, 4::8, 4::8] == 50)
+
+
 @pytest.mark.parametrize("short_by", [1, 300, 3000])
 def test_a_disk_that_fills_at_the_end_leaves_the_earlier_map(tmp_path, short_by):
     source, path = write_raster(tmp_path / "in.tif", speckle(300, 2100)), tmp_path / "map.tif"
