@@ -26,6 +26,7 @@ from ..data.clouds import (
 )
 from ..io.raster.cube import Clouds, Observation
 from ..io.raster.image import Image, RasterLike, as_raster
+from ..io.raster.maps import is_own_map
 from ..io.raster.opening import aligned_to, open_image, placed_on
 from ..io.raster.probe import scattered_pixels, typical_values
 from ..io.raster.reader import MIN_FILL_BANDS, Block
@@ -199,6 +200,11 @@ def _not_udm2(mask: Image) -> InputError:
 def _scl_or_qa_pixel(mask: Image, values: np.ndarray) -> str:
     if (named := _type_of(mask, None)) in ("scl", "qa_pixel"):
         return named
+    if is_own_map(mask):
+        raise InputError(
+            f"'{mask.name}' is a classified map, and its codes are not those of an SCL band. To leave out its clouds, "
+            "change them to Unclassified with 'Merge classes', and give the result to the classifier as Mask raster."
+        )
     if (values < SCL_CLASSES).all() and (values > 1).any():
         return "scl"
     # In QA_PIXEL, bit 6 (clear) is set exactly where bits 0, 1 and 3 (fill, dilated cloud and cloud) are not.

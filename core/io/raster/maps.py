@@ -90,6 +90,12 @@ def is_classified_map(raster: RasterLike, image: Image) -> bool:
     return image.data_band_count == 1 and len(read_legend(raster)[0]) > 0
 
 
+def is_own_map(image: Image) -> bool:
+    """Whether Thematica wrote its classes. A mask or a cloud band from elsewhere may name its values too."""
+    with gdal_errors(f"Cannot open '{image.name}'", READ_REMEDY):
+        return bool(_band_item(open_raster(image.path), 1, LEGEND_KEY))
+
+
 def refuse_segments(image: Image) -> None:
     if image.data_band_count == 1 and image.bands[0].description == SEGMENT_BAND and image.dtype == np.uint32:
         raise InputError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +15,7 @@ from ..vector.features import Features, FeaturesLike, as_vector
 from ..vector.rasterising import find_footprints, no_overlap_error
 from .engine import Layout
 from .image import Image, RasterLike, as_raster, warn_of_missing_crs
-from .maps import read_legend
+from .maps import is_own_map, read_legend
 from .opening import aligned_to, open_image
 from .reader import Block
 
@@ -78,7 +77,7 @@ def _open_mask(raster: RasterLike, feedback: Feedback) -> Image:
     """Warns of a map, such as a change map, of which the user probably wants only some classes."""
     source = as_raster(raster)
     image = open_image(source, [1], feedback)
-    with suppress(InputError):  # a mask needs no readable class names
+    if is_own_map(image):
         legend, unclassified = read_legend(source)
         if len(legend) > 1 and 0 not in legend.codes and unclassified is None:
             feedback.warn(

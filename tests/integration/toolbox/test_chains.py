@@ -120,6 +120,11 @@ def test_figures_on_samples_from_a_map_are_not_taken_for_accuracy(run, outputs, 
     assert "the agreement with that map" in run.log.text
 
 
+def test_a_map_is_not_taken_for_a_cloud_band(run, outputs, tmp_path):
+    with pytest.raises(QgsProcessingException, match="not those of an SCL band"):
+        run("stackbands", INPUT=[outputs.scene.image], CLOUDS=outputs("map"), OUTPUT=tmp_path / "stack.vrt")
+
+
 def test_a_change_map_as_a_mask_warns_until_a_class_is_left_out(outputs, tmp_path, log):
     masked, mask = tmp_path / "masked.tif", tmp_path / "mask.tif"
     core.merge_classes(outputs("changed"), mask, {"unchanged": "Unclassified"})
