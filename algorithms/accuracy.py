@@ -440,7 +440,7 @@ def _numbers(titles: Mapping[str, str]) -> list[QgsProcessingOutputNumber]:
 
 def _classified() -> Parameter:
     help = tr("A classified raster, from Thematica or any other tool.")
-    return declare.with_suggestions(declare.raster("CLASSIFIED", tr("Map"), help))
+    return declare.raster("CLASSIFIED", tr("Map"), help, suggest="map")
 
 
 def _reference(help: str = "") -> list[Parameter]:

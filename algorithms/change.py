@@ -56,9 +56,11 @@ class ChangeMatrixAlgorithm(ChangeAlgorithm):
         )
         pairs.setCreateByDefault(True)
         classes = tr("Each class's area on both dates, and its gain, loss and net change, in hectares.")
+        before = tr("A classified raster. The result has its grid.")
+        after = tr("A classified raster of the same area, on any grid.")
         return [
-            declare.raster("BEFORE", tr("Earlier map"), tr("A classified raster. The result has its grid.")),
-            declare.raster("AFTER", tr("Later map"), tr("A classified raster of the same area, on any grid.")),
+            declare.raster("BEFORE", tr("Earlier map"), before, suggest="earlier map"),
+            declare.raster("AFTER", tr("Later map"), after, suggest="later map"),
             declare.raster_output("OUTPUT", tr("From-to map"), tr("A class for each from-to pair that occurs.")),
             pairs,
             declare.vector_output("CLASS_TABLE", tr("Gains and losses"), classes),
@@ -98,9 +100,11 @@ class DetectChangeAlgorithm(ChangeAlgorithm):
         bands = tr("The bands to compare. By default, all but quality and terrain bands.")
         clouds = tr("Needed only if clouds are not nodata: one per image, the earlier first.")
         magnitude = tr("The strength of the change, in standard deviations of the noise of unchanged pixels.")
+        before = tr("A raster with one or more bands. The map has its grid.")
+        after = tr("An image of the same area, on any grid.")
         return [
-            declare.raster("BEFORE", tr("Earlier image"), tr("A raster with one or more bands. The map has its grid.")),
-            declare.raster("AFTER", tr("Later image"), tr("An image of the same area, on any grid.")),
+            declare.raster("BEFORE", tr("Earlier image"), before, suggest="earlier image"),
+            declare.raster("AFTER", tr("Later image"), after, suggest="later image"),
             declare.setting("THRESHOLD", THRESHOLD),
             *declare.advanced(
                 declare.band("BEFORE_BANDS", tr("Bands of the earlier image"), bands, "BEFORE", multiple=True),

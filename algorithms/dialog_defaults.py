@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -28,8 +30,12 @@ from qgis.core import (
 )
 
 from ..core import InputError
+from ..core.change.detection import LEGEND as CHANGE_LEGEND
 from ..core.data.labels import clean_labels
+from ..core.data.sensors import date_in
+from ..core.data.transitions import transition_classes
 from ..core.io.gdal_calls import gdal_errors, open_raster
+from ..core.io.raster.image import describe_image
 from ..core.io.raster.maps import LEGEND_KEY, SCORE_KEY, read_legend
 from ..core.io.vector.coordinates import has_coordinates
 from ..core.io.vector.features import CARRIED_FIELDS, find_field
@@ -39,8 +45,12 @@ from .widgets import usual_wrapper
 CLASS_PARAMETERS = ("CLASS_FIELD", "REFERENCE_FIELD")
 CLASS_NAME = re.compile(r"class|label|reference|truth|cover|categor|^lulc|^code$|^type$", re.IGNORECASE)
 ID_NAME = re.compile(r"(ogc_)?[fog]?id_?\d*|objectid.*|uuid", re.IGNORECASE)
+YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
 SAMPLED_FEATURES = 200
 LAST_INPUTS = "thematica", "last_inputs"  # the scope and the key of the project's entry
+SUGGESTION = "thematica_suggestion"  # the key in a raster parameter's metadata that says which layer to suggest
+# The outputs of one band that are neither images nor maps, by the name of that band.
+BY_PRODUCTS = {"Segment": "segments", "Confidence": "other", "Magnitude": "other", "Clear dates": "other"}
 
 
 class SuggestingWrapper:
@@ -54,7 +64,8 @@ class SuggestingWrapper:
         # The modeler has another kind of widget, and a model must not depend on the open project.
         if isinstance(wrapper, QgsAbstractProcessingParameterWidgetWrapper) and parameter.algorithm():
             _suggest(parameter, wrapper, wrappers.iface.activeLayer() if wrappers.iface else None)
-            if isinstance(dialog, QgsProcessingAlgorithmDialogBase) and parameter.name() in ("INPUT", "TRAINING"):
+            is_kept = parameter.name() == "TRAINING" or parameter.metadata().get(SUGGESTION) == "image"
+            if isinstance(dialog, QgsProcessingAlgorithmDialogBase) and is_kept:
                 dialog.runButton().clicked.connect(partial(_remember_choice, dialog, parameter.name()))
         return wrapper
 
@@ -82,18 +93,61 @@ def last_training() -> tuple[QgsVectorLayer | None, str]:
 def suggested_image(active: QgsMapLayer | None) -> QgsRasterLayer | None:
     """The last image, or else the active or the top one, preferably with several bands. It is never a map."""
     last = _last_inputs().get("image")
-    layers = sorted(project_layers(QgsRasterLayer, active), key=lambda each: (each.id() != last, each.bandCount() == 1))
-    return next(filter(_is_image, layers), None)
+    return min(_rasters(["image"], active), key=lambda each: (each.id() != last, each.bandCount() == 1), default=None)
 
 
 def suggested_map(active: QgsMapLayer | None) -> QgsRasterLayer | None:
     """The active or the top classified map."""
-    return next((each for each in project_layers(QgsRasterLayer, active) if _is_map(each)), None)
+    return _first(["map", "change map"], active)
 
 
 def is_classifier_output(layer: QgsRasterLayer) -> bool:
-    """Whether it is a map from Thematica, or the probabilities or distances of its classes."""
-    return bool({LEGEND_KEY, SCORE_KEY} & (_band_keys(layer) or set()))
+    """Whether it is a map from Thematica, or a raster that comes with one, such as its probabilities."""
+    name, keys = _first_band(layer) or ("", set())
+    return bool({LEGEND_KEY, SCORE_KEY} & keys) or (layer.bandCount() == 1 and name in BY_PRODUCTS)
+
+
+def _rasters(kinds: list[str], active: QgsMapLayer | None) -> Iterator[QgsRasterLayer]:
+    return (each for each in project_layers(QgsRasterLayer, active) if _kind(each) in kinds)
+
+
+def _first(kinds: list[str], active: QgsMapLayer | None) -> QgsRasterLayer | None:
+    return next(_rasters(kinds, active), None)
+
+
+def _any_map(kinds: list[str], active: QgsMapLayer | None) -> QgsRasterLayer | None:
+    """A map from another tool may have no names or colours, and then looks like an image of one band."""
+    plain = (each for each in _rasters(["image"], active) if each.bandCount() == 1)
+    return _first(["map", "change map", *kinds], active) or next(plain, None)
+
+
+def _of_two_dates(kind: str, position: int, active: QgsMapLayer | None) -> QgsRasterLayer | None:
+    """The earlier (0) or the later (1) raster. Among more than two, a guess could give a wrong but credible result."""
+    layers = list(_rasters([kind], None))[::-1]  # QGIS adds a layer above the earlier ones
+    layers = [each for each in layers if each.bandCount() > 1] or layers
+    return sorted(layers, key=_date)[position] if len(layers) == 2 else None
+
+
+def _date(layer: QgsRasterLayer) -> str:
+    """The date of the first band, or else the date or the year in the layer's name. It may be empty."""
+    year = YEAR.search(layer.name())
+    with suppress(InputError):
+        return describe_image(raster_of(layer)).bands[0].info.date or date_in(layer.name()) or (year[0] if year else "")
+    return ""
+
+
+RASTER_SUGGESTIONS: dict[str, Callable[[QgsMapLayer | None], QgsRasterLayer | None]] = {
+    "": lambda active: None,
+    "image": suggested_image,
+    "map": partial(_any_map, []),
+    "probabilities": partial(_first, ["scores"]),
+    "probabilities or map": partial(_any_map, ["scores"]),
+    "segments": partial(_first, ["segments"]),
+    "earlier image": partial(_of_two_dates, "image", 0),
+    "later image": partial(_of_two_dates, "image", 1),
+    "earlier map": partial(_of_two_dates, "map", 0),
+    "later map": partial(_of_two_dates, "map", 1),
+}
 
 
 def _last_inputs() -> dict[str, Any]:
@@ -124,17 +178,15 @@ def _chosen_layer(wrapper: Any) -> QgsMapLayer | None:
 
 
 def _suggest(parameter: QgsProcessingParameterDefinition, wrapper: Any, active: QgsMapLayer | None) -> None:
-    if parameter.name() == "CLASSIFIED":
-        classified = suggested_map(active)
-        parameter.setGuiDefaultValueOverride(None if classified is None else classified.id())
-        return
+    is_optional = bool(parameter.flags() & parameter.Flag.FlagOptional)
     if not isinstance(parameter, QgsProcessingParameterFeatureSource):
-        image = suggested_image(active)
+        raster = RASTER_SUGGESTIONS[parameter.metadata()[SUGGESTION]](active)
         # Without any default, QGIS would fall back on the active layer. A space shows as an empty choice.
-        parameter.setGuiDefaultValueOverride(" " if image is None else image.id())
+        empty = None if is_optional else " "
+        parameter.setGuiDefaultValueOverride(empty if raster is None else raster.id())
         return
     layer = None
-    if not parameter.flags() & parameter.Flag.FlagOptional:
+    if not is_optional:
         layer = _suggested_vector(parameter.name(), active)
         parameter.setGuiDefaultValueOverride(None if layer is None else layer.id())
     for field in parameter.algorithm().parameterDefinitions():
@@ -143,14 +195,19 @@ def _suggest(parameter: QgsProcessingParameterDefinition, wrapper: Any, active: 
 
 
 def _suggested_vector(name: str, active: QgsMapLayer | None) -> QgsVectorLayer | None:
-    """The last training layer is the first choice for training, and the last choice for a reference."""
+    """The last training layer is the first choice for training, and the last choice for a reference.
+
+    Points from 'Sampling design' are the first choice for a reference, even if zones or polygons were added later.
+    """
     last = _last_inputs().get("training")
 
     def rank(layer: QgsVectorLayer) -> tuple[bool, ...]:
         is_sample = find_field(layer.fields().names(), "design_id") is not None
         if name == "TRAINING":
             return _has_locations(layer), layer.id() == last, not is_sample
-        return _has_locations(layer), name != "REFERENCE" or layer.id() != last
+        if name == "REFERENCE":
+            return _has_locations(layer), layer.id() != last, is_sample
+        return (_has_locations(layer),)
 
     return max(project_layers(QgsVectorLayer, active), key=rank, default=None)
 
@@ -162,30 +219,31 @@ def project_layers(kind: type[QgsMapLayer], active: QgsMapLayer | None) -> list[
     return [layer for layer in dict.fromkeys(layers) if isinstance(layer, kind) and layer.isValid()]
 
 
-def _is_image(layer: QgsRasterLayer) -> bool:
-    """False for a classified map, for a classifier's scores, and for a layer without pixel values."""
-    keys = _band_keys(layer)
-    return keys is not None and SCORE_KEY not in keys and not _is_map(layer)
-
-
-def _is_map(layer: QgsRasterLayer) -> bool:
-    """Whether the raster has named classes or is drawn with a colour per value."""
-    if layer.providerType() != "gdal" or not layer.bandCount():
-        return False
+def _kind(layer: QgsRasterLayer) -> str:
+    """One of image, map, change map, scores, segments and other. A map has named classes or a colour per value."""
+    band = _first_band(layer)
+    if band is None:
+        return "other"
+    if SCORE_KEY in band[1]:
+        return "scores"
+    if layer.bandCount() == 1 and band[0] in BY_PRODUCTS:
+        return BY_PRODUCTS[band[0]]
     try:
-        return isinstance(layer.renderer(), QgsPalettedRasterRenderer) or len(read_legend(raster_of(layer))[0]) > 0
+        names = read_legend(raster_of(layer))[0].names
     except InputError:
-        return False
+        names = ()
+    if names == CHANGE_LEGEND.names or transition_classes(names):
+        return "change map"
+    return "map" if names or isinstance(layer.renderer(), QgsPalettedRasterRenderer) else "image"
 
 
-def _band_keys(layer: QgsRasterLayer) -> set[str] | None:
-    """The metadata keys of the first band. None if the layer's pixels cannot be read."""
-    try:
-        with gdal_errors("", ""):
-            dataset = open_raster(raster_of(layer).path)
-            return set(dataset.GetRasterBand(1).GetMetadata()) if dataset.RasterCount else None
-    except InputError:
-        return None
+def _first_band(layer: QgsRasterLayer) -> tuple[str, set[str]] | None:
+    """Its name and its metadata keys. None if the layer's pixels cannot be read."""
+    with suppress(InputError), gdal_errors("", ""):
+        dataset = open_raster(raster_of(layer).path)
+        if dataset.RasterCount:
+            return dataset.GetRasterBand(1).GetDescription(), set(dataset.GetRasterBand(1).GetMetadata())
+    return None
 
 
 def _has_locations(layer: QgsVectorLayer) -> bool:

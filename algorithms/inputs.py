@@ -170,7 +170,8 @@ class Inputs:
     def raster_layer(self, name: str) -> QgsRasterLayer:
         layer = self._read("RasterLayer", name)
         if layer is None or not layer.isValid():
-            _refuse_raster(name, layer.source() if layer is not None else self.text(name))
+            title = self._algorithm.parameterDefinition(name).description()
+            _refuse_raster(f"{name} ({title})", layer.source() if layer is not None else self.text(name))
         return layer
 
     def raster(self, name: str = "INPUT") -> Raster:

@@ -104,8 +104,8 @@ class ClassifyObjectsAlgorithm(Algorithm):
         polygons = tr("The objects, with the fields code, class, confidence and pixels.")
         confidence = tr("From 0 to 1: the mean probability of the object's class, or its share of the object's pixels.")
         return [
-            declare.raster("INPUT", tr("Probabilities or map"), scores),
-            declare.raster("SEGMENTS", tr("Segments"), segments, optional=True),
+            declare.raster("INPUT", tr("Probabilities or map"), scores, suggest="probabilities or map"),
+            declare.raster("SEGMENTS", tr("Segments"), segments, optional=True, suggest="segments"),
             declare.vector("OBJECTS", tr("Polygons"), parcels, POLYGONS, optional=True),
             declare.setting("KEEP_OUTSIDE", KEEP_OUTSIDE),
             map_output(),

@@ -32,6 +32,7 @@ from qgis.core import QgsProcessingParameterDefinition as Parameter
 from ..core.io.gdal_calls import ignored_gdal_errors, open_raster
 from ..core.runtime.settings import COMPRESS, MAX_INTEGER, SEED, Choice, Integer, Real, Setting, declared_fields
 from ..qgis_bridge.translation import tr
+from .dialog_defaults import SUGGESTION
 
 ANY_GEOMETRY = QgsProcessing.SourceType.TypeVectorAnyGeometry
 POLYGONS = QgsProcessing.SourceType.TypeVectorPolygon
@@ -62,8 +63,10 @@ class _Raster(QgsProcessingParameterRasterLayer):
         return super().checkValueIsAcceptable(value, None if context is None or is_raster_file(value) else context)
 
 
-def raster(name: str, title: str, help: str, optional: bool = False) -> Parameter:
-    return _helped(_Raster(name, title, optional=optional), help)
+def raster(name: str, title: str, help: str, optional: bool = False, suggest: str = "") -> Parameter:
+    """`suggest` is a key of `dialog_defaults.RASTER_SUGGESTIONS`. Without it, the dialog opens with no layer."""
+    parameter = _helped(_Raster(name, title, optional=optional), help)
+    return with_suggestions(parameter, suggest) if suggest or not optional else parameter
 
 
 class _RasterList(QgsProcessingParameterMultipleLayers):
@@ -179,7 +182,7 @@ def report_output(help: str, by_default: bool = False) -> Parameter:
 def image() -> Parameter:
     """The image that an algorithm reads. `Algorithm` adds the parameter ZERO_FILL for it."""
     help = tr("A raster with one or more bands. If each band is a separate file, run 'Stack bands' first.")
-    parameter = with_suggestions(raster("INPUT", tr("Image"), help))
+    parameter = raster("INPUT", tr("Image"), help, suggest="image")
     parameter.setMetadata({**parameter.metadata(), IS_IMAGE: True})
     return parameter
 
@@ -275,7 +278,8 @@ def _helped(parameter: Parameter, help: str) -> Parameter:
     return parameter
 
 
-def with_suggestions(parameter: Parameter) -> Parameter:
+def with_suggestions(parameter: Parameter, suggest: str = "") -> Parameter:
     """Let the dialog suggest a layer. The class is given by name, because QGIS may save the metadata as text."""
-    parameter.setMetadata({"widget_wrapper": {"class": f"{__package__}.dialog_defaults.SuggestingWrapper"}})
+    wrapper = {"class": f"{__package__}.dialog_defaults.SuggestingWrapper"}
+    parameter.setMetadata({"widget_wrapper": wrapper, SUGGESTION: suggest})
     return parameter

@@ -73,7 +73,7 @@ class SmoothProbabilitiesAlgorithm(Algorithm):
     def parameters(self) -> list[Parameter]:
         source = tr("A raster with one band per class, such as the Probabilities output of a classifier.")
         return [
-            declare.raster("INPUT", tr("Probabilities"), source),
+            declare.raster("INPUT", tr("Probabilities"), source, suggest="probabilities"),
             declare.setting("RADIUS", SMOOTHING_STEP_RADIUS),
             map_output(),
             confidence_output(),
@@ -126,4 +126,5 @@ class MergeClassesAlgorithm(Algorithm):
 
 
 def _map_input() -> Parameter:
-    return declare.raster("INPUT", tr("Map"), tr("A classified raster, from Thematica or any other program."))
+    help = tr("A classified raster, from Thematica or any other program.")
+    return declare.raster("INPUT", tr("Map"), help, suggest="map")

@@ -386,7 +386,7 @@ class SamplesFromMapAlgorithm(Algorithm):
         bands, mask = tr("The image's bands that must have data. By default, all."), tr("Draw only in these polygons.")
         points = tr("The training points. Use 'code' or 'class' as their class field.")
         return [
-            declare.raster("CLASSIFIED", tr("Land-cover map"), tr("A raster of class codes.")),
+            declare.raster("CLASSIFIED", tr("Land-cover map"), tr("A raster of class codes."), suggest="map"),
             image,
             declare.extent(tr("Draw only inside this rectangle. By default, the whole image or else the whole map.")),
             size,

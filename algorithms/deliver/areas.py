@@ -31,7 +31,7 @@ class ClassAreasAlgorithm(Algorithm):
     def parameters(self) -> list[Parameter]:
         table = tr("A row for each zone and class, with its hectares and its share of the zone's mapped area.")
         return [
-            declare.raster("CLASSIFIED", tr("Map"), tr("A classified raster.")),
+            declare.raster("CLASSIFIED", tr("Map"), tr("A classified raster."), suggest="map"),
             *zone_parameters(tr("Polygons in any CRS, such as districts. Without them, the whole map is measured.")),
             declare.vector_output("TABLE", tr("Class areas"), table, optional=False),
             declare.report_output(tr("The totals, a chart and the zones, as one HTML page."), by_default=True),

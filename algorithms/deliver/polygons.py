@@ -27,9 +27,10 @@ class MapToPolygonsAlgorithm(Algorithm):
     )
 
     def parameters(self) -> list[Parameter]:
+        source = tr("A classified raster, from Thematica or any other program.")
         output = tr("A layer with the fields code, class and area_ha. Areas are measured on the ellipsoid.")
         return [
-            declare.raster("CLASSIFIED", tr("Map"), tr("A classified raster, from Thematica or any other program.")),
+            declare.raster("CLASSIFIED", tr("Map"), source, suggest="map"),
             declare.setting("DISSOLVE", DISSOLVE),
             declare.setting("TOLERANCE", TOLERANCE),
             declare.vector_output("OUTPUT", tr("Polygons"), output, POLYGONS, optional=False),

@@ -29,6 +29,7 @@ from support import oracles
 from support.files import box, read, write_raster, write_vector
 from support.recipes import ALGORITHMS, Workbench, assert_same, contents, definition, outputs
 from support.scenes import BOXES, NAMES
+from support.two_dates import landscape, later
 
 EVERY = pytest.mark.parametrize("key", ALGORITHMS)
 
@@ -153,6 +154,60 @@ def test_a_map_from_another_tool_is_not_the_default_image_but_the_default_map(op
     assert shown(open_dialog("maximumlikelihood"), "INPUT") != ["cover"]
     QgsProject.instance().addMapLayer(QgsRasterLayer(scene.image, "a scene"))
     assert shown(open_dialog("samplingdesign"), "CLASSIFIED") == ["cover"]
+
+
+def test_each_dialog_suggests_its_kind_of_raster_whichever_is_active(open_dialog, desktop, run, scene):
+    QgsProject.instance().addMapLayer(QgsRasterLayer(scene.image, "scene"))
+    temporary = dict.fromkeys(["OUTPUT", "CONFIDENCE", "PROBABILITIES"], "TEMPORARY_OUTPUT")
+    run("maximumlikelihood", load=True, **scene.parameters, **temporary)
+    run("segment", load=True, INPUT=scene.image, OUTPUT="TEMPORARY_OUTPUT")
+    expected = {
+        "segment": {"INPUT": "scene"},
+        "classifyobjects": {"SEGMENTS": "Segments"},
+        "smoothprobabilities": {"INPUT": "Probabilities"},
+        "majorityfilter": {"INPUT": "Map"},
+        "mergeclasses": {"INPUT": "Map"},
+        "classareas": {"CLASSIFIED": "Map"},
+        "maptopolygons": {"CLASSIFIED": "Map"},
+    }
+    for active in ("scene", "Confidence", "Segments"):
+        desktop.activeLayer = lambda active=active: loaded(active)
+        for key, names in expected.items():
+            assert shown(open_dialog(key), *names) == list(names.values()), (key, active)
+        assert shown(open_dialog("classifyobjects"), "INPUT") in (["Map"], ["Probabilities"])
+
+
+def test_a_raster_is_not_compared_with_itself_by_default(open_dialog, desktop, context, run, scene):
+    run("maximumlikelihood", load=True, **scene.parameters, OUTPUT="TEMPORARY_OUTPUT")
+    desktop.activeLayer = lambda: loaded("Map")
+    parameters = open_dialog("comparemaps").mainWidget().createProcessingParameters()
+    refusal = False, "REFERENCE (Reference map) is empty. Choose a raster."
+    assert definition("comparemaps").checkParameterValues(parameters, context) == refusal
+
+
+@pytest.mark.parametrize(("names", "order"), [(["old", "new"], 1), (["in 2021", "in 1999"], -1)])
+def test_two_dates_are_suggested_in_order(names, order, open_dialog, run, scene, tmp_path):
+    project, pixels = QgsProject.instance(), landscape()
+    for name, values in zip(names, (pixels, later(pixels))):
+        project.addMapLayer(QgsRasterLayer(write_raster(tmp_path / f"{name}.tif", values), name))
+        path = run("maximumlikelihood", **scene.parameters, OUTPUT=tmp_path / f"{name} map.tif")["OUTPUT"]
+        project.addMapLayer(QgsRasterLayer(path, f"{name} map"))
+    images, maps = names[::order], [f"{name} map" for name in names[::order]]
+    temporary = dict.fromkeys(["OUTPUT", "MAGNITUDE"], "TEMPORARY_OUTPUT")
+    run("detectchange", load=True, BEFORE=loaded(images[0]), AFTER=loaded(images[1]), **temporary)
+    run("changematrix", load=True, BEFORE=loaded(maps[0]), AFTER=loaded(maps[1]), OUTPUT="TEMPORARY_OUTPUT")
+    assert shown(open_dialog("detectchange"), "BEFORE", "AFTER") == images
+    assert shown(open_dialog("changematrix"), "BEFORE", "AFTER") == maps
+    run("majorityfilter", load=True, INPUT=loaded(maps[0]), OUTPUT="TEMPORARY_OUTPUT")
+    assert not set(shown(open_dialog("changematrix"), "BEFORE", "AFTER")) & {*maps, "Map", "From-to map"}
+
+
+def test_sample_points_are_the_reference_after_other_layers_were_added(open_dialog, desktop, run, scene):
+    run("maximumlikelihood", load=True, **scene.parameters, OUTPUT="TEMPORARY_OUTPUT")
+    for key in ("samplingdesign", "maptopolygons"):
+        run(key, load=True, CLASSIFIED=loaded("Map"), OUTPUT="TEMPORARY_OUTPUT")
+    desktop.activeLayer = lambda: loaded("Polygons")
+    assert shown(open_dialog("areaestimate"), "REFERENCE", "REFERENCE_FIELD") == ["Sample points", "reference"]
 
 
 def test_dialogs_remember_the_inputs_of_the_last_run(open_dialog, desktop, context, scene, tmp_path):
