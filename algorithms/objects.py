@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from qgis.core import (
     QgsFeature,
@@ -34,7 +35,7 @@ from ..core.workflows.objects.classifying import (
 )
 from ..core.workflows.objects.segmenting import segment_polygons, write_segments
 from ..qgis_bridge.layers import own_features
-from ..qgis_bridge.sinks import fields_for
+from ..qgis_bridge.sinks import fields_for, write_features
 from ..qgis_bridge.styles import confidence_style, map_style, polygon_style
 from ..qgis_bridge.translation import tr
 from . import parameters as declare
@@ -152,7 +153,8 @@ def _write_parcels(result: ObjectClasses, inputs: Inputs, results: Results) -> N
                 yield feature
 
     style = polygon_style(categories(result, next(iter(added))))
-    results.layer("POLYGONS", fields, features(), source.wkbType(), source.sourceCrs(), style)
+    layer = fields, features(), source.wkbType(), source.sourceCrs()
+    results.layer("POLYGONS", *layer, style, partial(write_features, *layer, inputs.feedback, keeps_fid=True))
 
 
 def _outline_style(layer: QgsVectorLayer) -> None:

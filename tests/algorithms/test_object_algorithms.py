@@ -67,6 +67,21 @@ def test_selected_parcels_keep_their_fields_geometry_and_crs(polygons, run, tmp_
     assert layer.renderer().classAttribute() == "code_"
 
 
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_parcels_keep_their_fid_in_a_geopackage(run, tmp_path, is_edited):
+    source = write_raster(tmp_path / "map.tif", np.ones((10, 10), np.uint8))
+    parcels = qgis.QgsVectorLayer(write_vector(tmp_path / "in.gpkg", [box(0, 0, 2, 2), box(5, 5, 3, 3)], fid=[7, 40]))
+    if is_edited:
+        feature = qgis.QgsFeature(parcels.fields())
+        feature.setAttributes(["Autogenerate"])
+        feature.setGeometry(qgis.QgsGeometry.fromWkt(box(9, 9, 1, 1)))
+        assert parcels.startEditing() and parcels.addFeature(feature)
+    run("classifyobjects", INPUT=source, OBJECTS=parcels, OUTPUT=tmp_path / "out.tif", POLYGONS=tmp_path / "out.gpkg")
+    found = core.read_features(tmp_path / "out.gpkg")
+    pixels = dict(zip(found.columns["fid_"] if is_edited else found.ids, found.columns["pixels"]))
+    assert pixels == {7: 4, 40: 9, **({None: 1} if is_edited else {})}
+
+
 def test_the_objects_must_be_given(run, scene, tmp_path):
     with pytest.raises(qgis.QgsProcessingException, match="Give either segments"):
         run("classifyobjects", INPUT=scene.image, OUTPUT=tmp_path / "map.tif")
