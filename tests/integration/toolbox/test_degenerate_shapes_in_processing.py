@@ -17,8 +17,9 @@ def test_a_result_or_an_error_without_a_traceback(shape, run, tmp_path, monkeypa
         if "CLASS_FIELD" not in names and key not in ("principalcomponents", "localstatistics"):
             continue
         (tmp_path / key).mkdir()
-        given = {name: value for name, value in {**scene.parameters, "COUNT": 1}.items() if name in names}
+        wanted = {**scene.parameters, "COUNT": 1, **QUICK.get(key, {})}
+        given = {name: value for name, value in wanted.items() if name in names}
         try:
-            run(key, **given, **QUICK.get(key, {}), **outputs(key, tmp_path / key, report=key == "signatures"))
+            run(key, **given, **outputs(key, tmp_path / key, report=key == "signatures"))
         except QgsProcessingException as error:
             assert key not in MUST_WORK and "Traceback" not in str(error), f"{key}: {error}"
