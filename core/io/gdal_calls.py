@@ -103,6 +103,16 @@ def memory_vector() -> ogr.DataSource:
     return (ogr.GetDriverByName("MEM") or ogr.GetDriverByName("Memory")).CreateDataSource("")
 
 
+def sql_rows(database: gdal.Dataset, statement: str) -> list[list[Any]]:
+    result = database.ExecuteSQL(statement)
+    if result is None:
+        return []
+    try:
+        return [[row.GetField(position) for position in range(row.GetFieldCount())] for row in result]
+    finally:
+        database.ReleaseResultSet(result)
+
+
 @contextmanager
 def _handled(handler: Callable[[int, int, str], None], exceptions: bool) -> Iterator[None]:
     with ExitStack() as stack:

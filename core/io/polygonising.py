@@ -7,9 +7,6 @@ whole raster would keep every region's number in memory, and could not be cancel
 from __future__ import annotations
 
 import itertools
-import struct
-import threading
-from array import array
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -21,18 +18,19 @@ import numpy as np
 from osgeo import gdal, ogr
 
 from ..data.grid import ROW_STEP, Grid, Window, pixel_keys
-from ..data.grouping import distinct, ranges
+from ..data.grouping import distinct
 from ..data.tables import Categories, Polygons
 from ..runtime.errors import LimitError
 from ..runtime.feedback import Feedback
 from ..runtime.parallel import core_count
 from ..spatial.outlines import Rings
-from .gdal_calls import gdal_errors, memory_raster, memory_vector
+from .gdal_calls import gdal_errors, memory_raster, sql_rows
 from .ground import Ground
 from .raster.class_counts import as_codes
 from .raster.engine import Layout, map_blocks, rounded_up
 from .raster.image import READ_REMEDY, Image
 from .raster.reader import Block
+from .vector.wkb import COUNT, HEADER, VERTEX_BYTES, decode_polygons, encode_polygons, parts_of
 
 MAX_CORNERS = 40_000_000  # points at which boundaries turn or meet
 MAX_DISSOLVED_CORNERS = 4_000_000
@@ -40,14 +38,7 @@ MAX_FEATURE_VERTICES = 4_000_000  # writing a feature takes about 100 bytes per 
 STRIP_PIXELS = 2**20
 STRIP_CORNERS = 2**16
 MAX_THREADS = 4  # more would only wait for the thread that writes
-VERTEX_BYTES = 16
-PADDING = 3  # bytes before a WKB geometry, so that its numbers are aligned
 REMEDY = "Remove the small patches first, with 'Majority filter' and a minimum mapping unit, or clip the raster."
-
-COUNT = struct.Struct("<I")
-HEADER = struct.Struct("<BII")  # of a WKB geometry: the byte order, the type, and the number of rings or parts
-
-_READING = threading.Lock()  # threads that all make short calls to GDAL spend their time passing the GIL
 
 Columns = Callable[[np.ndarray, np.ndarray], Sequence[Any]]
 
@@ -216,8 +207,7 @@ def _trace_strip(block: Block, image: Image, ground: Ground, tolerance: float) -
     hectares = np.add.reduceat(areas, rings.starts[shells]).tolist()
     points = np.empty(len(areas), "<c16")  # x and y as one item, which is faster to move
     points.real, points.imag = image.grid.to_map(rings.columns, rings.rows + window.row)
-    wkb, starts = _encoded(points, rings, shells)
-    geometries = _parts(wkb, starts[:-1], starts[1:] - PADDING)
+    geometries = encode_polygons(points, rings.lengths, shells)
 
     pieces: dict[int, _Piece] = {}
     owners = np.repeat(np.arange(len(shells)), ring_counts)
@@ -236,38 +226,19 @@ def _trace_strip(block: Block, image: Image, ground: Ground, tolerance: float) -
 def _traced(labels: np.ndarray, valid: np.ndarray) -> tuple[Rings, np.ndarray]:
     """The rings of GDAL's polygons, and the number of rings of each polygon. Its first ring is the outer one."""
     grid = Grid(labels.shape[1], labels.shape[0], (0, 1, 0, 0, 0, 1), "")
-    raster, mask, dataset = memory_raster(grid, gdal.GDT_Int32), memory_raster(grid, gdal.GDT_Byte), memory_vector()
+    raster, mask = memory_raster(grid, gdal.GDT_Int32), memory_raster(grid, gdal.GDT_Byte)
     raster.GetRasterBand(1).WriteArray(labels)
     mask.GetRasterBand(1).WriteArray(valid.view(np.uint8))
-    layer = dataset.CreateLayer("regions", None, ogr.wkbPolygon)
+    database = gdal.GetDriverByName("SQLite").Create(":memory:", 0, 0, 0, gdal.GDT_Unknown)
+    layer = database.CreateLayer("regions", None, ogr.wkbPolygon)
+    layer.StartTransaction()
     gdal.Polygonize(raster.GetRasterBand(1), None if valid.all() else mask.GetRasterBand(1), layer, -1)
-    coordinates, lengths, ring_counts = array("d"), [], []
-    with _READING:
-        for feature in layer:
-            polygon = feature.GetGeometryRef()
-            ring_counts.append(polygon.GetGeometryCount())
-            for number in range(ring_counts[-1]):
-                points = polygon.GetGeometryRef(number).GetPoints()[:-1]
-                coordinates.extend(itertools.chain.from_iterable(points))
-                lengths.append(len(points))
-    xs, ys = np.frombuffer(coordinates).astype(np.int64).reshape(-1, 2).T
-    return Rings(pixel_keys(ys, xs), np.array(lengths, np.int64)), np.array(ring_counts, np.int64)
-
-
-def _encoded(points: np.ndarray, rings: Rings, shells: np.ndarray) -> tuple[bytes, np.ndarray]:
-    """Every polygon's WKB, and where each starts, with the end of the last. `PADDING` bytes are between them."""
-    closed = np.insert(points, rings.starts + rings.lengths, points[rings.starts]).view("<u4")
-    sizes = np.ones(len(rings.lengths), np.int64)  # of what comes before each ring's points, in words of 4 bytes
-    sizes[shells] = 4
-    firsts = 4 * (rings.starts + np.arange(len(sizes))) + np.cumsum(sizes)
-    words = np.empty(len(closed) + sizes.sum(), "<u4")
-    is_point = np.ones(len(words), bool)
-    is_point[ranges(firsts - sizes, sizes)] = False
-    words[is_point], words[firsts - 1] = closed, rings.lengths + 1
-    headers = firsts[shells] - 4
-    words[headers], words[headers + 1] = 1 << 8 * PADDING, ogr.wkbPolygon
-    words[headers + 2] = np.diff(shells, append=len(sizes))
-    return words.tobytes(), 4 * np.append(headers, len(words)) + PADDING
+    layer.CommitTransaction()
+    # One query takes a tenth of the time of reading each feature.
+    ((text,),) = sql_rows(database, "SELECT group_concat(hex(geometry), '') FROM regions")
+    vertices, lengths, ring_counts, _ = decode_polygons(bytes.fromhex(text))
+    xs, ys = np.delete(vertices, np.cumsum(lengths) - 1, axis=0).astype(np.int64).T
+    return Rings(pixel_keys(ys, xs), lengths - 1), ring_counts
 
 
 def _nodes(rings: Rings, labels: np.ndarray) -> np.ndarray:
@@ -315,7 +286,7 @@ def _cut(
     wanted = (rings.sums(np.abs(sides)) > 0)[ring]
     starts, stops, offset = starts[wanted], stops[wanted], window.row * ROW_STEP
     ends = (rings.vertices[starts] + offset).tolist(), (following[stops - 1] + offset).tolist()
-    coordinates = _parts(points, starts * VERTEX_BYTES, stops * VERTEX_BYTES)
+    coordinates = parts_of(points, starts * VERTEX_BYTES, stops * VERTEX_BYTES)
     chains = map(_Chain, *ends, coordinates, hectares[wanted].tolist())
     return zip(owners[ring[wanted]].tolist(), chains, sides[starts].tolist())
 
@@ -384,7 +355,3 @@ def _check_size(wkb_bytes: int, feature: str) -> None:
         raise LimitError(
             f"{feature} has over {MAX_FEATURE_VERTICES:,} vertices, which is the limit for one feature. {REMEDY}"
         )
-
-
-def _parts(data: bytes, starts: np.ndarray, stops: np.ndarray) -> list[bytes]:
-    return [data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist())]

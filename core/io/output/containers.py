@@ -15,7 +15,7 @@ from osgeo import gdal, ogr
 from ...runtime.errors import OutputError, listed
 from ...runtime.feedback import Feedback, cancellable
 from ...runtime.parallel import POLL_SECONDS
-from ..gdal_calls import Node, element, ignored_gdal_errors, thread_options, to_text
+from ..gdal_calls import Node, element, ignored_gdal_errors, sql_rows, thread_options, to_text
 from ..paths import DATABASES, OUTPUT_MARK, WORKBOOKS, PathLike, output_names, own_layer
 from .styles import style_fits, xml_attributes
 from .temporary import closing_dataset, gdal_write_errors, scratch_file, write_text
@@ -414,13 +414,7 @@ class _Name(str):
 def _sql(database: gdal.Dataset, statement: str, *values: object) -> list[list[Any]]:
     """GDAL cannot bind parameters, so each ? is replaced by a quoted value."""
     quoted = map(_quoted, values)
-    result = database.ExecuteSQL(re.sub(r"\?", lambda _: next(quoted), statement))
-    if result is None:
-        return []
-    try:
-        return [[row.GetField(position) for position in range(row.GetFieldCount())] for row in result]
-    finally:
-        database.ReleaseResultSet(result)
+    return sql_rows(database, re.sub(r"\?", lambda _: next(quoted), statement))
 
 
 def _quoted(value: object) -> str:
