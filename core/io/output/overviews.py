@@ -16,9 +16,9 @@ MIN_SIDE = 2048  # a map that is no longer than this is drawn quickly without ov
 FIRST_FACTOR = 4  # a factor of 2 would take three times as long to write as all the others together
 LAST_SIDE = 512  # the coarsest overview is no longer than this
 # The user's own options for pyramids could put them in another file, or change the codes by JPEG compression.
+EXTERNAL = ("USE_RRD", "TIFF_USE_OVR")
 OPTIONS = {
-    "USE_RRD": "NO",
-    "TIFF_USE_OVR": "NO",
+    **dict.fromkeys(EXTERNAL, "NO"),
     "COMPRESS_OVERVIEW": "DEFLATE",
     "PREDICTOR_OVERVIEW": "1",
     "PHOTOMETRIC_OVERVIEW": "",
@@ -33,6 +33,9 @@ def add_overviews(dataset: gdal.Dataset, dtype: np.dtype) -> list[Overview]:
     while side > factors[-1] * LAST_SIDE:
         factors.append(2 * factors[-1])
     with thread_options(**OPTIONS):
+        # GDAL 3.3 cannot override the user's options. The map is complete without overviews.
+        if any(gdal.GetConfigOption(key, "NO").upper() not in ("NO", "FALSE", "OFF", "0") for key in EXTERNAL):
+            return []
         dataset.BuildOverviews("NONE", factors)
     band = dataset.GetRasterBand(1)
     return [Overview(band, level, dtype) for level in range(len(factors))]

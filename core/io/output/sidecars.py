@@ -15,10 +15,11 @@ from pathlib import Path
 from osgeo import gdal, osr
 
 from ...runtime.errors import InputError, OutputError
-from ..gdal_calls import ignored_gdal_errors, open_raster
+from ..gdal_calls import ignored_gdal_errors, open_raster, thread_options
 from ..paths import DATABASES, WORKBOOKS
 from ..raster.maps import read_legend
 from .containers import Location, is_database, layers_in
+from .overviews import OPTIONS as OVERVIEW_OPTIONS
 from .styles import style_classes, style_fits, style_is_for_raster, style_text
 from .temporary import closing_dataset, gdal_write_errors, target_of, written_with
 from .true_colour import is_true_colour_style
@@ -353,4 +354,5 @@ def _add_overviews(temporary: Path) -> None:
     """If this raster had no overviews, GDAL would show the .aux pyramids of a namesake for it."""
     with gdal_write_errors(temporary), closing_dataset(open_raster(str(temporary))) as dataset:
         if not dataset.GetRasterBand(1).GetOverviewCount():
-            dataset.BuildOverviews("NEAREST", [2])
+            with thread_options(**OVERVIEW_OPTIONS):
+                dataset.BuildOverviews("NEAREST", [2])

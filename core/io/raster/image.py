@@ -101,14 +101,17 @@ class Image:
     fill_groups: tuple[FillGroup, ...] = ()  # how that fill is found
     memory: MemoryFile | None = None  # the copy of an in-memory image, which exists as long as it is referred to
     step: int = 1  # one pixel in `step` is read in each direction: see `reduced`
+    use_overviews: bool = False  # with a step. They are faster to read, and good enough for a preview.
     strip: SingleStrip | None = None  # if it is stored so
+    driver: str = ""  # GDAL's short name of the format
 
-    def reduced(self, step: int) -> Image:
-        """The image on a coarser grid. A pixel has the values at its centre, or those of the file's overviews."""
+    def reduced(self, step: int, use_overviews: bool = False) -> Image:
+        """The image on a coarser grid. A pixel has the values at its centre, unless the file's overviews are used."""
         x, a, b, y, d, e = self.grid.transform
         transform = x, a * step, b * step, y, d * step, e * step
         grid = Grid(self.grid.width // step, self.grid.height // step, transform, self.grid.crs)
-        return replace(self, grid=grid, step=step, block=(-(-self.block[0] // step), -(-self.block[1] // step)))
+        block = -(-self.block[0] // step), -(-self.block[1] // step)
+        return replace(self, grid=grid, step=step, block=block, use_overviews=use_overviews)
 
     def version(self) -> Hashable | None:
         """A key for caches, which changes when a file does. None if the files are not on a local disk."""
@@ -186,6 +189,7 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
         strip = single_strip(dataset, source.path)
         block = (grid.width, CHUNK_ROWS) if strip else block
         interleaved = dataset.GetMetadataItem("INTERLEAVE", "IMAGE_STRUCTURE") == "PIXEL"
+        driver = dataset.GetDriver().ShortName
     if not grid.pixel_area > 0:
         raise InputError(f"'{source.name}' has a pixel size of 0. Georeference it again.")
     unreal = [band.name for band in used if np.dtype(band.dtype).kind == "c"]
@@ -195,7 +199,7 @@ def describe_image(raster: RasterLike, bands: Sequence[int] | None = None) -> Im
     alpha = tuple(band for band in every[1:] if band.tagged_alpha)
     files = source.memory.source_files if source.memory else files
     image = Image(source.path, source.name, grid, used, alpha, len(every), block, files, read_bytes)
-    return replace(image, file_bands=tuple(every), memory=source.memory, strip=strip)
+    return replace(image, file_bands=tuple(every), memory=source.memory, strip=strip, driver=driver)
 
 
 def warn_of_missing_crs(first: tuple[str, str], second: tuple[str, str], feedback: Feedback) -> None:

@@ -76,7 +76,7 @@ def as_classes(class_map: ClassMap, feedback: Feedback) -> ClassMap:
     path = to_text(element("VRTDataset", recoding, rasterXSize=image.grid.width, rasterYSize=image.grid.height))
     band = replace(band, number=1, dtype=coding.dtype, nodata=((coding.nodata, coding.nodata),), mask="")
     image = replace(image, path=path, bands=(band,), file_bands=(band,), alpha=(), band_count=1, strip=None)
-    return ClassMap(image, merging.legend, coding.unclassified, class_map.training_digest, {})
+    return ClassMap(replace(image, driver="VRT"), merging.legend, coding.unclassified, class_map.training_digest, {})
 
 
 def read_training_digest(image: Image) -> str:

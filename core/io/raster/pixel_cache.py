@@ -66,7 +66,7 @@ class PixelCache:
             self._cells.put(_key(image, step, block.window), block, block.raw.nbytes)
             return block
 
-        reduced = image.reduced(step)
+        reduced = image.reduced(step, use_overviews=True)
         layout = Layout(reduced.grid.window, (reduced.grid.width, reduced.grid.height), reduced.grid.height)
         yield from (block for _, block in map_blocks([reduced], keep, feedback.quiet(), layout, missing, threads=1))
 

@@ -139,7 +139,7 @@ class Reader:
         raw = self._read_bands(dataset, numbers, window, image.dtype)
         read_band = partial(self._read_band, dataset, window)
         masks = [dataset.GetRasterBand(band.number).GetMaskBand() for band in _masked(image.bands)]
-        planes = [mask.ReadAsArray(*window.scaled(image.step), window.width, window.height) for mask in masks]
+        planes = [self._fill(np.empty(window.shape, np.uint8), mask.ReadAsArray, window) for mask in masks]
         planes += [read_band(band.number) for band in image.alpha]
         unmasked = np.all([plane != 0 for plane in planes], axis=0) if planes else None
         for group in image.fill_groups if image.zero_fill else ():
@@ -158,10 +158,20 @@ class Reader:
             self._strip.read(numbers, window, step, raw)
             return raw
         stored = raw.view(np.uint8) if raw.dtype == np.int8 and not hasattr(gdal, "GDT_Int8") else raw
-        buffer = stored if len(raw) > 1 else stored[0]
-        if dataset.ReadAsArray(*window.scaled(step), buf_obj=buffer, band_list=numbers) is None:
-            raise RuntimeError("the pixels are missing")
+        self._fill(stored if len(raw) > 1 else stored[0], partial(dataset.ReadAsArray, band_list=numbers), window)
         return raw
+
+    def _fill(self, buffer: np.ndarray, read: Callable[..., np.ndarray | None], window: Window) -> np.ndarray:
+        """`read` is GDAL's `ReadAsArray`. It takes any overviews if it must reduce, so it gets one row at a time."""
+        step = self._image.step
+        whole = window.scaled(step)
+        if step == 1 or self._image.use_overviews:
+            return _complete(read(*whole, buf_obj=buffer))
+        line = np.empty((*buffer.shape[:-2], 1, whole.width), buffer.dtype)
+        for row in range(window.height):
+            _complete(read(whole.column, whole.row + row * step + step // 2, whole.width, 1, buf_obj=line))
+            buffer[..., row, :] = line[..., 0, step // 2 :: step]
+        return buffer
 
     def _read_band(self, dataset: gdal.Dataset, window: Window, number: int) -> np.ndarray:
         return self._read_bands(dataset, [number], window, stored_type(dataset.GetRasterBand(number)))[0]
@@ -240,6 +250,12 @@ def _zero_fill(
         if not fill.any():
             return None
     return fill
+
+
+def _complete(pixels: np.ndarray | None) -> np.ndarray:
+    if pixels is None:
+        raise RuntimeError("the pixels are missing")
+    return pixels
 
 
 def _masked(bands: tuple[Band, ...]) -> list[Band]:

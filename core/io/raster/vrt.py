@@ -1,4 +1,4 @@
-"""VRTs that put bands of any rasters on one grid. They use only plain sources, so any GDAL reads them."""
+"""VRTs that put bands of any rasters on one grid. They use no pixel functions, so any GDAL reads them."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ from .zero_fill import black_is_real, has_zero_corner
 
 ALIGNMENT_TOLERANCE = 0.1  # of a pixel, across the whole raster
 INTERPOLATIONS = ("bilinear", "cubic")
+NO_OVERVIEWS = element("OpenOptions", element("OOI", "NONE", key="OVERVIEW_LEVEL"))
+PLAIN_DRIVERS = ("GTiff", "JP2OpenJPEG", "HFA", "ENVI", "PNG", "JPEG", "EHdr")  # which obey that option
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,11 @@ class VirtualStack:
 
     def _raster_band(self, number: int, *children: Node) -> Node:
         nodata = [] if self.nodata is None else [element("NoDataValue", repr(self.nodata))]
-        type_name = gdal.GetDataTypeName(gdal_array.NumericTypeCodeToGDALTypeCode(np.dtype(self.dtype)))
-        return element("VRTRasterBand", *nodata, *children, dataType=type_name, band=number)
+        return element("VRTRasterBand", *nodata, *children, dataType=self._type_name, band=number)
+
+    @property
+    def _type_name(self) -> str:
+        return gdal.GetDataTypeName(gdal_array.NumericTypeCodeToGDALTypeCode(np.dtype(self.dtype)))
 
     def _sources(self, each: VirtualBand, folder: Path | None) -> list[Node]:
         """Later sources are painted over earlier ones."""
@@ -116,13 +121,9 @@ class VirtualStack:
         image, band = each.image, each.band
         masks = [f"mask,{band.number}"] * bool(band.mask) + [str(alpha.number) for alpha in image.alpha]
         # GDAL does not correct a relative name in an inner VRT when it copies the outer one.
-        named = _named(image.path, band.number, None if masks or values else folder)
-        # The options of an outer VRT do not reach the file. But GDAL always reads the overviews of a mask band, so
-        # its values must come from the overviews too, or masked pixels would show.
-        options = self._open_options(image) if (masks or values) and not band.mask else []
-        named += options
+        named = self._full_resolution(image, band.number, None if masks or values else folder)
         for mask in masks:
-            mask_source = element("SimpleSource", *_named(image.path, mask, None), *options)
+            mask_source = element("SimpleSource", *self._full_resolution(image, mask, None))
             mask_band = element("MaskBand", _byte_band(mask_source))
             # With a nodata value here, GDAL would let the file do the resampling, which applies only its mask.
             masked = replace(self, nodata=None)._wrapped(image.grid, named, extra=[mask_band])
@@ -142,20 +143,38 @@ class VirtualStack:
             knots = np.unique([0, *changes, *(changes + 1)]).tolist()
             table = element("LUT", ",".join(f"{value}:{255 * int(states[value] == CLEAR)}" for value in knots))
             skip = [element("NODATA", 0)] if sources else []
-            named = _named(mask.image.path, band.number, folder)
+            named = self._full_resolution(mask.image, band.number, folder)
             sources.append(element("ComplexSource", *named, *self._placed(mask.image), *skip, table))
         return element("MaskBand", _byte_band(*sources))
 
-    def _open_options(self, image: Image) -> list[Node]:
-        """Overviews hold averages, which are not measured values and have no meaning in a quality band."""
+    def _full_resolution(self, image: Image, band: int | str, folder: Path | None) -> list[Node]:
+        """Name a band without its overviews. They hold averages, which are not measured values or quality flags."""
         left, top, right, bottom = placement(image, self.grid)
-        shrinks = right - left < image.grid.width or bottom - top < image.grid.height
-        return [element("OpenOptions", element("OOI", "NONE", key="OVERVIEW_LEVEL"))] if shrinks else []
+        if right - left >= image.grid.width and bottom - top >= image.grid.height:
+            return _named(image.path, band, folder)
+        if image.driver in PLAIN_DRIVERS and not str(band).startswith("mask"):
+            return [*_named(image.path, band, folder), NO_OVERVIEWS]
+        # That option reaches neither a mask nor the sources of a VRT. A warped VRT asks them for every pixel.
+        source = element("SimpleSource", *_named(image.path, band, None))
+        inner = _dataset(image.grid, element("VRTRasterBand", source, dataType=self._type_name))
+        terms = [element(f"{side}GeoTransform", "0,1,0,0,0,1") for side in ("Src", "Dst")]
+        identity = element("BaseTransformer", element("GenImgProjTransformer", *terms))
+        options = element(
+            "GDALWarpOptions",
+            element("WorkingDataType", self._type_name),
+            element("Option", 0, name="INIT_DEST"),
+            element("SourceDataset", inner),
+            NO_OVERVIEWS,
+            element("Transformer", element("ApproxTransformer", identity)),
+            element("BandList", element("BandMapping", src=1, dst=1)),
+        )
+        # The second band is not used. With only one, newer versions of GDAL let the warp do the resampling.
+        bands = [element("VRTRasterBand", dataType=self._type_name, subClass="VRTWarpedRasterBand")] * 2
+        return _named(_dataset(image.grid, *bands, options, subClass="VRTWarpedDataset"), 1, None)
 
     def _placed(self, image: Image) -> list[Node]:
         left, top, right, bottom = placement(image, self.grid)
         return [
-            *self._open_options(image),
             element("SrcRect", xOff=0, yOff=0, xSize=image.grid.width, ySize=image.grid.height),
             element("DstRect", xOff=left, yOff=top, xSize=right - left, ySize=bottom - top),
         ]
@@ -270,8 +289,8 @@ def _nodata_values(each: VirtualBand) -> list[float]:
     return [value for low, high in each.band.nodata for value in dict.fromkeys((low, high))]
 
 
-def _dataset(grid: Grid, *children: Node) -> str:
-    return to_text(element("VRTDataset", *children, rasterXSize=grid.width, rasterYSize=grid.height))
+def _dataset(grid: Grid, *children: Node, **attributes: str) -> str:
+    return to_text(element("VRTDataset", *children, rasterXSize=grid.width, rasterYSize=grid.height, **attributes))
 
 
 def _byte_band(*sources: Node) -> Node:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 from support.disk import Disk
-from support.files import TRANSFORM, box, read, snapshot, write_raster, write_vector
+from support.files import TRANSFORM, box, physical, read, snapshot, write_raster, write_vector
 
 from thematica import core
 from thematica.core.data.grid import Grid
@@ -92,7 +92,6 @@ def test_beside_the_pyramids_of_a_namesake(tmp_path, small_maps_are_large):
     assert len(checked_levels(tmp_path / "map.tif")) == 3
 
 
-@pytest.mark.skipif(not hasattr(gdal, "GetThreadLocalConfigOption"), reason="GDAL 3.3 has no options per thread")
 @pytest.mark.parametrize(
     "option",
     ["USE_RRD=YES", "TIFF_USE_OVR=YES", "COMPRESS_OVERVIEW=JPEG", "PHOTOMETRIC_OVERVIEW=YCBCR", "PREDICTOR_OVERVIEW=3"],
@@ -104,7 +103,10 @@ def test_the_users_options_for_pyramids_do_not_apply(tmp_path, small_maps_are_la
         core.merge_classes(write_raster(tmp_path / "in.tif", speckle(60, 90)), tmp_path / "map.tif", MERGES)
     finally:
         gdal.SetConfigOption(key, None)
-    assert len(checked_levels(tmp_path / "map.tif")) == 3
+    must_be_external = value == "YES" and not hasattr(gdal, "GetThreadLocalConfigOption")
+    assert len(checked_levels(tmp_path / "map.tif")) == (0 if must_be_external else 3)
+    assert np.array_equal(read(tmp_path / "map.tif"), speckle(60, 90, (7, 50, 200)))
+    assert not [*tmp_path.glob("*.ovr"), *tmp_path.glob("*.aux")]
 
 
 def test_other_steps_read_only_the_full_map(tmp_path, small_maps_are_large):
@@ -128,21 +130,92 @@ def test_other_steps_read_only_the_full_map(tmp_path, small_maps_are_large):
     assert results() == expected
 
 
-@pytest.mark.parametrize("kind", ["alpha", "mask"])
-def test_a_coarser_stack_of_an_image_with_pyramids_shows_no_hidden_pixel(tmp_path, kind):
-    pixels = np.stack([speckle(64, 96, (9, 50, 50))] * 3 + [speckle(64, 96, (0, 255, 255))])
-    options = ["PHOTOMETRIC=RGB", "ALPHA=YES"]
-    path = write_raster(tmp_path / "in.tif", pixels, options=options)
-    if kind == "mask":
-        path = str(tmp_path / "masked.tif")
-        gdal.Translate(path, str(tmp_path / "in.tif"), options="-b 1 -b 2 -b 3 -mask 4")
-    gdal.Open(path, gdal.GA_Update).BuildOverviews("AVERAGE", [2, 4, 8])
-    coarse = write_raster(tmp_path / "coarse.tif", speckle(8, 12), (TRANSFORM[0], 80, 0, TRANSFORM[3], 0, -80))
-    core.stack_bands([coarse, path], tmp_path / "stack.tif", resolution="coarsest")
-    stacked = read(tmp_path / "stack.tif")[1]
-    assert 50 in stacked and 9 not in stacked
-    if kind == "alpha":
-        assert np.array_equal(stacked == 50, pixels[0, 4::8, 4::8] == 50)
+SOURCES = {  # the suffix of a file, and the options that make it from three colours and an alpha band
+    "alpha": (".tif", ""),
+    "mask": (".tif", "-b 1 -b 2 -b 3 -mask 4"),
+    "nodata": (".tif", "-b 1 -a_nodata 9"),
+    "float": (".tif", "-b 1 -ot Float32 -mask 4"),
+    "Erdas": (".img", "-b 1"),
+    "ENVI": (".dat", "-b 1 -of ENVI"),
+    "EHdr": (".bil", "-b 1"),
+    "PNG": (".png", "-b 1"),
+    "JPEG": (".jpg", "-b 1"),
+    "GeoPackage": (".gpkg", "-b 1 -ot UInt16 -co BLOCKSIZE=16"),
+    "JPEG 2000": (".jp2", "-b 1 -of JP2OpenJPEG -co REVERSIBLE=YES -co QUALITY=100 -co RESOLUTIONS=4"),
+}
+
+
+def with_pyramids(path):
+    if not path.endswith(".jp2"):  # which always has them
+        gdal.Open(path, int(path.endswith((".tif", ".gpkg")))).BuildOverviews("AVERAGE", [2, 4])
+    assert gdal.Open(path).GetRasterBand(1).GetOverviewCount()
+    return path
+
+
+def coarse_grid(folder):
+    return write_raster(folder / "coarse.tif", speckle(32, 64), (TRANSFORM[0], 50, 0, TRANSFORM[3], 0, -50))
+
+
+@pytest.mark.parametrize("as_vrt", [False, True], ids=["file", "VRT"])
+@pytest.mark.parametrize("kind", SOURCES)
+def test_a_coarser_stack_is_made_from_the_full_pixels(tmp_path, kind, as_vrt):
+    pixels = np.random.default_rng(1).choice([9, 50, 120], (4, 160, 320)).astype(np.uint8)
+    pixels[3] = speckle(160, 320, (0, 255, 255))
+    colours = write_raster(tmp_path / "in.tif", pixels, options=["PHOTOMETRIC=RGB", "ALPHA=YES"])
+    path, coarse = str(tmp_path / f"source{SOURCES[kind][0]}"), coarse_grid(tmp_path)
+    gdal.Translate(path, colours, options=SOURCES[kind][1])
+    source = str(tmp_path / "source.vrt") if as_vrt else path
+    if as_vrt:
+        gdal.Translate(source, path)
+    full = physical(path)[0]
+
+    def stacked(resampling, name="stack.tif"):
+        core.stack_bands([coarse, source], tmp_path / name, resolution="coarsest", resampling=resampling)
+        return physical(tmp_path / name)[1]
+
+    smooth = stacked("bilinear"), stacked("cubic")
+    with_pyramids(path)
+    np.testing.assert_array_equal((stacked("bilinear"), stacked("cubic")), smooth)
+    for name in ("stack.tif", "stack.vrt"):
+        np.testing.assert_array_equal(stacked("nearest", name), full[2::5, 2::5])
+        means = np.nanmean(full.reshape(32, 5, 64, 5), axis=(1, 3))
+        np.testing.assert_allclose(stacked("average", name), means, atol=0.5001)
+
+
+@pytest.mark.parametrize("kind", ["int16", "uint32", "float32", "float64"])
+def test_a_coarser_stack_of_a_vrt_keeps_extreme_values(tmp_path, kind):
+    limits = np.finfo(kind) if "float" in kind else np.iinfo(kind)
+    pixels = speckle(160, 320, [limits.min, limits.max, 7, *[np.nan, np.inf] * ("float" in kind)], kind)
+    gdal.Translate(str(tmp_path / "in.vrt"), write_raster(tmp_path / "in.tif", pixels))
+    core.stack_bands([coarse_grid(tmp_path), tmp_path / "in.vrt"], tmp_path / "stack.tif", resolution="coarsest")
+    np.testing.assert_array_equal(read(tmp_path / "stack.tif")[1], pixels[2::5, 2::5])
+
+
+def test_a_cloud_band_in_a_vrt_is_read_from_the_full_pixels(tmp_path):
+    flags = speckle(160, 320, (4, 4, 9))
+    gdal.Translate(str(tmp_path / "SCL.vrt"), with_pyramids(write_raster(tmp_path / "SCL.tif", flags)))
+    core.stack_bands([coarse_grid(tmp_path)], tmp_path / "stack.tif", clouds=tmp_path / "SCL.vrt")
+    assert np.array_equal(np.isnan(physical(tmp_path / "stack.tif")[0]), flags[2::5, 2::5] == 9)
+
+
+@pytest.mark.parametrize("options", ["-b 1 -a_nodata 0", "-b 1 -mask 1"], ids=["nodata", "mask"])
+def test_points_from_a_coarser_map_avoid_gaps_that_pyramids_hide(tmp_path, options):
+    pixels, path = speckle(256, 512, (0, 255, 255)), str(tmp_path / "image.tif")
+    gdal.Translate(path, write_raster(tmp_path / "in.tif", pixels), options=options)
+    coarse = write_raster(tmp_path / "map.tif", speckle(32, 64), (TRANSFORM[0], 80, 0, TRANSFORM[3], 0, -80))
+    settings = core.MapSampleSettings(edge=0)
+    plain = core.samples_from_map(coarse, settings=settings, image=path).points
+    points = core.samples_from_map(coarse, settings=settings, image=with_pyramids(path)).points
+    columns, rows = (np.array([points.xs, points.ys]).T - TRANSFORM[::3]).T / [[10], [-10]]
+    assert pixels[rows.astype(int), columns.astype(int)].all()
+    assert (points.xs, points.ys) == (plain.xs, plain.ys)
+
+
+def test_a_coarser_stack_does_not_replace_the_source_of_a_vrt(tmp_path):
+    gdal.Translate(str(tmp_path / "in.vrt"), write_raster(tmp_path / "in.tif", speckle(160, 320)))
+    core.stack_bands([coarse_grid(tmp_path), tmp_path / "in.vrt"], tmp_path / "stack.vrt", resolution="coarsest")
+    with pytest.raises(core.OutputError, match="is also an input"):
+        core.stack_bands([tmp_path / "stack.vrt"], tmp_path / "in.tif")
 
 
 @pytest.mark.parametrize("short_by", [1, 300, 3000])
