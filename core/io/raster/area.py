@@ -17,6 +17,7 @@ from ...runtime.settings import is_within
 from ..crs import as_wkt, transform_points
 from ..gdal_calls import gdal_errors
 from ..vector.features import Features, FeaturesLike, as_vector
+from ..vector.zones import Zones, rectangle
 from .image import Image
 from .mask import OutsideError, mask_footprints
 
@@ -52,6 +53,13 @@ class Area:
                 f"The extent and the mask '{self.polygons.name}' have no area of '{image.name}' in common."
             )
         return window, runs
+
+    def rectangle_on(self, image: Image, feedback: Feedback) -> Zones | None:
+        """The rectangle as a polygon on the image's grid. It can lie at an angle to the window."""
+        if self.bounds is None:
+            return None
+        shape = Features("the extent", self.crs or image.grid.crs, [0], [rectangle(*self.bounds)])
+        return Zones.of(shape, image.grid, image.name, feedback)
 
     def _window(self, bounds: Bounds, image: Image) -> Window:
         """The rectangle is first cut to the image, because the far parts of a large one cannot be put in UTM."""

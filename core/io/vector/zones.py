@@ -153,9 +153,7 @@ class Zones:
 
         The last batch has the pixels `beneath`, which are the only ones that adjacent zones share.
         """
-        parts = self.parts_in(window)
-        edges = self.edges[ranges(self.first_edges[parts], self.first_edges[parts + 1] - self.first_edges[parts])]
-        yield from self._runs(edges, window, feedback)
+        yield from self._runs(self.parts_in(window), window, feedback)
         zones, rows, columns = self.beneath
         if (inside := window.contains(rows, columns)).any():
             places = (rows[inside] - window.row) * window.width + columns[inside] - window.column
@@ -169,14 +167,25 @@ class Zones:
                 feedback.check()
                 yield np.repeat(zones[batch], lengths[batch]), ranges(starts[batch], lengths[batch])
 
+    def cover(self, window: Window, feedback: Feedback) -> np.ndarray:
+        """True at the window's pixels whose centres are in any zone."""
+        steps = np.zeros(window.width * window.height + 1, np.int32)
+        for _, starts, stops in self._runs(self.parts_in(window), window, feedback):
+            np.add.at(steps, starts, 1)
+            np.add.at(steps, stops, -1)
+        return steps[:-1].cumsum(dtype=np.int32).reshape(window.shape) > 0
+
     def _pixels_beneath(self, feedback: Feedback) -> np.ndarray:
-        is_empty, whole, edges = np.zeros(self.count, bool), self.grid.window, self.edges
-        is_empty[self.part_zones[self.parts_in(whole)]] = True
+        is_empty, whole = np.zeros(self.count, bool), self.grid.window
+        parts = self.parts_in(whole)
+        is_empty[self.part_zones[parts]] = True
         # The middle row settles nearly every polygon.
-        rows = np.nan_to_num(self.bounds[1::2].clip(0, whole.height).mean(axis=0)).astype(np.int32)[edges["part"]]
-        middle = (edges["top"] <= rows) & (edges["bottom"] > rows)
-        is_empty[self._fill(edges[middle], rows[middle], rows[middle] + 1, whole).zones] = False
-        for runs in self._runs(edges[is_empty[self.part_zones][edges["part"]]], whole, feedback):
+        middles = np.nan_to_num(self.bounds[1::2].clip(0, whole.height).mean(axis=0)).astype(np.int32)
+        for edges in self._edges_of(parts, feedback):
+            rows = middles[edges["part"]]
+            middle = (edges["top"] <= rows) & (edges["bottom"] > rows)
+            is_empty[self._fill(edges[middle], rows[middle], rows[middle] + 1, whole).zones] = False
+        for runs in self._runs(parts[is_empty[self.part_zones[parts]]], whole, feedback):
             is_empty[runs.zones] = False
         points = []
         with gdal_errors(f"Cannot place the polygons of '{self.features.name}'", GEOMETRY_REMEDY):
@@ -190,14 +199,23 @@ class Zones:
         zones, first = np.unique(self.members[positions[inside].astype(int)], return_index=True)
         return np.array([zones, rows[inside[first]], columns[inside[first]]], np.int64)
 
-    def _runs(self, edges: np.ndarray, window: Window, feedback: Feedback) -> Iterator[Runs]:
-        edges = edges[(edges["top"] < window.row + window.height) & (edges["bottom"] > window.row)]
-        tops, bottoms = np.maximum(edges["top"], window.row), np.minimum(edges["bottom"], window.row + window.height)
-        for batch in _batches(self.part_zones[edges["part"]], bottoms - tops, BATCH_CROSSINGS):
+    def _edges_of(self, parts: np.ndarray, feedback: Feedback) -> Iterator[np.ndarray]:
+        """In batches of whole zones."""
+        firsts, counts = self.first_edges[parts], self.first_edges[parts + 1] - self.first_edges[parts]
+        for batch in _batches(self.part_zones[parts], counts, BATCH_CROSSINGS):
             feedback.check()
-            runs = self._fill(edges[batch], tops[batch], bottoms[batch], window)
-            if len(runs.zones):
-                yield runs
+            yield self.edges[ranges(firsts[batch], counts[batch])]
+
+    def _runs(self, parts: np.ndarray, window: Window, feedback: Feedback) -> Iterator[Runs]:
+        top, bottom = window.row, window.row + window.height
+        for edges in self._edges_of(parts, feedback):
+            edges = edges[(edges["top"] < bottom) & (edges["bottom"] > top)]
+            tops, bottoms = np.maximum(edges["top"], top), np.minimum(edges["bottom"], bottom)
+            for batch in _batches(self.part_zones[edges["part"]], bottoms - tops, BATCH_CROSSINGS):
+                feedback.check()
+                runs = self._fill(edges[batch], tops[batch], bottoms[batch], window)
+                if len(runs.zones):
+                    yield runs
 
     def _fill(self, edges: np.ndarray, tops: np.ndarray, bottoms: np.ndarray, window: Window) -> Runs:
         """The even-odd rule: along a row, a polygon begins at one crossing and ends at the next."""
@@ -297,12 +315,16 @@ class _Placer:
 
     def _clipped(self, polygon: ogr.Geometry) -> list[ogr.Geometry]:
         west, east, south, north = self._box
-        corners = west, south, east, south, east, north, west, north, west, south
         with silent_gdal():
             valid = _repaired(polygon)
         with gdal_errors(f"Cannot place the polygons of '{self._name}'", GEOMETRY_REMEDY):
-            box = ogr.CreateGeometryFromWkb(POLYGON + struct.pack("<2I10d", 1, 5, *corners))
+            box = ogr.CreateGeometryFromWkb(rectangle(west, south, east, north))
             return [each for part in valid for each in _areas(part.Intersection(box))]
+
+
+def rectangle(west: float, south: float, east: float, north: float) -> bytes:
+    """As WKB."""
+    return POLYGON + struct.pack("<2I10d", 1, 5, west, south, east, south, east, north, west, north, west, south)
 
 
 def _polygons(wkb: bytes) -> list[ogr.Geometry]:

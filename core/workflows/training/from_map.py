@@ -94,13 +94,15 @@ def _draw(
         images, radius = _on_image(own, image, settings.edge, feedback)
         grid = image.grid
     window, runs = area.on(images[0], placing)
-    pool = CandidatePool(settings, radius)
+    rectangle, pool = area.rectangle_on(images[0], placing.part(1, 1)), CandidatePool(settings, radius)
 
     def search(*blocks: Block) -> BlockCandidates:
         codes, positions = classes_of(blocks[-1], own.name)
         usable = blocks[0].without_halo(blocks[0].valid())
         if runs is not None:
             usable = usable & paint(runs, blocks[0].window)
+        if rectangle is not None:
+            usable = usable & rectangle.cover(blocks[0].window, searching)
         codes = [None if code == class_map.unclassified else code for code in codes]
         return pool.search(codes, positions, usable, blocks[0].window)
 
@@ -135,7 +137,11 @@ def _on_image(own: Image, image: Image, edge: int, feedback: Feedback) -> tuple[
     sizes = [math.sqrt(Ground(replace(grid, crs=grid.crs or crs)).typical_hectares) for grid in grids]
     ratio = sizes[0] / sizes[1]
     step = max(1, min(int(ratio / CELLS_PER_MAP_PIXEL + SIZE_TOLERANCE), *image.grid.window.shape))
+    # With an even step, the pixel that is read is beside the middle of its cell. The cell is centred on it.
     cells = image.reduced(step) if step > 1 else image
+    x, y = map(float, image.grid.to_map(*[(1 - step % 2) / 2] * 2))
+    _, a, b, _, d, e = cells.grid.transform
+    cells = replace(cells, grid=replace(cells.grid, transform=(x, a, b, y, d, e)))
     radius = math.ceil(edge * (min(max(ratio / step, 1), 2 * CELLS_PER_MAP_PIXEL) - SIZE_TOLERANCE))
     return [cells, replace(aligned, warp_to=cells.grid)], radius
 

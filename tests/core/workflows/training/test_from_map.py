@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from osgeo import gdal, ogr
+from osgeo import gdal, ogr, osr
 from support.feedback import Recorder
-from support.files import TRANSFORM, box, read_rows, snapshot, write_raster, write_vector
+from support.files import TRANSFORM, UTM, box, read_rows, reference, snapshot, write_raster, write_vector
 from support.scenes import shared, small_pixels
 
 from thematica import core
@@ -112,10 +112,34 @@ def test_an_extent_on_a_rotated_map(tmp_path):
     whole, part = (
         set(zip(each.points.xs, each.points.ys))
         for extent in (None, (x + 400, y - 50, x + 600, y + 150))
-        for each in [core.samples_from_map(path, extent=extent)]
+        for each in [core.samples_from_map(path, settings=Settings(size=9000, edge=0), extent=extent)]
     )
     inside = {(east, north) for east, north in whole if 400 < east - x < 600 and -50 < north - y < 150}
-    assert len(inside) > 300 and inside <= part and len(part) < 2.5 * len(inside)
+    assert len(inside) > 300 and inside == part
+
+
+@pytest.mark.parametrize("map_pixel", [10, 40, 60])
+@pytest.mark.parametrize(
+    ("extent", "epsg"),
+    [((500_303, 4_999_617, 500_707, 4_999_883), 32633), ((1_443_600, 5_070_400, 1_443_900, 5_070_650), 32631)],
+)
+def test_every_point_is_inside_the_extent(tmp_path, extent, epsg, map_pixel):
+    classes = write_raster(tmp_path / "map.tif", THIRDS, (TRANSFORM[0], map_pixel, 0, TRANSFORM[3], 0, -map_pixel))
+    image = write_raster(tmp_path / "image.tif", np.ones((60, 90), np.uint8))
+    moved = osr.CoordinateTransformation(reference(UTM), reference(epsg))
+
+    def drawn(**area):
+        points = core.samples_from_map(classes, settings=Settings(size=9000, edge=0), image=image, **area).points
+        return {each[:2] for each in moved.TransformPoints(list(zip(points.xs, points.ys)))}
+
+    inside = {(x, y) for x, y in drawn() if extent[0] < x < extent[2] and extent[1] < y < extent[3]}
+    assert len(inside) > 50 and drawn(extent=extent, extent_crs=f"EPSG:{epsg}") == inside
+
+
+def test_an_extent_that_is_the_whole_world(tmp_path):
+    path = write_raster(tmp_path / "map.tif", THIRDS)
+    drawn = core.samples_from_map(path, extent=(-180, -90, 180, 90), extent_crs="EPSG:4326")
+    assert drawn.points.xs == core.samples_from_map(path).points.xs
 
 
 def test_an_undeclared_missing_value_gets_no_points(scene, tmp_path, log):
