@@ -44,7 +44,16 @@ from .models import (
     with_spectra,
 )
 from .outputs import Outputs, saving
-from .runner import Job, fit_on_image, raster_paths, run_model, run_new_model, run_on_window
+from .runner import (
+    Job,
+    check_map_formats,
+    check_model_formats,
+    fit_on_image,
+    raster_paths,
+    run_model,
+    run_new_model,
+    run_on_window,
+)
 from .training_data import TrainingData
 
 SAMPLING_SHARE = 0.08  # of a typical run's time
@@ -164,6 +173,7 @@ def apply_model(
         with saving([*files, *opened.files, *area.files, *(target.files if target else ())], feedback) as outputs:
             paths = raster_paths(outputs, output, confidence, scores)
             add_model_and_report(outputs, save_as, report, feedback)
+            check_model_formats(loaded.method, opened, paths, feedback)
             opened = matched_to_model(loaded, opened, target, matching) if normalise else opened
             check_image(loaded, opened, area, check_units, checking, normalise)
             job = Job(opened, area, paths, for_report=is_requested(report), scheduler=scheduler)
@@ -288,6 +298,7 @@ def _train_and_map(
     validation_share = TRAININGS_PER_VALIDATION * share if job.for_report and not classifier.validates_itself else 0
     sampling, training, mapping, validating = feedback.parts([SAMPLING_SHARE, share, 1 - share, validation_share])
     samples, image = data.samples_and_image(sampling)  # reading the samples can turn off the zero-fill rule
+    check_map_formats(job.paths, samples.present().legend, image.grid, training)
     job = replace(job, image=image)
     fit_on_image(classifier, samples, job.image, training, smoothing)
     model = model_of(classifier, job.image, samples)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..data.legend import Legend
 from ..estimators.kmeans import ImageBands, KMeans
 from ..io.layers import LayerLike
 from ..io.output.staging import is_requested
@@ -20,7 +21,7 @@ from ..runtime.feedback import Feedback, running
 from .classify import add_model_and_report, prepared_for_report
 from .models import model_of
 from .outputs import saving
-from .runner import Job, raster_paths, run_new_model
+from .runner import Job, check_map_formats, raster_paths, run_new_model
 from .training_data import TrainingData, open_training_image
 
 MAX_PIXELS = 2**17
@@ -70,6 +71,7 @@ def cluster_image(
             job = Job(opened, area, raster_paths(outputs, output, confidence, scores), for_report=is_requested(report))
             add_model_and_report(outputs, model, report, feedback)
             outputs.table(table, lambda _: fitted.table())
+            check_map_formats(job.paths, Legend.of(range(1, fitted.count + 1)), opened.grid, opening.part(1, 1))
             samples, opened = data.samples_and_image(reading) if data else (None, opened)
             job = replace(job, image=opened)
             _fit(fitted, job, sampling, fitting)

@@ -13,7 +13,7 @@ from ..data.grouping import looked_up
 from ..data.legend import Legend, MapCoding
 from ..estimators.blocks import CONFIDENCE, SCORES, map_rasters
 from ..io.ground import Ground
-from ..io.output.rasters import RasterOutput, sieve, write_rasters
+from ..io.output.rasters import RasterOutput, check_format, check_formats, sieve, write_rasters
 from ..io.output.temporary import scratch_file
 from ..io.paths import PathLike
 from ..io.raster.class_counts import complete_legend
@@ -167,6 +167,7 @@ def _filter_map(
     source: ClassMap, path: Path, radius: int, minimum_size: int, diagonal: bool, feedback: Feedback
 ) -> None:
     counting, writing = feedback.parts([1, 4])
+    check_format(path, source.image.grid, counting)
     coding = MapCoding.of(complete_legend(source, counting), source.unclassified is not None)
     output = RasterOutput.for_map(path, coding, source.training_digest)
     if minimum_size <= 1:
@@ -178,6 +179,7 @@ def _filter_map(
 
     # The sieve must ignore unclassified pixels, so they are written as nodata and restored afterwards.
     filtering, sieving, restoring = writing.parts([20, 65, 15])
+    check_formats([output], source.image.grid, filtering)
     filtered, sieved = scratch_file(path, "filtered.tif"), scratch_file(path, "sieved.tif")
     work = _majority_work(source, replace(coding, unclassified=None), radius)
     unsieved = RasterOutput(filtered, ["Class"], coding.dtype, coding.nodata)
@@ -201,6 +203,7 @@ def _majority_work(source: ClassMap, coding: MapCoding, radius: int) -> Callable
 
 def _merge_map(source: ClassMap, path: Path, merges: Merges, feedback: Feedback) -> Legend:
     counting, writing = feedback.parts([3, 7])
+    check_format(path, source.image.grid, counting)
     legend = complete_legend(source, counting)
     merging = Merging.of(legend, merges)
     has_unclassified = source.unclassified is not None or len(merging.legend) in merging.positions

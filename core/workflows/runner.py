@@ -10,12 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.grid import Window
+from ..data.grid import Grid, Window
+from ..data.legend import Legend, MapCoding
 from ..data.samples import Samples
 from ..estimators.base import Classifier, Method
-from ..estimators.blocks import CONFIDENCE, OUTPUT, SCORES, BlockResult, RasterSpec, Request, rounded
+from ..estimators.blocks import CONFIDENCE, OUTPUT, SCORES, BlockResult, RasterSpec, Request, map_rasters, rounded
 from ..estimators.model import Model
-from ..io.output.rasters import RasterOutput, pass_feedback, write_results
+from ..io.output.rasters import RasterOutput, check_formats, pass_feedback, write_results
 from ..io.paths import PathLike
 from ..io.raster.cluster import map_blocks_on_cluster
 from ..io.raster.engine import Layout, map_blocks
@@ -78,6 +79,17 @@ def raster_outputs(
         )
         outputs.append(output)
     return outputs
+
+
+def check_map_formats(paths: Mapping[str, Path], legend: Legend, grid: Grid, feedback: Feedback) -> None:
+    """Refuse formats that cannot store the map, confidence or scores of these classes, before they are fitted."""
+    check_formats(raster_outputs(map_rasters(MapCoding.of(legend), True), paths, ""), grid, feedback)
+
+
+def check_model_formats(method: Method, image: Image, paths: Mapping[str, Path], feedback: Feedback) -> None:
+    """The same for a trained method."""
+    specs = method.rasters([band.info for band in image.bands], float_type([image]))
+    check_formats(raster_outputs(specs, paths, ""), image.grid, feedback)
 
 
 def fit_on_image(

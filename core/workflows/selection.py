@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ..features.separability import Separability
 from ..io.layers import LayerLike
-from ..io.output.rasters import write_stack
+from ..io.output.rasters import check_format, write_stack
 from ..io.paths import PathLike
 from ..io.raster.image import Band, Image, RasterLike
 from ..io.raster.vrt import VirtualBand, VirtualStack
@@ -104,6 +106,9 @@ def _select(data: TrainingData, search: Search, path: Path | None, feedback: Fee
         _stack_of(data.image, searched).text()  # refuses bands that cannot be written, before the search starts
     copies_pixels = path is not None and path.suffix.lower() != ".vrt"
     reading, searching, writing = feedback.parts([5, 65, 30] if copies_pixels else [5, 95, 0])
+    if copies_pixels:
+        narrowest = min((band.dtype for band in searched), key=lambda name: np.dtype(name).itemsize)
+        check_format(path, data.image.grid, reading, narrowest, search.count or 1)
     samples, image = data.samples_and_image(reading)
     found = replace(search.select_samples(samples, searching), band_numbers=tuple(band.number for band in searched))
     feedback.info(selection_summary(found))

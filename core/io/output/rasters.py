@@ -14,7 +14,7 @@ from osgeo import gdal, gdal_array
 
 from ...data.bands import COLOURS, BandInfo
 from ...data.grid import Grid, Window
-from ...data.legend import MapCoding
+from ...data.legend import Legend, MapCoding
 from ...estimators.blocks import rounded
 from ...runtime.errors import OutputError
 from ...runtime.feedback import Feedback
@@ -82,6 +82,26 @@ def write_rasters(
         write_results(results, images[0].grid, layout, outputs, feedback)
 
 
+def check_format(path: Path | None, grid: Grid, feedback: Feedback, dtype: str = "", bands: int = 1) -> None:
+    """Refuse a format that cannot store such a raster, before work that precedes the writing. No `dtype` means a map.
+
+    If the type or the bands are not known yet, give the least that the result can need.
+    """
+    if path is None:
+        return
+    output = RasterOutput.for_map(path, MapCoding.of(Legend.of([1, 2])))
+    if dtype:
+        output = RasterOutput(path, [""] * bands, dtype, np.nan if np.dtype(dtype).kind == "f" else 0)
+    check_formats([output], grid, feedback)
+
+
+def check_formats(outputs: Sequence[RasterOutput], grid: Grid, feedback: Feedback) -> None:
+    """As `check_format`, for outputs that are fully known."""
+    for output in outputs:
+        if not _is_tiff(output.path):
+            _try_format(output, grid, feedback.part(0, 0))
+
+
 def pass_feedback(outputs: Sequence[RasterOutput], feedback: Feedback) -> Feedback:
     """The feedback for the pass over the image. Part of the progress is reserved if an output must be converted."""
     return feedback if all(_is_tiff(output.path) for output in outputs) else feedback.part(0, CONVERSION_STARTS)
@@ -134,8 +154,7 @@ def _writers(
     for output in outputs:
         if output.coding:
             write_text(output.path.with_suffix(".qml"), style_text(output.path, output.coding.entries()))
-        if not _is_tiff(output.path):
-            _try_format(output, grid, feedback.part(0, 0))
+    check_formats(outputs, grid, feedback)
     with ExitStack() as stack:
         writers = [stack.enter_context(closing(_TiffWriter(output, grid, tile))) for output in outputs]
         yield writers

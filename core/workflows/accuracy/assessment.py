@@ -10,6 +10,7 @@ from ...accuracy.assessment import Assessment
 from ...accuracy.comparison import RESAMPLES, Comparison, compare
 from ...data.tables import Table
 from ...io.layers import LayerLike, as_features
+from ...io.output.rasters import check_format
 from ...io.output.tables import write_layer
 from ...io.paths import PathLike
 from ...io.raster.image import RasterLike
@@ -196,6 +197,7 @@ def estimate_areas(
 
 def _assess(data: ReferenceData, group_field: str | None, error_map: Path | None, feedback: Feedback) -> Assessment:
     reading, writing = feedback.parts([2, 1 if error_map else 0])
+    check_format(error_map, data.images[0].grid, reading)
     samples = ReferenceSamples(data, reading)
     result = samples.assess(0, group_field, feedback)
     _warn_of_few_clusters(result, data.features.name, feedback)

@@ -13,7 +13,7 @@ from ...accuracy.assessment import Assessment, Reuse
 from ...accuracy.matching import NO_LABEL_CODES, raster_labels, uses_generated_codes
 from ...data.labels import Label
 from ...data.legend import Legend
-from ...io.output.rasters import RasterOutput, write_rasters
+from ...io.output.rasters import RasterOutput, check_format, write_rasters
 from ...io.raster.class_counts import Codes, classes_of, count_classes
 from ...io.raster.image import Image
 from ...io.raster.maps import ClassMap
@@ -31,6 +31,7 @@ def assess_against_raster(
     """`truth` is the reference, on the grid of the map."""
     counting, writing = feedback.parts([1, 2 if error_map else 0])
     images, names = (class_map.image, truth.image), (class_map.image.name, truth.image.name)
+    check_format(error_map, images[0].grid, counting)
     pixels, _ = count_classes(images, counting)
     in_map = {*class_map.legend.codes, *(code for code, _ in pixels if code is not None)}
     (mapped, reference, counts), left_out = _usable(pixels, truth, NO_LABEL_CODES - in_map, names, feedback)

@@ -15,7 +15,7 @@ from ...data.bands import BandInfo, is_ancillary
 from ...data.fill import MIN_LEVELS
 from ...data.legend import MapCoding
 from ...io.ground import Ground
-from ...io.output.rasters import RasterOutput, write_rasters
+from ...io.output.rasters import RasterOutput, check_format, write_rasters
 from ...io.paths import PathLike
 from ...io.raster.cube import Clouds, Observation
 from ...io.raster.far_fill import sample_without_fill
@@ -91,6 +91,8 @@ def detect_change(
         with saving([*first.files, *second.files, *area.files], feedback) as outputs:
             paths = outputs.raster(output), outputs.optional_raster(magnitude)
             outputs.report(report, lambda result: detection_report(result, first.name, second.name, feedback))
+            check_format(paths[0], first.grid, fitting)
+            check_format(paths[1], first.grid, fitting, "float32")
             images, samples = _sample(images, chosen, area, fitting)
             detector = ChangeDetector.fit(samples[0], samples[1], fitting)
             magnitudes = detector.magnitudes(samples[0].T, samples[1].T)

@@ -17,7 +17,7 @@ from ...data.grouping import looked_up
 from ...data.labels import label_key
 from ...data.legend import Legend
 from ...io.ground import Ground
-from ...io.output.rasters import RasterOutput, write_rasters
+from ...io.output.rasters import RasterOutput, check_format, write_rasters
 from ...io.paths import PathLike
 from ...io.raster.class_counts import Codes, classes_of, count_classes
 from ...io.raster.image import RasterLike
@@ -69,6 +69,7 @@ def change_matrix(
             names = first.image.name, second.image.name
             outputs.report(report, lambda result: change_matrix_report(result, *names, feedback))
             counting, writing = feedback.parts([1, 1 if path else 0])
+            check_format(path, first.image.grid, counting)
             result, positions = _cross_tabulate(maps, counting)
             _log_summary(result, names, feedback)
             if path:

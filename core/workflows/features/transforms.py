@@ -8,14 +8,15 @@ from contextlib import closing
 import numpy as np
 
 from ...data.samples import Samples
-from ...estimators.blocks import gather
+from ...estimators.blocks import OUTPUT, gather
 from ...estimators.model import Model
 from ...estimators.projection import FisherTransform, PrincipalComponents, Projection
 from ...io.layers import LayerLike
+from ...io.output.rasters import check_format
 from ...io.output.staging import is_requested
 from ...io.paths import PathLike
 from ...io.raster.engine import Layout, map_blocks
-from ...io.raster.image import Image, RasterLike
+from ...io.raster.image import Image, RasterLike, float_type
 from ...io.raster.mask import Mask
 from ...io.raster.opening import open_image
 from ...io.raster.probe import check_has_data
@@ -70,6 +71,8 @@ def principal_components(
         with saving([*opened.files, *area.files], feedback) as outputs:
             job = Job(opened, area, raster_paths(outputs, output), compress=compress)
             add_model_and_report(outputs, model, report, feedback)
+            kept = 1 if method.variance else min(method.count or len(opened.bands), len(opened.bands))
+            check_format(job.paths[OUTPUT], opened.grid, fitting, float_type([opened]), kept)
             method.fit_moments(_moments(opened, area, fitting), feedback)
             return outputs.save(_project(method, job, None, record_image or is_requested(model), writing)).model
 
@@ -111,6 +114,7 @@ def fisher_transform(
         with saving([*data.files, *area.files], feedback) as outputs:
             paths = raster_paths(outputs, output)
             add_model_and_report(outputs, model, report, feedback)
+            check_format(paths[OUTPUT], data.image.grid, sampling, float_type([data.image]))
             samples, opened = data.samples_and_image(sampling)
             method.fit_samples(samples, feedback)
             job = Job(opened, area, paths, compress=compress)

@@ -35,7 +35,7 @@ from ...runtime.limits import MAX_CLASS_CODE
 from ...runtime.settings import Flag
 from ...spatial.voting import NO_CLASS, Election, Votes
 from ..outputs import saving
-from ..runner import raster_outputs
+from ..runner import check_map_formats, raster_outputs
 from ..training.splitting import write_own_features
 
 KEEP_OUTSIDE = Flag(
@@ -123,6 +123,7 @@ def classify_objects(
             paths = {name: outputs.raster(path) for name, path in wanted.items() if path}
             outputs.file(polygons, lambda path, result: _write_objects(path, result, tracing))
             outputs.report(report, lambda result: _report(result, ballots, feedback))
+            check_map_formats(paths, ballots.coding.legend, ballots.image.grid, voting)
             result = _elect(ballots, source, voting)
             if paths:
                 _paint(result, ballots, source, paths, keep_outside, painting)

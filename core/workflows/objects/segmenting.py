@@ -13,7 +13,7 @@ import numpy as np
 
 from ...data.grid import Window
 from ...data.tables import Polygons
-from ...io.output.rasters import RasterOutput, pass_feedback, write_rasters, write_results
+from ...io.output.rasters import RasterOutput, check_formats, pass_feedback, write_rasters, write_results
 from ...io.output.temporary import scratch_file, write_errors
 from ...io.paths import PathLike
 from ...io.polygonising import polygonise
@@ -114,6 +114,8 @@ def segment_polygons(path: Path, feedback: Feedback) -> Polygons:
 def write_segments(image: Image, path: Path, size: int, compactness: float, feedback: Feedback) -> Segmentation:
     """`path` is the temporary path of the output."""
     reducing, merging, cutting, writing = feedback.parts([15, 70, 7, 8])
+    raster = RasterOutput(path, [SEGMENT_BAND], "uint32", 0)
+    check_formats([raster], image.grid, feedback)
     layout = Layout(image.grid.window, (BLOCK_SIDE, BLOCK_SIDE), BLOCK_SIDE)
     # Blocks with a halo would decode strips or large tiles many times, so the image is first reduced to a tiled file.
     components = _write_components(image, scratch_file(path, "components.tif"), reducing)
@@ -134,7 +136,6 @@ def write_segments(image: Image, path: Path, size: int, compactness: float, feed
 
     with closing(run_tasks((partial(cut, window) for window in windows), len(windows), cutting)) as blocks:
         ids = SegmentIds(blocks)
-    raster = RasterOutput(path, [SEGMENT_BAND], "uint32", 0)
     write_results(numbered(), image.grid, layout, [raster], writing)
     result = Segmentation(ids.count, pixels / ids.count)
     feedback.info(f"Made {counted(result.count, 'segment')}, with a mean size of {result.mean_size:,.1f} pixels.")

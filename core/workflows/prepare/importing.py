@@ -15,7 +15,7 @@ from ...data.clouds import CLEAR, CLOUDY, sky_states, sky_tables
 from ...data.footprints import paint
 from ...data.grid import Grid, Window
 from ...data.tables import Table, Tabular
-from ...io.output.rasters import RasterOutput, pass_feedback, write_bands, write_stack
+from ...io.output.rasters import RasterOutput, check_formats, pass_feedback, write_bands, write_stack
 from ...io.output.true_colour import write_true_colour_style
 from ...io.paths import PathLike, as_path, public_name
 from ...io.products.bands import check_present, chosen_bands, open_band, open_file
@@ -229,6 +229,7 @@ class _Plan:
             write_stack(self._virtual_stack(download), temporary_path, feedback)
         self._log_start(feedback)
         output = self._output(temporary_path)
+        check_formats([] if is_virtual else [output], self.grid.cut(self.window), feedback)
         # The band with the fewest pixels is also decoded under the clouds, to count the pixels that have data.
         sizes = [image.grid.width * image.grid.height for image in self.images]
         positions = [int(np.argmin(sizes))] if is_virtual else range(len(sizes))

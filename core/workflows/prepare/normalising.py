@@ -11,7 +11,7 @@ import numpy as np
 from ...change.normalisation import METHOD, Normalisation
 from ...data.bands import is_ancillary
 from ...estimators.band_matching import common_bands
-from ...io.output.rasters import RasterOutput, write_rasters
+from ...io.output.rasters import RasterOutput, check_format, write_rasters
 from ...io.paths import PathLike
 from ...io.raster.image import Band, Image, RasterLike, as_raster, float_type
 from ...io.raster.maps import is_classified_map
@@ -70,6 +70,7 @@ def normalise(
             render = partial(normalisation_report, image=opened.name, reference=target.name, feedback=feedback)
             outputs.report(report, render)
             pairs = _pair_bands(opened, target, bool(reference_bands), feedback)
+            check_format(path, opened.grid, fitting, float_type([opened]), len(pairs))
             shared = replace(opened, bands=tuple(pairs))
             result = fit_to_reference(shared, replace(target, bands=tuple(pairs.values())), method, area, fitting)
             matched = normalised(shared, result).bands
