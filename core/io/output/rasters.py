@@ -305,14 +305,24 @@ def _try_format(output: RasterOutput, grid: Grid, feedback: Feedback) -> None:
     if output.path.suffix.lower() == ".vrt":
         raise OutputError(f"'{output.path.name}' would be a VRT, which cannot store pixels. Use .tif.")
     window = Window(0, 0, 32, 32)
-    values = np.random.default_rng(0).random((len(output.band_names), *window.shape))
     with closing(_TiffWriter(output, grid.cut(window), (32, 32))) as writer:
-        writer.write(window, output.coding.values()[(values * 2).astype(int)] if output.coding else values * 100)
+        writer.write(window, _trial_values(output, (len(output.band_names), *window.shape)))
     _convert(output, feedback, verify=True)
     Sidecars(output.path).changes()  # raises an error if a sidecar belongs to another dataset
     for path in output.path.parent.iterdir():
         if path.is_file() and path.suffix != ".qml":
             path.unlink()
+
+
+def _trial_values(output: RasterOutput, shape: tuple[int, ...]) -> np.ndarray:
+    """From the whole range of an integer type, because GDAL clips the values if a format has only a smaller type."""
+    generator = np.random.default_rng(0)
+    if output.coding:
+        return generator.choice(output.coding.values(), shape)
+    if np.dtype(output.dtype).kind == "f":
+        return generator.random(shape) * 100
+    limits = np.iinfo(output.dtype)
+    return generator.integers(limits.min + 1, min(limits.max, 2**31), shape)
 
 
 def _convert(output: RasterOutput, feedback: Feedback, verify: bool = False) -> None:

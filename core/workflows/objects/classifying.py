@@ -123,7 +123,7 @@ def classify_objects(
             paths = {name: outputs.raster(path) for name, path in wanted.items() if path}
             outputs.file(polygons, lambda path, result: _write_objects(path, result, tracing))
             outputs.report(report, lambda result: _report(result, ballots, feedback))
-            check_map_formats(paths, ballots.coding.legend, ballots.image.grid, voting)
+            check_map_formats(paths, ballots.coding.legend, ballots.image.grid, feedback)
             result = _elect(ballots, source, voting)
             if paths:
                 _paint(result, ballots, source, paths, keep_outside, painting)

@@ -14,7 +14,7 @@ def tasks(scene, tmp_path):
     image, training, other = scene.image, scene.arguments, tmp_path / "other.tif"
     classes, scores, model = (tmp_path / name for name in ("map.tif", "scores.tif", "model.npz"))
     core.classify(*training, classes, scores=scores, model=model)
-    floats = write_raster(tmp_path / "floats.tif", read(image).astype(np.float32))
+    parcels, floats = training[1], write_raster(tmp_path / "floats.tif", read(image).astype(np.float32))
     return {
         "segment": lambda path, **log: core.segment(image, path, **log),
         "map": lambda path, **log: core.classify(*training, path, "randomforest", **log),
@@ -27,9 +27,7 @@ def tasks(scene, tmp_path):
         "normalise": lambda path, **log: core.normalise(image, image, path, **log),
         "magnitude": lambda path, **log: core.detect_change(image, image, other, magnitude=path, **log),
         "change": lambda path, **log: core.change_matrix(classes, classes, path, **log),
-        "objects": lambda path, **log: core.classify_objects(
-            scores, other, objects=training[1], confidence=path, **log
-        ),
+        "objects": lambda path, **log: core.classify_objects(scores, other, objects=parcels, confidence=path, **log),
         "sieve": lambda path, **log: core.majority_filter(classes, path, minimum_size=5, **log),
         "merge": lambda path, **log: core.merge_classes(classes, path, {1: 2}, **log),
         "errors": lambda path, **log: core.assess_accuracy(classes, *training[1:], error_map=path, **log),
@@ -38,7 +36,7 @@ def tasks(scene, tmp_path):
 
 
 CASES = [
-    *(f"segment.{suffix}" for suffix in ("gpkg", "png", "vrt")),
+    *(f"segment.{suffix}" for suffix in ("gpkg", "png", "jp2", "vrt")),
     *(f"{name}.gpkg" for name in ("scores", "model", "clusters", "components", "normalise")),
     *(f"{name}.png" for name in ("fisher", "search", "magnitude", "objects")),
     *(f"{name}.jpg" for name in ("map", "change", "sieve", "merge", "errors", "differences")),
@@ -58,3 +56,16 @@ def test_a_format_that_can_store_it_is_accepted(name, tasks, tmp_path, log):
     for path in (tmp_path / "a.tif", tmp_path / "b.img"):
         tasks[name](path, feedback=log)
     np.testing.assert_array_equal(read(tmp_path / "a.tif"), read(tmp_path / "b.img"))
+
+
+@pytest.mark.parametrize("suffix", ["png", "jp2", "gpkg", "asc", "img", "dat", "bil"])
+@pytest.mark.parametrize(("kind", "extreme"), [("int16", -300), ("uint16", 60_000), ("int32", 20_000_001)])
+def test_no_format_clips_values(tmp_path, kind, extreme, suffix):
+    pixels, path = np.full((40, 40), 5, kind), tmp_path / f"stack.{suffix}"
+    pixels[0] = extreme
+    try:
+        core.stack_bands([write_raster(tmp_path / "in.tif", pixels)], path)
+    except core.OutputError:
+        assert suffix in ("png", "jp2", "gpkg") and kind != "uint16" and not path.exists()
+    else:
+        assert np.array_equal(read(path), pixels)
