@@ -19,6 +19,7 @@ from .tally import Tally
 
 MAX_UNCOVERED = 0.01  # the share of the area that may lack points before the totals are undefined
 SEARCH_BASE, SEARCH_DIGITS = 32, 7  # a limit is found one digit at a time, to about 1e-10
+NO_DEVIATION = 1e-12  # of the area. A smaller standard deviation is a rounding error.
 
 Mask = Union[np.ndarray, bool]
 
@@ -186,7 +187,10 @@ class Design:
         return [Estimate(*each) for each in areas.tolist()]
 
     def difference(self, signs: np.ndarray) -> tuple[Estimate, float]:
-        """The weighted mean of 1, 0 or -1 per entry, and the normal deviate of the test that it is 0."""
+        """The weighted mean of 1, 0 or -1 per entry, and the normal deviate of the test that it is 0.
+
+        The deviate is undefined if unsampled pixels cannot bring the mean nearer to 0, as when there are none.
+        """
         gains, losses, half = self.total(signs > 0)[None], self.total(signs < 0)[None], np.array([0.5])
         value, area = float(self.entry_shares @ signs), self._point_hectares @ self.samples
         below, above = (self._with_another_miss(*pair, half, True, True) for pair in ((gains, losses), (losses, gains)))
@@ -194,6 +198,9 @@ class Design:
         if math.isnan(error):
             return Estimate(value), math.nan
         low, high = np.clip(2 * np.r_[below.lowest(half), -above.lowest(half)] / area, -1, 1).tolist()
+        side = below if value > 0 else above
+        if side.variance(half)[0] <= (NO_DEVIATION * area) ** 2:
+            return Estimate(value, error, low, high), math.nan
         return Estimate(value, error, low, high), float(max(-below.score(half)[0], -above.score(half)[0], 0))
 
     def warn_of_thin_strata(self, feedback: Feedback) -> None:

@@ -81,10 +81,15 @@ def shown_p(p_value: float) -> str:
 
 
 def conclusion(result: Comparison, names: Sequence[str]) -> str:
-    if math.isnan(result.p_value):
+    if math.isnan(result.accuracy_difference.low) and math.isnan(result.p_value):
         return "The maps cannot be compared, because a stratum has too few points."
     accuracies = [result.first.overall.value, result.second.overall.value]
     (low, worse), (high, better) = sorted(zip(accuracies, names))
+    if math.isnan(result.p_value):
+        return (
+            f"'{better}' has an accuracy of {high:.2%}, and '{worse}' has {low:.2%}. The test is undefined, because "
+            "every pixel of the strata that decide it is a sample, so there is no sampling error. Check the strata."
+        )
     kind = "weighted McNemar test" if result.first.design else "McNemar's test"
     test = f"{kind}, p {'' if result.p_value < MIN_SHOWN_P else '= '}{shown_p(result.p_value)}"
     if result.p_value < SIGNIFICANCE_LEVEL:

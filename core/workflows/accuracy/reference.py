@@ -500,14 +500,20 @@ class _DesignFinder:
         """The strata are the classes of one of the rasters, and `of_entry` has their codes."""
         sizes, name = self._data.sizes(feedback), self._data.images[which].name
         codes = self._strata_codes(which, of_entry, feedback)
+        strata, positions = sizes.strata(which, codes), np.searchsorted(codes, of_entry)
+        design = Design(strata, positions, counts, False, f"the classes of '{name}'")
         if self._data.strata and (outside := sizes.hectares_outside_last()):
+            if (design.samples >= strata.pixels).all() and outside > strata.hectares.sum():
+                raise InputError(
+                    f"'{name}' has data only at the points, as an error map does, so it cannot be their strata. Give "
+                    "the map on which the points were drawn, or leave the strata (STRATA) empty."
+                )
             feedback.warn(
                 f"{outside:,.2f} ha of '{self._data.images[0].name}' lie in no stratum of '{name}'. "
                 "The estimates do not cover them."
             )
         self.strata_raster, self.strata_codes = which, codes
-        positions = np.searchsorted(codes, of_entry)
-        return Design(sizes.strata(which, codes), positions, counts, False, f"the classes of '{name}'")
+        return design
 
     def _warn_of_unsampled(self, area: float, design: Design, feedback: Feedback) -> None:
         outside = area - design.covered_hectares - design.uncovered_hectares
