@@ -12,7 +12,7 @@ import numpy as np
 from ..data.bands import COLOURS, BandInfo, BandRoles, is_spectral
 from ..data.fill import LARGEST, fill_limits
 from ..data.legend import Legend, cluster_name, distinct_colours
-from ..data.samples import Samples, band_ranges, check_samples
+from ..data.samples import Samples, band_ranges, check_samples, unrepeated_bands
 from ..data.tables import Table
 from ..numerics.covariance import check_no_overflow
 from ..numerics.linear import NearestMean
@@ -149,9 +149,12 @@ class KMeans(Classifier):
             origin = values[:, 0] + (values - values[:, :1]).mean(axis=1)  # exact for a constant band
             centred = values - origin[:, None]
             deviations = check_no_overflow(np.sqrt(np.square(centred).mean(axis=1)))
-            self.weights_ = np.ones(len(values))
-            if self.scaling == "always" or (self.scaling == "automatic" and _differ_in_units(values, bands)):
-                self.weights_ = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 0)
+            kept = unrepeated_bands(values.T)
+            self.weights_ = np.isin(np.arange(len(values)), kept).astype(float)
+            if repeated := [name for name, weight in zip(bands.names, self.weights_) if not weight]:
+                feedback.info(f"Bands that repeat an earlier band are not used: {listed(repeated)}.")
+            if self.scaling == "always" or (self.scaling == "automatic" and _differ_in_units(values, bands, kept)):
+                self.weights_ *= np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 0)
                 reason = " because they seem to have different units" if self.scaling == "automatic" else ""
                 feedback.info(f"The bands were standardised{reason}.")
             # The search works in units of the spread, so that float32 suits values of any size.
@@ -321,9 +324,10 @@ def _names_at(positions: np.ndarray, classes: Legend) -> list[str]:
     return [classes.names[at] if at >= 0 else "" for at in positions.tolist()]
 
 
-def _differ_in_units(values: np.ndarray, bands: ImageBands) -> bool:
-    """By the bands' descriptions if they show it, and otherwise by the size of the (bands, n) values."""
-    kinds = {(info.units, info.transform, is_spectral(name, info)) for name, info in zip(bands.names, bands.infos)}
+def _differ_in_units(values: np.ndarray, bands: ImageBands, kept: Sequence[int]) -> bool:
+    """By the `kept` bands' descriptions if they show it, and otherwise by the size of the (bands, n) values."""
+    values, described = values[kept], [(bands.names[at], bands.infos[at]) for at in kept]
+    kinds = {(info.units, info.transform, is_spectral(name, info)) for name, info in described}
     (units, transform, spectral), *others = kinds
     if others or units or transform:
         return bool(others)

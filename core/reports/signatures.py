@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data.samples import Samples, thinned
 from ..data.tables import Table
+from ..numerics.covariance import PIXELS_PER_BAND
 from ..runtime.feedback import Feedback
 from ..training.advice import MAIN_ADVICE, training_advice
 from ..training.class_shape import Normality
@@ -92,7 +93,9 @@ def _class_table(signatures: Signatures) -> TableView:
     columns = ["Class", "Pixels", features, "Groups", "Pixels per band", "Sample size", "Normality", "Subclasses"]
     caption = (
         "The last four columns matter only for classifiers that fit a normal distribution, such as maximum "
-        f"likelihood. {SUFFICIENT_PER_BAND} pixels per band are sufficient to estimate a covariance matrix. With "
+        f"likelihood. With fewer than {PIXELS_PER_BAND} pixels per band the sample is too small, and the classifier "
+        "shrinks the class's covariance matrix towards the pooled one. "
+        f"{SUFFICIENT_PER_BAND} pixels per band are sufficient to estimate a covariance matrix. With "
         f"{LARGE_PER_BAND} or more, the sample is large."
     )
     return TableView(Table(columns, rows), caption, ["", "", "", "", ",.1f"], signatures.samples.legend.colours)

@@ -16,7 +16,7 @@ from ..estimators.fisher import Fisher
 from ..estimators.forest import RandomForest
 from ..estimators.gaussian import MaximumLikelihood
 from ..features.separability import gaussian_measures, jeffries_matusita
-from ..numerics.covariance import ClassStatistics, informative_statistics, means_and_deviations
+from ..numerics.covariance import PIXELS_PER_BAND, ClassStatistics, informative_statistics, means_and_deviations
 from ..runtime.errors import InputError
 from ..runtime.feedback import Feedback, running
 from ..runtime.parallel import run_tasks
@@ -209,7 +209,7 @@ def _nan_for_zero(divisors: np.ndarray) -> np.ndarray:
 
 def _check_classes(samples: Samples, bands: int, seed: int, feedback: Feedback) -> list[Signature]:
     steps = storage_steps(samples.values)
-    size_limits = [bands + 1, SUFFICIENT_PER_BAND * bands, LARGE_PER_BAND * bands]
+    size_limits = [PIXELS_PER_BAND * bands, SUFFICIENT_PER_BAND * bands, LARGE_PER_BAND * bands]
 
     def check(name: str, members: np.ndarray) -> Signature:
         own = samples.take(members, feedback)

@@ -159,6 +159,11 @@ def suggest(
 def classifier_of(model: Model) -> Classifier:
     if not isinstance(model.method, Classifier):
         raise InputError(f"The model holds {model.method.title}, which is not a classifier. Choose another model.")
+    if not model.method.needs_labels:  # the boundary between two clusters often lies inside one class
+        raise InputError(
+            f"The model holds the clusters of {model.method.title}, which training data does not change. Choose a "
+            "trained classifier. To get points in every cluster, run 'Samples from a map' on the map of clusters."
+        )
     return model.method
 
 

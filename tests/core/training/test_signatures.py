@@ -139,3 +139,12 @@ def test_tiny_and_flat_classes_still_get_a_report(labels, tmp_path):
     assert np.isnan(signatures.table().column("deviation")[0]) == (labels[1] == 2)
     with np.errstate(all="ignore"):
         assert "Draw " in signatures_report(signatures, "t", "i", Recorder()).html()
+
+
+@pytest.mark.parametrize("pixels", [6, 7, 11, 12, 13])
+def test_too_small_means_that_the_classifier_shrinks_the_class(pixels, log):
+    values = np.random.default_rng(0).normal(size=(100 + pixels, 6))
+    samples = core.Samples.from_arrays(np.c_[values, values[:, 0]], ["many"] * 100 + ["few"] * pixels)
+    core.MaximumLikelihood().fit_samples(samples, log)
+    is_too_small = Signatures.of(samples, feedback=Recorder()).classes[0].size == "too small"
+    assert is_too_small == ("Class 'few' has only" in log.text) == (pixels < 12)

@@ -170,3 +170,18 @@ def test_clusters_that_are_all_given_codes_keep_those_codes(tmp_path):
     named, edited = Named(tmp_path, (1, 2, 3)), tmp_path / "edited.tif"
     core.merge_classes(named.path, edited, {code: 1 + max(named.owners[code].item(), 0) for code in range(1, 11)})
     named.assert_accuracy(edited, np.arange(256) - 1)
+
+
+@pytest.mark.parametrize("scaling", ["automatic", "always"])
+def test_a_repeated_band_counts_once(tmp_path, log, scaling):
+    pixels, method = small_pixels(), core.KMeans(scaling=scaling)
+    core.cluster_image(pixels, tmp_path / "plain.tif", method, feedback=log)
+    core.cluster_image(pixels[[0, 1, 1, 2, 3, 1]], tmp_path / "repeated.tif", method, feedback=log)
+    assert np.array_equal(read(tmp_path / "repeated.tif"), read(tmp_path / "plain.tif"))
+    assert "not used: 'Band 3', 'Band 6'" in log.text
+
+
+def test_clusters_cannot_suggest_samples(scene, tmp_path, log):
+    core.cluster_image(scene.image, tmp_path / "map.tif", model=tmp_path / "m.npz", feedback=log)
+    with pytest.raises(core.InputError, match=r"clusters.*'Samples from a map'"):
+        core.suggest_samples(scene.image, tmp_path / "m.npz")
