@@ -14,6 +14,7 @@ from ..data.tables import Table, Tabular
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback, running
 from .assessment import Assessment
+from .change_estimates import ChangeEstimates, estimate_changes
 from .design import Design, Strata
 from .intervals import Estimate
 from .matrix import ErrorMatrix
@@ -42,6 +43,7 @@ class AreaEstimate(Tabular):
     shares: Sequence[Estimate]
     mapped_hectares: np.ndarray  # NaN where it is not known
     zones: ZoneEstimates | None = None  # None unless zones were given
+    changes: ChangeEstimates | None = None  # None unless the classes are from-to pairs
 
     @property
     def plain(self) -> ErrorMatrix:
@@ -149,7 +151,8 @@ def estimate(assessment: Assessment, mapped_hectares: np.ndarray, feedback: Feed
         if unsampled[position] > max(area.error, MAX_UNSAMPLED * area.value, 0):
             feedback.warn(f"The area of '{names[position]}' is undefined, because much of it is in unsampled strata.")
             hectares[position] = shares[position] = Estimate(math.nan)
-    return AreaEstimate(assessment, design, hectares, shares, mapped_hectares)
+    changes = estimate_changes(assessment.tally, design, hectares)
+    return AreaEstimate(assessment, design, hectares, shares, mapped_hectares, changes=changes)
 
 
 def _find_strata(values: ArrayLike, strata: Sequence[Label | None], feedback: Feedback) -> np.ndarray:

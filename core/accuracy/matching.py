@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data.labels import Label, label_key
 from ..data.legend import Legend
+from ..data.transitions import Transition, transition_classes
 from ..runtime.errors import InputError, listed
 from ..runtime.feedback import Feedback
 from .matrix import ErrorMatrix
@@ -121,7 +122,8 @@ def warn_of_one_sided(matrix: ErrorMatrix, feedback: Feedback) -> None:
     """Warn about classes that only the map or only the reference has."""
     mapped, referenced = matrix.mapped_totals > 0, matrix.reference_totals > 0
     remedy = " These samples count as errors. If the map's classes were merged or renamed, change the reference too."
-    for side, alone, advice in (("map", mapped & ~referenced, ""), ("reference", referenced & ~mapped, remedy)):
+    for side, own, other, advice in (("map", mapped, referenced, ""), ("reference", referenced, mapped, remedy)):
+        alone = own & ~other & ~_pairs_of_known_classes(matrix.names, other)
         if alone.any():
             names = listed(itertools.compress(matrix.names, alone))
             feedback.warn(f"Among the samples, only the {side} has {names}.{advice}")
@@ -130,6 +132,12 @@ def warn_of_one_sided(matrix: ErrorMatrix, feedback: Feedback) -> None:
             f"The reference has one class, '{matrix.names[int(referenced.argmax())]}', so only its producer's accuracy "
             "is meaningful. Add samples of the other classes."
         )
+
+
+def _pairs_of_known_classes(names: Sequence[str], known: np.ndarray) -> np.ndarray:
+    """Which names are changes between classes of the `known` pairs. It is normal for one side to lack a rare change."""
+    classes = set(transition_classes(list(itertools.compress(names, known))))
+    return np.array([pair is not None and classes.issuperset(pair) for pair in map(Transition.named, names)], bool)
 
 
 def _check_same_clusters(legend: Legend, reference: Legend, clusters: Mapping[int, str], are_all: bool) -> None:

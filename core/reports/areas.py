@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from ..accuracy.areas import AreaEstimate
+from ..accuracy.change_estimates import ChangeEstimates
 from ..accuracy.intervals import Estimate, ratio
 from ..accuracy.sampling import SampleDesign
 from ..accuracy.zone_estimates import MAX_UNSAMPLED, UNSAMPLED_CLASS, ZoneEstimates
@@ -31,6 +32,7 @@ from .accuracy import (
     matrix_view,
     method_and_sources,
     sample_parts,
+    with_interval,
 )
 from .document import Bullets, Figures, Heading, Part, Report, TableView, Text, shown
 from .map_picture import mapped_areas
@@ -124,6 +126,7 @@ def area_report(result: AreaEstimate, map_name: str, reference: str, feedback: F
         Text(f"Publish the weighted estimates. {describe_use(result.plain.total, result.left_out)}"),
         Heading("Weighted estimates: area"),
         *_areas(result, spec),
+        *(_changes(result.changes, spec) if result.changes else []),
         *(_estimated_zones(result.zones) if result.zones else []),
         Heading("Weighted estimates: accuracy"),
         *class_parts(assessment),
@@ -167,6 +170,20 @@ def _mapped_zones(result: ClassAreas) -> list[Part]:
     caption = f"A share is of the zone's mapped area. {_first_rows(len(every))}"
     classes = TableView(Table(["Zone", "Class", "Area, ha", "Share"], rows), caption, ["", "", spec, ".2%"])
     return [coverage, Heading("Classes in each zone"), classes]
+
+
+def _changes(changes: ChangeEstimates, spec: str) -> list[Part]:
+    rows = []
+    for name in changes.net:
+        figures = (changes.gains[name], spec), (changes.losses[name], spec), (changes.net[name], f"+{spec}")
+        rows.append((name, *(cell for each, form in figures for cell in (each.value, interval(each, form)))))
+    columns = ["Class", "Gain, ha", "95% interval", "Loss, ha", "95% interval", "Net change, ha", "95% interval"]
+    caption = "If the interval of a net change includes 0, the sample does not show whether the class grew or shrank."
+    return [
+        Heading("Weighted estimates: gains and losses"),
+        Text(f"Area of all changes, in hectares: {with_interval(changes.changed, spec)}."),
+        TableView(Table(columns, rows), caption, ["", spec, "", spec, "", f"+{spec}"]),
+    ]
 
 
 def _estimated_zones(zones: ZoneEstimates) -> list[Part]:

@@ -184,7 +184,8 @@ def estimate_areas(
 
     Returns:
         An `AreaEstimate`, with `hectares`, `shares`, `overall`, `users`, `producers` and `table()` for the whole map.
-        With zones, `zones.table()` has their estimates.
+        With zones, `zones.table()` has their estimates. For a from-to map, `changes` has the hectares that `changed`,
+        and the `gains`, `losses` and `net` change of each class.
     """
     with running(feedback) as feedback:
         data = ReferenceData([classified], reference, reference_field, strata, training, feedback, stratified=True)
@@ -229,6 +230,8 @@ def _estimate_areas(data: ReferenceData, zones: Features | None, field: str | No
     feedback.info(summary(assessment))
     for name, area in zip(assessment.tally.names, result.hectares):
         feedback.info(f"Estimated area of '{name}', in hectares: {with_interval(area, ',.2f')}.")
+    if result.changes:
+        feedback.info(f"Estimated area of all changes, in hectares: {with_interval(result.changes.changed, ',.2f')}.")
     if placed is None:
         return result
     by_zone = samples.zone_estimates(assessment, *placed, estimating)
