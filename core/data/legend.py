@@ -21,13 +21,16 @@ from .tables import Table, Tabular
 CONVENTIONAL_COLOURS = {
     "#2f6fc4": ("water", "river", "lake", "sea", "ocean"),
     "#1e6b34": ("forest", "woodland", "tree", "trees"),
-    "#d1392e": ("urban", "built", "developed", "village", "settlement", "building", "buildings"),
+    "#d1392e": ("urban", "built", "developed", "village", "settlement", "building", "buildings", "roof", "roofs"),
     "#ecc94b": ("agriculture", "crop", "crops", "cropland", "arable"),
     "#9ccc65": ("grass", "grassland", "herbaceous", "pasture", "meadow"),
     "#8a8f3c": ("shrub", "shrubland", "scrub"),
     "#c9a77c": ("bare", "soil", "sand", "sediment", "barren", "cleared"),
     "#4db6ac": ("wetland", "marsh", "swamp"),
     "#e8f1f8": ("snow", "ice", "cloud"),
+    "#4c9a45": ("vegetation", "vegetated"),
+    "#6e7278": ("road", "roads", "street", "streets", "asphalt", "paved", "pavement", "impervious"),
+    "#35323f": ("shadow", "shadows"),
 }
 OTHER_COLOURS = ("#e58f2a", "#8e5bb5", "#38a9d6", "#d95f9a", "#5aa85a", "#8c5a3c", "#d8d34a", "#3d4a9e", "#808890")
 GOLDEN_TURN = 0.381966  # the golden angle, as a fraction of the hue circle
