@@ -330,12 +330,14 @@ class AreaEstimateAlgorithm(Algorithm):
             "zones: the area of each class in each zone, with its 95% interval."
         )
         zones = tr("Polygons in any CRS, such as districts. Each gets its own estimates, if it has enough points.")
+        areas = declare.vector_output("TABLE", tr("Areas and accuracies"), table)
+        areas.setCreateByDefault(True)
         return [
             _classified(),
             *_reference(tr("The labelled points of a simple or stratified random sample, in any CRS.")),
             _strata(),
             *declare.advanced(_training(), *zone_parameters(zones)),
-            declare.vector_output("TABLE", tr("Areas and accuracies"), table),
+            areas,
             _report_output(),
         ]
 
