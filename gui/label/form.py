@@ -26,12 +26,13 @@ from qgis.PyQt.QtWidgets import (
 
 from ...core.data.transitions import Transition
 from ...qgis_bridge.translation import tr
+from ..imagery import ImageSwitch
 from ..lifetime import Connections
 from ..messages import show_message, showing_errors
 from ..widgets import class_tree, is_digitising, is_shortcut, swatch, tool_button, tooltip
 from .points import Choice, Choices, SamplePoint, SamplePoints
 
-CLASS_KEYS = "1234567890ABCDEFGHJKLMPQRSTVWXYZ"  # N, O and U have other uses, and I looks like 1
+CLASS_KEYS = "1234567890ABCDEFGHJKLMPQRSTVWXYZ"  # I, N, O and U have other uses
 KEY, NAME, BEFORE, AFTER = range(4)
 MARK = "✓"
 
@@ -48,10 +49,12 @@ class LabelForm(QWidget):
         self.position = 0
         self.point: SamplePoint | None = None
         self._before: Choice | None = None  # on a change map, until the class after is given too
-        self._connections = Connections()
+        self._connections, self._images = Connections(), ImageSwitch(self._canvas)
 
         self.title, self.prompt = QLabel(alignment=Qt.AlignmentFlag.AlignCenter), QLabel(wordWrap=True)
         self.prompt.setTextFormat(Qt.TextFormat.PlainText)
+        self.imagery = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        self.imagery.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)  # names can be long
         self.back = _step_button("/mActionArrowLeft.svg", tr("Previous point (Backspace or Left)"), self._go_back)
         self.forward = _step_button("/mActionArrowRight.svg", tr("Next point (Right)"), partial(self._step, 1))
         centre = _step_button("/mActionPanToSelected.svg", tr("Centre the point again (Home)"), self.moved.emit)
@@ -79,6 +82,7 @@ class LabelForm(QWidget):
         layout.addLayout(steps)
         layout.addWidget(self.prompt)
         layout.addWidget(self.tree, 1)
+        layout.addWidget(self.imagery)
         layout.addLayout(answers)
         layout.addWidget(self.note)
         layout.addWidget(self.progress)
@@ -107,7 +111,9 @@ class LabelForm(QWidget):
         self.tree.clear()
         if sample is None:
             self.point = None
+            self._images.restore()
             return
+        self._connections.add(self._canvas.layersChanged, self._show_imagery)
         self._connections.add(sample.changed, self._follow_point)
         self._connections.add(sample.reloaded, self._follow_points)
         self._go_to(self.position if is_same else sample.next_unlabelled(0) or 0)
@@ -155,6 +161,7 @@ class LabelForm(QWidget):
         actions = {
             **{ord(key): partial(self._choose, each) for key, each in zip(CLASS_KEYS, self._choices.classes)},
             Qt.Key.Key_U: self._mark_unsure,
+            Qt.Key.Key_I: self._images.switch,
             Qt.Key.Key_N: self.note.setFocus,
             Qt.Key.Key_O: self.other.setFocus,
             Qt.Key.Key_Backspace: self._go_back,
@@ -243,8 +250,19 @@ class LabelForm(QWidget):
         self.position = max(min(position, len(points) - 1), 0)
         self.point, self._before = points[self.position] if points else None, None
         self.note.setModified(False)
+        self._images.restore()
         self._show()
         self.moved.emit()
+        self._show_imagery()
+
+    def _show_imagery(self) -> None:
+        """On a change map, the user must know which date is in view."""
+        names = [each.name() for each in self._images.images()]
+        self.imagery.setVisible(len(names) > 1 or (self._choices is not None and self._choices.is_change))
+        if len(names) > 1:
+            self.imagery.setText(tr("Showing '{}'. Press I for '{}'.").format(*names))
+        else:
+            self.imagery.setText(tr("Turn on the images of both dates. I then switches between them."))
 
     def _follow_point(self, point: SamplePoint, is_undo: bool) -> None:
         """Undo goes back to the point whose label it took away."""

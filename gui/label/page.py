@@ -67,6 +67,7 @@ class LabelPage(QWidget):
         self.edits.edited.connect(lambda _: self.result.hide())  # it is out of date
         self.points.activated.connect(lambda _: self._choose_points())
         self.map.activated.connect(lambda _: self._update())
+        self.map.activated.connect(lambda _: self.result.hide())
         self.form.moved.connect(self._show_point)
         self.form.progressed.connect(self._show_readiness)
         self.estimate.button.clicked.connect(lambda: self.form.setFocus())
@@ -97,14 +98,17 @@ class LabelPage(QWidget):
         layers.addRow(tr("Points"), self.points)
         content = QWidget()
         column = QVBoxLayout(content)
-        column.setContentsMargins(6, 6, 6, 6)
+        column.setContentsMargins(6, 6, 6, 0)
         column.addLayout(layers)
-        for widget in (self._start, self.form, self.result, self.estimate):
-            column.addWidget(widget, int(widget in (self._start, self.form)))
+        for widget in (self._start, self.form):
+            column.addWidget(widget, 1)
         self.result.hide()
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(scroll_area(content))
+        layout.setContentsMargins(0, 0, 0, 6)
+        layout.addWidget(scroll_area(content), 1)
+        for widget in (self.result, self.estimate):  # in view even when the Results Viewer takes half of the height
+            widget.setContentsMargins(6, 0, 6, 0)
+            layout.addWidget(widget)
 
     def close(self) -> None:
         self._is_shown = False
@@ -164,7 +168,8 @@ class LabelPage(QWidget):
         if self._sample is not None and self.map.layer() is None and any(each in rasters for each in added):
             self._choose_points()
         elif self._sample is not None:
-            hide_layers(added, self.map.layer(), self._hidden)
+            if self._sample.next_unlabelled(0) is not None:  # otherwise the user has gone on to the next task
+                hide_layers(added, self.map.layer(), self._hidden)
         elif new is not None:
             self.points.choose(new)
             self._choose_points()
@@ -174,10 +179,17 @@ class LabelPage(QWidget):
             self._update()
 
     def _choose_points(self) -> None:
-        """The map becomes the one on which the points were drawn, if the project has it."""
+        """The map becomes the one on which the points were drawn, if the project has it.
+
+        A new sample is probably for the newest map, unless the user has already chosen another one.
+        """
+        classified = self.map.layer()
+        was_sampled = classified is None or (self._sample is not None and sampled_map(self._sample, [classified]))
         self._open_points()
         if self._sample is not None:
             self.map.choose(sampled_map(self._sample, self.map.layers()))
+        elif was_sampled:
+            self.map.choose(suggested_map(self._iface.activeLayer()) or classified)
         self._update()
 
     def _open_points(self) -> None:

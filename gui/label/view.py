@@ -34,9 +34,11 @@ from ...core.io.ground import HECTARE
 from ...core.io.output.styles import SAMPLE_COLOUR
 from ...core.io.raster.image import describe_image
 from ...core.io.vector.features import find_field
+from ...core.io.vector.provenance import map_polygon_fields
 from ...core.workflows.accuracy.reference_design import DESIGN_FIELDS
 from ...qgis_bridge.layers import plain_value, raster_of, wkt_of
 from ..lifetime import Connections
+from ..train.training_layer import MADE_BY_PANEL
 from .points import SamplePoint
 
 SCREEN_PIXELS = 16  # the width at which a pixel of the map is first shown
@@ -183,9 +185,18 @@ def hide_layers(layers: Iterable[Any], classified: QgsRasterLayer | None, hidden
         node = project.layerTreeRoot().findLayer(layer.id())
         if node is None or not node.itemVisibilityChecked():
             continue
-        if layer.source() in sources or (isinstance(layer, QgsRasterLayer) and is_classifier_output(layer)):
+        if layer.source() in sources or _shows_classes(layer):
             node.setItemVisibilityChecked(False)
             hidden["layers"].append(layer.id())
+
+
+def _shows_classes(layer: Any) -> bool:
+    """Whether it is a map, the polygons of a map, or training areas from the panel."""
+    if isinstance(layer, QgsVectorLayer):
+        names = layer.fields().names()
+        is_from_map = any(map_polygon_fields(names, name) for name in names if name.rstrip("_") == "class")
+        return layer.isSpatial() and bool(is_from_map or layer.customProperty(MADE_BY_PANEL))
+    return isinstance(layer, QgsRasterLayer) and is_classifier_output(layer)
 
 
 def show_answers(hidden: Mapping[str, Any]) -> None:

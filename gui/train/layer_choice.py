@@ -28,6 +28,7 @@ from ...core.io.raster.opening import open_image
 from ...core.runtime.feedback import Feedback
 from ...qgis_bridge.styles import composite_style, image_style
 from ...qgis_bridge.translation import tr
+from ..imagery import uncover
 from ..lifetime import Connections
 from ..messages import showing_errors
 from ..widgets import tool_button
@@ -46,6 +47,7 @@ class LayerChoice(QWidget):
     def __init__(self, iface: QgisInterface, state: TrainingState) -> None:
         super().__init__()
         self._iface, self._state, self._is_active = iface, state, False
+        self._guess = ""  # the id of the suggested image, until the user chooses an image or starts to train
         self.image, self.layer, self.field = QgsMapLayerComboBox(), QgsMapLayerComboBox(), QgsFieldComboBox()
         self.image.setFilters(QgsMapLayerProxyModel.Filter.RasterLayer)
         self.image.setAllowEmptyLayer(True, tr("Choose an image"))
@@ -96,9 +98,16 @@ class LayerChoice(QWidget):
         self._suggest_image()
 
     def _suggest_image(self) -> None:
-        if self._is_active and self._state.image is None:
-            self._state.set_image(suggested_image(self._iface.activeLayer()))
+        """A guess gives way to a newer image, such as the composite of the images that were added before it."""
+        if self._is_active and (self._state.image is None or self._is_guess()):
+            image = suggested_image(self._iface.activeLayer())
+            self._guess = "" if image is None else image.id()
+            self._state.set_image(image)
         self._show()
+
+    def _is_guess(self) -> bool:
+        state = self._state
+        return state.image is not None and state.image.id() == self._guess and not state.bands and state.layer is None
 
     def _show(self) -> None:
         for box, layer in ((self.image, self._state.image), (self.layer, self._state.layer)):
@@ -130,12 +139,18 @@ class LayerChoice(QWidget):
 
     def _remember(self) -> None:
         """The algorithms' dialogs then open with the same layers."""
-        if self._is_active and self._state.image is not None:
+        if self._is_active and self._state.image is not None and not self._is_guess():
+            self._guess = ""
             remember_inputs(self._state.image, self._state.layer, self._state.field)
 
     def _choose_image(self) -> None:
-        if self.image.currentLayer() is not self._state.image:
-            self._state.set_image(self.image.currentLayer())
+        """Under another image, the user would draw on one date and train on the other."""
+        self._guess, image = "", self.image.currentLayer()
+        if image is not self._state.image:
+            self._state.set_image(image)
+        self._remember()
+        if image is not None:
+            uncover(image)
 
     def _choose_layer(self) -> None:
         layer: QgsMapLayer | None = self.layer.currentLayer()

@@ -22,6 +22,7 @@ from qgis.PyQt.QtWidgets import (
 from ...algorithms.dialog_defaults import is_classifier_output
 from ...qgis_bridge.translation import tr
 from ..edits import LayerEdits
+from ..imagery import ImageSwitch
 from ..messages import show_message
 from ..widgets import is_digitising, is_shortcut, scroll_area
 from .charts import Charts
@@ -53,6 +54,7 @@ class TrainPage(QWidget):
         self.controls = PreviewControls(iface, state, trainer)
         self.diagnosis, self.charts = Diagnosis(iface, state, trainer), Charts(iface, state, trainer)
         self.full_map = FullMap(iface, state, self.edits)
+        self._images = ImageSwitch(self._canvas)
         self.layers.form.addRow(tr("Classifier"), self.classifier)
 
         content = QWidget()
@@ -97,6 +99,7 @@ class TrainPage(QWidget):
             part.set_active(is_active)
         if not is_active:
             self.tools.stop()
+            self._images.restore()
 
     def start(self) -> None:
         """Put the cursor where a user who has just opened the panel begins."""
@@ -113,11 +116,12 @@ class TrainPage(QWidget):
 
     def _show_map(self, _: object) -> None:
         """The preview would cover the new map."""
-        self.controls.preview.set_enabled(False)
+        self.controls.preview.pause()
         self.tools.stop()
 
     def _hide_maps(self, *_: object) -> None:
         """A map above the image would cover what the user wants to draw on."""
+        self.controls.preview.resume()
         for layer in takewhile(lambda layer: layer is not self.state.image, self._canvas.layers()):
             node = QgsProject.instance().layerTreeRoot().findLayer(layer)
             if node and isinstance(layer, QgsRasterLayer) and is_classifier_output(layer):
@@ -154,6 +158,7 @@ class TrainPage(QWidget):
             **{tool.key: partial(self.tools.choose, tool) for tool in self.tools.buttons},
             "V": self.controls.toggle,
             "C": self.controls.toggle_confidence,
+            "I": self._images.switch,
             "N": self.classes.new_name.setFocus,
         }
         action = next((action for key, action in actions.items() if ord(key) == event.key()), None)

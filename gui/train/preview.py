@@ -117,6 +117,7 @@ class Preview(QObject):
     def __init__(self, canvas: QgsMapCanvas, state: TrainingState, trainer: Trainer) -> None:
         super().__init__()
         self.enabled, self.shows_confidence = True, False
+        self._is_paused = False  # whether it was turned off for a new map, and not by the user
         self.frame: Frame | None = None  # the last one that was drawn
         self.error = ""
         self._canvas, self._state, self._trainer = canvas, state, trainer
@@ -168,8 +169,18 @@ class Preview(QObject):
         self.changed.emit()
 
     def set_enabled(self, enabled: bool) -> None:
-        self.enabled = enabled
+        self.enabled, self._is_paused = enabled, False
         self._follow_canvas()
+
+    def pause(self) -> None:
+        """Turn it off until `resume`."""
+        was_wanted = self.enabled or self._is_paused
+        self.set_enabled(False)
+        self._is_paused = was_wanted
+
+    def resume(self) -> None:
+        if self._is_paused:
+            self.set_enabled(True)
 
     def set_confidence(self, shows_confidence: bool) -> None:
         self.shows_confidence, self.enabled = shows_confidence, True
@@ -177,12 +188,14 @@ class Preview(QObject):
         self._follow_canvas()
 
     def _saved(self) -> dict[str, Any]:
-        return {"enabled": self.enabled, "confidence": self.shows_confidence, "opacity": self.opacity}
+        shown = {"enabled": self.enabled, "paused": self._is_paused}
+        return {**shown, "confidence": self.shows_confidence, "opacity": self.opacity}
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self.set_opacity(saved.get("opacity", DEFAULT_OPACITY))
         self.set_confidence(bool(saved.get("confidence")))
         self.set_enabled(bool(saved.get("enabled", True)))
+        self._is_paused = bool(saved.get("paused"))
 
     @property
     def _is_wanted(self) -> bool:

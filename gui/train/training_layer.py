@@ -30,12 +30,12 @@ from qgis.core import (
     QgsWkbTypes,
 )
 from qgis.PyQt import QtGui, QtWidgets
-from qgis.PyQt.QtCore import QVariant
 from qgis.PyQt.QtGui import QColor
 
 from ...core import InputError, OutputError
 from ...core.data.labels import Label, clean_label, label_key
 from ...qgis_bridge.layers import category_labels, file_of, is_categorised, name_of
+from ...qgis_bridge.sinks import FIELD_TYPES
 from ...qgis_bridge.translation import tr
 from ..edits import LayerEdits
 from ..files import lasting_path
@@ -54,7 +54,7 @@ def new_training_layer(image: QgsRasterLayer) -> QgsVectorLayer:
     """An empty GeoPackage in the image's CRS, at the top of the project's layers."""
     project, path = QgsProject.instance(), lasting_path(image, "_training_areas.gpkg")
     fields, options = QgsFields(), QgsVectorFileWriter.SaveVectorOptions()
-    fields.append(QgsField(CLASS_FIELD, QVariant.String))
+    fields.append(QgsField(CLASS_FIELD, FIELD_TYPES[str]))
     options.driverName, options.layerName = "GPKG", "training"
     kind = QgsWkbTypes.Type.MultiPolygon
     writer = QgsVectorFileWriter.create(str(path), fields, kind, image.crs(), project.transformContext(), options)
@@ -179,7 +179,7 @@ class ClassEditor(_Editor):
             state.set_training(new_training_layer(state.image), CLASS_FIELD)
         elif not state.field and state.layer.fields().lookupField(CLASS_FIELD) < 0:
             with self._edits.command(state.layer, tr("Add class field")):
-                self._check(state.layer.addAttribute(QgsField(CLASS_FIELD, QVariant.String)))
+                self._check(state.layer.addAttribute(QgsField(CLASS_FIELD, FIELD_TYPES[str])))
             state.set_training(state.layer, CLASS_FIELD)
         codes = [each.value for each in state.classes if isinstance(each.value, int)]
         has_codes = self._layer.fields().at(self._position).isNumeric() or 0 < len(codes) == len(state.classes)

@@ -3,7 +3,6 @@
 import shutil
 
 import numpy as np
-import processing
 import pytest
 from support.files import read
 from support.panel import Analyst
@@ -12,15 +11,8 @@ from support.scenes import ROOT
 
 def test_from_an_image_to_polygons_and_labelling(desktop, tmp_path):
     def run(key, **changes):
-        before, dialog = set(desktop.project.mapLayers()), processing.createAlgorithmDialog(f"thematica:{key}")
-        dialog.show()
-        dialog.setParameters(changes)
-        desktop.pause(100)
-        desktop.click(dialog.runButton())
-        (id,) = desktop.wait_until(lambda: set(desktop.project.mapLayers()) - before)
-        dialog.close()
-        desktop.activate()
-        return desktop.project.mapLayer(id)
+        (layer,) = desktop.run(key, **changes)
+        return layer
 
     desktop.project.write(str(tmp_path / "job.qgz"))
     analyst = Analyst(desktop, shutil.copy(ROOT / "sample" / "synthetic.tif", tmp_path))
@@ -40,9 +32,9 @@ def test_from_an_image_to_polygons_and_labelling(desktop, tmp_path):
         assert hectares == pytest.approx(np.count_nonzero(codes == code) * pixel, rel=0.002)
 
     panel = desktop.plugin.panel
-    desktop.click(panel.tabs.tabBar(), panel.tabs.tabBar().tabRect(1).center())
+    desktop.open_tab(1)
     assert panel.label.map.layer() is finished
     desktop.click("Draw Points")
     desktop.wait_until(lambda: panel.label.form.point)
     desktop.wait_for_canvas()
-    assert [each.name() for each in desktop.canvas.layers()] == ["Polygons", "synthetic"]
+    assert [each.name() for each in desktop.canvas.layers()] == ["synthetic"]

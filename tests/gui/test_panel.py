@@ -359,3 +359,22 @@ def test_the_manual_opens_in_a_window(analyst, desktop):
     assert manual.horizontalScrollBar().maximum() == 0
     manual.setSource(QUrl("labelling.md"))
     assert manual.toPlainText().startswith("Labelling reference points\n")
+
+
+def test_the_suggested_image_gives_way_to_a_newer_one_until_training_starts(analyst, desktop, tmp_path):
+    newer = desktop.add(write_raster(tmp_path / "newer.tif", small_pixels()))
+    assert analyst.state.image is newer
+    analyst.add_classes("crop")
+    newest = desktop.add(write_raster(tmp_path / "newest.tif", small_pixels()))
+    assert analyst.state.image is newer
+    for is_shown in (False, True):
+        analyst.keys("I")
+        desktop.wait_for_canvas()
+        assert (newest in desktop.canvas.layers()) == is_shown
+
+
+def test_a_chosen_image_stays(analyst, desktop, tmp_path):
+    newer = desktop.add(write_raster(tmp_path / "newer.tif", small_pixels()))
+    analyst.choose(analyst.page.layers.image, "image")
+    desktop.add(write_raster(tmp_path / "newest.tif", small_pixels()))
+    assert analyst.state.image is analyst.image and newer not in desktop.canvas.layers()

@@ -6,6 +6,7 @@ Events go to the window and not to a chosen widget, so Qt routes them by positio
 import sys
 import time
 
+import processing
 from qgis import utils
 from qgis.core import QgsApplication, QgsPointXY, QgsProject, QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt.QtCore import QEvent, QPoint, Qt, QTimer
@@ -87,6 +88,24 @@ class Desktop:
             self.canvas.setExtent(layer.extent())
         self.wait_for_canvas()
         return layer
+
+    def run(self, key, fill_in=None, **changes):
+        """Run an algorithm from its dialog, with what the dialog suggests. Returns the layers that it adds."""
+        before, dialog = set(self.project.mapLayers()), processing.createAlgorithmDialog(f"thematica:{key}")
+        dialog.show()
+        dialog.setParameters(changes)
+        if fill_in:
+            fill_in(dialog)
+        self.pause(100)
+        self.click(dialog.runButton())
+        self.wait_until(lambda: dialog.wasExecuted() and dialog.runButton().isEnabled())
+        dialog.close()
+        self.activate()
+        return [layer for id, layer in self.project.mapLayers().items() if id not in before]
+
+    def open_tab(self, number):
+        tabs = self.plugin.panel.tabs.tabBar()
+        self.click(tabs, tabs.tabRect(number).center())
 
     def pause(self, milliseconds=20):
         QTest.qWait(milliseconds)

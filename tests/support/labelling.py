@@ -52,8 +52,7 @@ class Labeller:
     def open_tab(self, number=1):
         if not (self.desktop.plugin.panel and self.desktop.plugin.panel.isVisible()):
             self.toggle_panel()
-        tabs = self.desktop.plugin.panel.tabs.tabBar()
-        self.desktop.click(tabs, tabs.tabRect(number).center())
+        self.desktop.open_tab(number)
         self.desktop.pause()
 
     def keys(self, keys):
@@ -109,3 +108,29 @@ class Labeller:
 
     def messages(self):
         return " ".join(item.text() for item in self.desktop.iface.messageBar().items())
+
+
+def label_and_estimate(desktop, classified, answer, size=45):
+    """Label a new sample of the map that the tab suggests. `answer` gives the class names for a column and a row.
+
+    Returns the estimated hectares of each class.
+    """
+    desktop.open_tab(1)
+    page = desktop.plugin.panel.label
+    if page.points.layer() is not None:
+        page.points.setFocus()
+        desktop.press("Home")  # New sample
+    assert page.map.layer() is classified
+    page.size_box.setValue(size)
+    desktop.click("Draw Points")
+    desktop.wait_until(lambda: page.form.point)
+    rows = map(page.form.tree.topLevelItem, range(page.form.tree.topLevelItemCount()))
+    keys = {row.text(1): row.text(0) for row in rows}
+    for _ in range(size):
+        pixel = gdal.ApplyGeoTransform(gdal.InvGeoTransform(TRANSFORM), *desktop.canvas.center())
+        for name in answer(*map(int, pixel)):
+            desktop.press(keys[name])
+    desktop.click("Estimate Areas")
+    desktop.wait_until(page.result.isVisible)
+    (table,) = desktop.project.mapLayersByName(f"{classified.name().replace(' ', '_')}_areas")
+    return {row["class"]: float(row["area_ha"]) for row in table.getFeatures()}

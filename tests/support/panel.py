@@ -1,7 +1,7 @@
 """An analyst at the Train tab. Places are columns and rows of the image, and may have fractions."""
 
 from osgeo import gdal
-from qgis.core import QgsCoordinateTransform, QgsPointXY
+from qgis.core import QgsCoordinateTransform, QgsPointXY, QgsRasterLayer
 from qgis.PyQt.QtCore import QPoint
 from qgis.PyQt.QtTest import QTest
 
@@ -19,11 +19,12 @@ TUTORIAL = {
 
 class Analyst:
     def __init__(self, desktop, image):
-        """Adds the image, and opens the panel with its toolbar button."""
-        self.desktop, self.image = desktop, desktop.add(image)
-        self._transform = gdal.Open(str(image)).GetGeoTransform()
+        """Adds the image if it is a file, and opens the panel with its toolbar button."""
+        self.desktop, self.image = desktop, image if isinstance(image, QgsRasterLayer) else desktop.add(image)
+        self._transform = gdal.Open(self.image.source()).GetGeoTransform()
         self._crs = self.image.crs()
-        self.toggle_panel()
+        if not (desktop.plugin.panel and desktop.plugin.panel.isVisible()):
+            self.toggle_panel()
         self.zoom_to_image()
 
     @property
@@ -95,6 +96,13 @@ class Analyst:
         for each in places:
             self.click(*each)
         self.click(*places[-1], RIGHT)
+
+    def draw_rectangles(self, corners):
+        """Add classes, each with a square of ten pixels from its (column, row)."""
+        self.add_classes(*corners)
+        for key, (column, row) in enumerate(corners.values(), 1):
+            self.keys(f"{key}D")
+            self.drag((column, row), (column + 10, row + 10))
 
     def draw_tutorial(self):
         self.add_classes(*TUTORIAL)

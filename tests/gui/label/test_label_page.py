@@ -1,5 +1,6 @@
 """The Label tab, with the mouse and the keyboard."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,9 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QEvent, Qt
 from qgis.PyQt.QtGui import QKeyEvent
 from qgis.PyQt.QtWidgets import QComboBox, QTableView
-from support.files import point, read_rows, write_vector
+from support.files import point, read_rows, write_raster, write_vector
 from support.labelling import NAMES, Labeller
+from support.named_maps import write_map
 from support.scenes import small_training
 
 from thematica import core
@@ -471,3 +473,32 @@ def test_the_tab_fits_a_small_screen(labeller, desktop):
     assert desktop.window.height() == 768 and labeller.page.minimumSizeHint().width() <= 260
     for widget in (labeller.form.note, labeller.form.resume, labeller.page.estimate.button):
         assert widget.visibleRegion().boundingRect() == widget.rect()
+
+
+def test_a_key_switches_between_two_dates_and_each_point_starts_with_the_top_one(labeller, desktop):
+    labeller.start().keys("I")
+    assert labeller.shown_layers() == {"image"} and not labeller.form.imagery.isVisible()
+    desktop.add(shutil.copy(labeller.folder / "image.tif", labeller.folder / "2010.tif"))
+    desktop.add(write_raster(labeller.folder / "elsewhere.tif", np.ones((3, 5, 5), np.uint8), (0, 30, 0, 0, 0, -30)))
+    for keys, top, other in [("", "2010", "image"), ("I", "image", "2010"), ("I", "2010", "image")]:
+        labeller.keys(keys)
+        assert ("2010" in labeller.shown_layers()) == (top == "2010")
+        assert labeller.form.imagery.text() == f"Showing '{top}'. Press I for '{other}'."
+    labeller.keys("I 1")
+    assert "2010" in labeller.shown_layers() and labeller.values()[:2] == ["crop", None]
+    labeller.keys("I")
+    labeller.toggle_panel()
+    assert "2010" in labeller.shown_layers()
+
+
+def test_a_map_that_the_user_chose_stays_for_a_new_sample_and_has_no_earlier_result(labeller, desktop):
+    other = desktop.add(write_map(labeller.folder / "other.tif", labeller.truth % 3 + 1, labeller.legend))
+    desktop.add(write_map(labeller.folder / "top.tif", labeller.truth % 3 + 1, labeller.legend))
+    labeller.start().label_truly(12)
+    desktop.click("Estimate Areas")
+    desktop.wait_until(labeller.page.result.isVisible)
+    for box, key in [(labeller.page.map, "Up"), (labeller.page.points, "Home")]:
+        box.setFocus()
+        labeller.keys(key)
+        assert labeller.page.map.layer() is other and not labeller.page.result.isVisible()
+    assert labeller.page.points.layer() is None
