@@ -16,6 +16,7 @@ from ..numerics.products import ROW_PADDING, clip_below, product
 from ..runtime.feedback import Feedback
 from ..runtime.parallel import slices
 from ..runtime.settings import Real
+from .line import refit_line
 from .mad import balancing_weights, fit_irmad, weighted_quantile
 
 THRESHOLD = Real(
@@ -34,6 +35,7 @@ MAX_WIDENING = 3  # of that standard deviation, from the unchanged pixels to the
 MIN_VARIANCE = 1e-3  # of a variate
 # Quantiles of the magnitude of Gaussian noise, as normal deviates: 95%, 99.9% and 99.9999%.
 USUAL, RARE, VERY_RARE = 1.645, 3.09, 4.753
+NOISE_SPLIT = 1  # of the magnitude of Gaussian noise in one band
 CLIPPING = 3  # times the rare magnitude
 STRIP_PIXELS = 2**13  # few enough to stay in the processor's cache
 
@@ -59,6 +61,8 @@ class ChangeDetector:
         before, after = before.take(kept[0], axis=1), after.take(kept[1], axis=1)
         weights = balancing_weights(before, after)
         alteration = fit_irmad(before, after, weights, feedback)
+        if len(alteration.correlations) == 1:
+            alteration = refit_line(alteration, before, after, weights)
         axes, values, split = alteration.axes, np.hstack([before, after]), before.shape[1]
         freedom = axes.shape[1]
         # IR-MAD ends on the pixels that agree best, so it underestimates the noise. A wider set of pixels gives that.
@@ -98,7 +102,12 @@ class ChangeDetector:
         usual, rare, very_rare = (_noise(each, len(self.correlations)) for each in (USUAL, RARE, VERY_RARE))
         # Without clipping, the split would separate clouds from everything else.
         split = two_means_split(np.minimum(magnitudes, CLIPPING * rare))
-        return round(split if split > usual else very_rare, 2)
+        if split > usual:
+            return round(split, 2)
+        if len(self.correlations) > 1:
+            return round(very_rare, 2)
+        # In one band, change overlaps the noise. The more it raises the split, the lower the threshold can be.
+        return round(float(np.interp(split, [NOISE_SPLIT, usual], [rare, usual])), 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ IRMAD = (
 )
 AUTOMATIC = (
     "The threshold splits the magnitudes of a random sample into two groups by 2-means. If that split lies within the "
-    "noise, there is no separate group of changed pixels, and a threshold that noise almost never reaches is used."
+    "noise, there is no separate group of changed pixels, and a threshold that noise rarely reaches is used."
 )
 NIELSEN = (
     "Nielsen, A. A. (2007). The regularized iteratively reweighted MAD method for change detection in multi- and "

@@ -23,6 +23,7 @@ from .image import Band, FillGroup, Image
 from .reader import MIN_FILL_BANDS, Block, Reader
 
 NEAR_DEVIATIONS = 2
+BORDER_VALUES = (0, 255)  # black and white, which can be fill or a real surface
 MIN_EDGE_SHARE = 0.5  # a photograph's border runs along its edges for at least this share of its shorter side
 
 _BORDERS: Cache[bytes] = Cache(2**24)  # in bytes. Finding a border takes a pass over the whole image.
@@ -42,17 +43,33 @@ def with_zero_fill(image: Image, feedback: Feedback) -> Image:
     return replace(image, zero_fill=True, fill_groups=tuple(groups))
 
 
+def without_borders(image: Image, feedback: Feedback) -> Image:
+    """The image, with a black or white border as nodata, however few bands it has. For comparing two images."""
+    for value in BORDER_VALUES if image.zero_fill else ():
+        if (value or not image.fill_groups) and _has_corner(value, image, image.bands, feedback):
+            border = _border(_plain(image, image.bands), feedback, value, MIN_EDGE_SHARE)
+            if len(border):
+                feedback.info(f"'{image.name}' has a border of {value} in all bands, which is treated as nodata.")
+                group = FillGroup(tuple(band.number for band in image.bands), border.tobytes())
+                image = replace(image, fill_groups=(*image.fill_groups, group))
+    return image
+
+
 def black_is_real(bands: Sequence[Band]) -> bool:
     return all(band.info.black_is_real or np.dtype(band.dtype).itemsize == 1 for band in bands)
 
 
 def has_zero_corner(image: Image, bands: Sequence[Band], feedback: Feedback | None = None) -> bool:
+    return _has_corner(0, image, bands, feedback)
+
+
+def _has_corner(value: int, image: Image, bands: Sequence[Band], feedback: Feedback | None) -> bool:
     right, bottom = image.grid.width - 1, image.grid.height - 1
     corners = [Window(column, row, 1, 1) for row in (0, bottom) for column in (0, right)]
     # One band at a time, because the first is usually enough and each one may need decoding.
     for band in bands:
         with closing(Reader(_plain(image, [band]), feedback)) as reader:
-            corners = [corner for corner in corners if not reader.read(corner).raw.any()]
+            corners = [corner for corner in corners if (reader.read(corner).raw == value).all()]
     return bool(corners)
 
 
@@ -94,24 +111,24 @@ def _remembered_border(image: Image, feedback: Feedback) -> bytes:
     key = version, tuple(band.number for band in image.bands)
     border = _BORDERS.get(key)
     if border is None:
-        border = _border(image, feedback).tobytes()
+        is_photograph = len(image.bands) <= MAX_PHOTOGRAPH_BANDS
+        border = _border(image, feedback, 0, MIN_EDGE_SHARE * is_photograph).tobytes()
         if version is not None:
             _BORDERS.put(key, border, len(border) + 1024)
     return border
 
 
-def _border(image: Image, feedback: Feedback) -> np.ndarray:
-    """The runs of zeros that form a border, in raster order."""
+def _border(image: Image, feedback: Feedback, value: int, min_edge_share: float) -> np.ndarray:
+    """The runs of a value in all bands that form a border, in raster order."""
 
-    def zero_runs(block: Block) -> np.ndarray:
-        return runs_of_masks([0], [block.window], ~block.raw.any(axis=0).ravel())
+    def value_runs(block: Block) -> np.ndarray:
+        return runs_of_masks([0], [block.window], (block.raw == value).all(axis=0).ravel())
 
-    runs = np.concatenate([found for _, found in map_blocks([image], zero_runs, feedback.part(0, 0))], dtype=RUN)
+    runs = np.concatenate([found for _, found in map_blocks([image], value_runs, feedback.part(0, 0))], dtype=RUN)
     runs = runs[np.lexsort((runs["start"], runs["row"]))]
     regions = connected_regions(runs)
     at_corner, on_edge = _edge_contact(runs, image.grid)
-    is_photograph = len(image.bands) <= MAX_PHOTOGRAPH_BANDS
-    min_length = MIN_EDGE_SHARE * min(image.grid.width, image.grid.height) if is_photograph else 0
+    min_length = min_edge_share * min(image.grid.width, image.grid.height)
     is_border = (np.bincount(regions, at_corner) > 0) & (np.bincount(regions, on_edge) >= min_length)
     return runs[is_border[regions]]
 

@@ -24,6 +24,7 @@ from ...io.raster.mask import Mask
 from ...io.raster.opening import aligned_to, on_one_grid
 from ...io.raster.probe import check_has_data
 from ...io.raster.reader import Block, window_under
+from ...io.raster.zero_fill import BORDER_VALUES, without_borders
 from ...io.vector.features import FeaturesLike
 from ...reports.change import detection_report
 from ...runtime.errors import InputError, as_list, counted, listed
@@ -36,7 +37,6 @@ from ..radiometry import overlap_needed, sample_size
 CODING = MapCoding.of(LEGEND)
 MIN_CORRELATION = 0.9  # the first canonical correlation
 MAX_UNRELATED_SHARE = 0.001  # of the pixels. Two images of pure noise are unrelated too, but show less change.
-BORDER_VALUES = (0, 255)  # black and white, which can be fill or a real surface
 MAX_BORDER_SHARE = 0.005  # of the pixels
 
 
@@ -93,6 +93,7 @@ def detect_change(
             outputs.report(report, lambda result: detection_report(result, first.name, second.name, feedback))
             check_format(paths[0], first.grid, fitting)
             check_format(paths[1], first.grid, fitting, "float32")
+            images = [without_borders(each, fitting) for each in images]
             images, samples = _sample(images, chosen, area, fitting)
             detector = ChangeDetector.fit(samples[0], samples[1], fitting)
             magnitudes = detector.magnitudes(samples[0].T, samples[1].T)
@@ -100,11 +101,6 @@ def detect_change(
             _check_related(detector, np.mean(magnitudes > automatic), images, feedback)
             limit = threshold or automatic
             _warn_of_borders(images, samples, magnitudes > limit, feedback)
-            if threshold is None and len(detector.correlations) == 1:
-                feedback.warn(
-                    "With one band, the automatic threshold often finds only the strongest change. Use images with "
-                    "several bands, or check the map and try a 'Threshold' from 1.5 to 2."
-                )
             pixels, hectares = _write(images, area, detector, limit, *paths, writing)
             result = DetectedChange(limit, pixels, hectares, detector.correlations, threshold is None, magnitudes)
             feedback.info(
@@ -191,7 +187,8 @@ def _sample(
 
 def _check_related(detector: ChangeDetector, changed_share: float, images: Sequence[Image], feedback: Feedback) -> None:
     names = f"'{images[0].name}' and '{images[1].name}'"
-    if not detector.is_related and changed_share > MAX_UNRELATED_SHARE:
+    # In one band, a change of most of the scene looks like noise too.
+    if not detector.is_related and (changed_share > MAX_UNRELATED_SHARE or len(detector.correlations) == 1):
         raise InputError(
             f"{names} agree little better than by chance, so no unchanged pixels were found. Check that they are "
             "aligned, show the same place and are not covered by cloud. If almost everything changed, classify each "

@@ -105,19 +105,87 @@ def test_undeclared_fill_is_nodata(fill, kind, units, sides, detect, tmp_path, l
     assert np.array_equal(detect(*files), truth) and f"'1.tif' has the value {fill:g}," in log.warned[-1]
 
 
-def test_a_border_that_could_be_real_gives_a_warning(detect, log):
-    before, after, _ = pair()
-    after[:, 60:] = 0
-    detect(before[:2], after[:2])
-    assert "25.0% of the pixels are 0 in every band of 'later image'" in log.text
+@pytest.mark.parametrize("sides", [[0], [1], [0, 1]], ids=["earlier", "later", "both"])
+@pytest.mark.parametrize(("value", "bands"), [(255, 4), (255, 2), (0, 2), (0, 4)])
+def test_a_black_or_white_border_is_nodata(value, bands, sides, detect, log):
+    *images, truth = pair()
+    images = np.clip(np.array(images)[:, :bands] / 22, 1, 254).astype(np.uint8)
+    expected, border = detect(*images), np.add(*np.indices(truth.shape)) > 125
+    images[sides] = np.where(border, value, images[sides])
+    mapped = detect(*images)
+    assert np.array_equal(mapped == NODATA, border) and np.mean(mapped[~border] == expected[~border]) > 0.995
+    assert "are mapped as changed" not in log.text
 
 
-def test_one_band_gives_a_warning_unless_the_threshold_is_set(detect, log):
-    before, after, _ = pair()
-    detect(before[0], after[0], threshold=2)
-    assert "With one band" not in log.text
-    detect(before[0], after[0])
-    assert "With one band" in log.text
+@pytest.mark.parametrize("patch", [np.s_[40:60, 30:70], np.s_[-8:, -8:]], ids=["inside", "at a corner"])
+def test_a_white_patch_is_change_with_a_warning(patch, detect, log):
+    images = np.clip(np.array(pair()[:2]) / 30, 1, 254).astype(np.uint8)
+    images[(1, ..., *patch)] = 255
+    assert (detect(*images)[patch] == 2).all() and "are 255 in every band of 'later image'" in log.text
+
+
+def by_otsu(before, after):
+    """The difference of the standardised bands, split by Otsu's threshold."""
+    difference = np.abs(np.subtract(*((each - each.mean()) / each.std() for each in (before, after))))
+    limits = np.linspace(difference.min(), difference.max(), 256)[:-1]
+    parts = [(difference[difference <= each], difference[difference > each]) for each in limits]
+    return 1 + (difference > limits[np.argmin([a.var() * len(a) + b.var() * len(b) for a, b in parts])])
+
+
+def pasted(image, share):
+    """The first pixels become other surfaces of the same image, at least 1.5 standard deviations away."""
+    pixels, generator = image.reshape(len(image), -1), np.random.default_rng(0)
+    scaled, result, truth = pixels / pixels.std(axis=1, keepdims=True), pixels.copy(), np.ones(pixels.shape[1])
+    for _ in range(100):
+        left = np.flatnonzero(truth[: int(share * len(truth))] == 1)
+        donors = generator.integers(len(truth), size=len(left))
+        differs = np.square(scaled[:, left] - scaled[:, donors]).mean(axis=0) > 1.5**2
+        result[:, left[differs]], truth[left[differs]] = pixels[:, donors[differs]], 2
+    return result.reshape(image.shape), truth.reshape(image.shape[1:])
+
+
+@pytest.mark.parametrize("band", ["NDVI", *range(6)])
+def test_one_band_of_taizhou_is_as_good_as_a_difference(band, detect):
+    folder = shared("data", "two_dates", "taizhou")
+    images, truth = [read(folder / name).astype(float) for name in ("2000TM", "2003TM")], read(folder / "reference.tif")
+    images = [(each[3] - each[2]) / (each[3] + each[2]) if band == "NDVI" else each[band] for each in images]
+    assert kappa(detect(*images), truth) > kappa(by_otsu(*images), truth) - (0.07 if band == 3 else 0.02)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.2, 0.4])
+def test_pasted_change_in_two_real_dates_of_ndvi(share, detect):
+    dates = read(shared("data", "quality", "slovenia", "image.tif")).reshape(5, 13, 101, 100)[2:4].astype(float)
+    before, after = (dates[:, 7] - dates[:, 3]) / (dates[:, 7] + dates[:, 3])
+    assert np.mean(detect(before, after) == 2) < 0.025
+    [after], truth = pasted(after[None], share)
+    assert kappa(detect(before, after), truth) > kappa(by_otsu(before, after), truth)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.2, 0.6])
+def test_pasted_change_in_two_real_dates(share, detect):
+    dates = read(shared("data", "quality", "slovenia", "image.tif")).reshape(5, 13, 101, 100).astype(float)
+    after, truth = pasted(dates[3], share)
+    assert kappa(detect(dates[2], after), truth) > 0.9
+
+
+@pytest.mark.parametrize("noise", [0, 5])
+@pytest.mark.parametrize("share", [0, 0.5, 0.9])
+def test_one_band_with_a_sea(share, noise, detect):
+    before, sea = landscape(1, (200, 100))[0], np.s_[1 : 1 + int(share * 200)]
+    before[sea] = 100
+    after = later(before[None], 30)[0]
+    before[sea], after[sea] = np.random.default_rng(0).normal(100, noise, (2, *before[sea].shape))
+    assert np.mean(detect(before, after) == 2) < 0.002
+    after[-4:] += 3000
+    mapped = detect(before, after)
+    assert np.mean(mapped[-4:] == 2) > 0.99 and np.mean(mapped[:-4] == 2) < 0.002
+
+
+def test_one_band_that_is_the_same_or_unrelated(detect):
+    before = landscape()[0]
+    assert (detect(before, before) == 1).all() and (detect(before, 9 - before) == 1).all()
+    with pytest.raises(core.InputError, match="little better than by chance"):
+        detect(before, before[::-1])
 
 
 def test_a_uniform_bright_patch_is_change_and_not_fill(detect):
@@ -253,7 +321,8 @@ DIFFERENCES = {
 
 @pytest.mark.parametrize("difference", DIFFERENCES)
 @pytest.mark.parametrize("path", ["two_dates/taizhou/2000TM", "amazon_sentinel2/image.tif"])
-def test_no_real_change_gives_almost_none(path, difference, detect):
-    image = read(shared("data", path))[:6, :150, :150].astype(float)
+@pytest.mark.parametrize("bands", [np.s_[:6], np.s_[3:4]], ids=["six bands", "one band"])
+def test_no_real_change_gives_almost_none(bands, path, difference, detect):
+    image = read(shared("data", path))[bands, :150, :150].astype(float)
     noise = np.random.default_rng(0).normal(size=image.shape) * image.std(axis=(1, 2), keepdims=True)
     assert np.mean(detect(image, np.rint(DIFFERENCES[difference](image, noise))) == 2) < 0.005
