@@ -10,10 +10,13 @@ from __future__ import annotations
 import math
 import struct
 import sys
+import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
+from tempfile import SpooledTemporaryFile, gettempdir
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +25,7 @@ from osgeo import ogr
 from ...data.footprints import AREA, united
 from ...data.grid import Grid, Window, describe_extent
 from ...data.grouping import expanded, ranges, run_starts
-from ...runtime.errors import InputError
+from ...runtime.errors import InputError, OutputError
 from ...runtime.feedback import Feedback, cancellable
 from ...runtime.parallel import run_abandonable
 from ..crs import longitude_span, on_span, spatial_reference, transform_points, transformation
@@ -33,6 +36,7 @@ from .rasterising import outside_error, point_within, simple_parts, transformed
 
 BATCH_BYTES = 2**21  # of WKB
 PLACED_BYTES = 2**14  # few enough that an unusual feature slows down only a few others
+MEMORY_BYTES = 2**24  # of edges
 BATCH_CROSSINGS = 2**18
 BATCH_PIXELS = 2**20
 SNAP = 2**20  # vertices are rounded to this fraction of a pixel, so that rounding errors do not decide a tie
@@ -51,9 +55,36 @@ class Runs(NamedTuple):
     stops: np.ndarray
 
 
+class _Edges:
+    """The edges of the parts, in order. Many of them go to a temporary file, because a block needs only a few."""
+
+    def __init__(self) -> None:
+        self._file, self._lock = SpooledTemporaryFile(MEMORY_BYTES), Lock()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, edges: np.ndarray) -> None:
+        try:
+            self._file.write(edges.tobytes())
+            self._file.flush()
+        except OSError as cause:
+            raise OutputError(
+                f"Cannot store the polygons in the temporary folder '{gettempdir()}': {cause.strerror}. "
+                "Check that its disk has room."
+            ) from cause
+
+    def read(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """The edges in these ranges, which are in ascending order."""
+        pieces = []
+        with self._lock:
+            for start, stop in (united(starts, stops) * EDGE.itemsize).reshape(-1, 2).tolist():
+                self._file.seek(start)
+                pieces.append(self._file.read(stop - start))
+        return np.frombuffer(b"".join(pieces), EDGE)
+
+
 @dataclass(frozen=True)
 class Zones:
-    """Polygons on a grid. Memory depends on their vertices, not on their pixels. Threads may share the object."""
+    """Polygons on a grid. Memory depends on their number, not on their pixels. Threads may share the object."""
 
     features: Features
     grid: Grid
@@ -61,7 +92,7 @@ class Zones:
     part_zones: np.ndarray  # (parts,) in ascending order. A part is one polygon.
     bounds: np.ndarray  # (4, parts) left, top, right and bottom, in fractional pixels
     areas: np.ndarray  # (parts,) in pixels
-    edges: np.ndarray  # of EDGE, in order of part. An edge crosses the centres of the rows `top` to `bottom` - 1.
+    edges: _Edges  # An edge crosses the centres of the rows `top` to `bottom` - 1.
     first_edges: np.ndarray  # (parts + 1,)
     beneath: np.ndarray  # (3, n) each zone that covers no pixel centre, and the row and column of the pixel beneath it
 
@@ -77,9 +108,14 @@ class Zones:
         members = np.asarray(np.arange(len(features.ids)) if members is None else members, np.int64)
         with gdal_errors(f"Cannot place the polygons of '{features.name}'", GEOMETRY_REMEDY):
             shapes = _Placer(features, grid, feedback).shapes(np.argsort(members, kind="stable"))
-            batches = [(owners, *_edges(rings, parts, grid)) for owners, rings, parts in _read_rings(shapes)]
-        owners, bounds, areas, edges = (np.concatenate(each, axis=-1) for each in zip(*batches))
-        first_edges = np.searchsorted(edges["part"], np.arange(len(owners) + 1, dtype=np.int32))
+            batches, edges = [], _Edges()
+            for owners, rings, parts in _read_rings(shapes):
+                bounds, areas, found = _edges(rings, parts, grid)
+                edges.append(found)
+                counts = np.bincount(found["part"] - (parts[0] if parts else 0), minlength=len(owners))
+                batches.append((owners, bounds, areas, counts))
+        owners, bounds, areas, counts = (np.concatenate(each, axis=-1) for each in zip(*batches))
+        first_edges = np.append(0, np.cumsum(counts, dtype=np.int64))
         zones = cls(features, grid, members, members[owners], bounds, areas, edges, first_edges, np.zeros((3, 0), int))
         if not len(zones.parts_in(grid.window)):
             raise _no_overlap_error(features, grid, name, feedback)
@@ -201,10 +237,10 @@ class Zones:
 
     def _edges_of(self, parts: np.ndarray, feedback: Feedback) -> Iterator[np.ndarray]:
         """In batches of whole zones."""
-        firsts, counts = self.first_edges[parts], self.first_edges[parts + 1] - self.first_edges[parts]
-        for batch in _batches(self.part_zones[parts], counts, BATCH_CROSSINGS):
+        starts, stops = self.first_edges[parts], self.first_edges[parts + 1]
+        for batch in _batches(self.part_zones[parts], stops - starts, BATCH_CROSSINGS):
             feedback.check()
-            yield self.edges[ranges(firsts[batch], counts[batch])]
+            yield self.edges.read(starts[batch], stops[batch])
 
     def _runs(self, parts: np.ndarray, window: Window, feedback: Feedback) -> Iterator[Runs]:
         top, bottom = window.row, window.row + window.height

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -186,3 +188,21 @@ def test_layers_without_polygons_on_the_image_are_refused(image):
         masks(image, layer([]))
     with pytest.raises(core.InputError, match=r"features cover x 501000 to 501050.*raster covers x 500000"):
         masks(image, layer([box(100, 0, 5, 5)]))
+
+
+def test_the_edges_of_many_zones_are_not_kept_in_memory(tmp_path, monkeypatch):
+    for name in ("MEMORY_BYTES", "BATCH_BYTES", "BATCH_CROSSINGS"):
+        monkeypatch.setattr(module, name, 2**14)
+    image = image_of(tmp_path, shape=(500, 1000))
+    # Each zone is one column of pixels, with a vertex in every row.
+    sides = [[(x, y) for y in range(501)] for x in range(201)]
+    features = layer([polygon(left + right[::-1]) for left, right in zip(sides, sides[1:])])
+    tracemalloc.start()
+    try:
+        zones = Zones.of(features, image.grid, image.name, Recorder())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 200 * 1000 * module.EDGE.itemsize / 2
+    owners, places = map(np.concatenate, zip(*zones.pixels(image.grid.window, Recorder())))
+    assert len(places) == len(set(places.tolist())) == 200 * 500 and np.array_equal(owners, places % 1000)
