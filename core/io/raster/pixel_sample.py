@@ -82,14 +82,14 @@ def sample_valid(image: Image, mask: Mask, count: int, feedback: Feedback) -> np
 
 
 def sample_together(
-    images: Sequence[Image], mask: Mask, count: int, feedback: Feedback, extent: Window, read: int = SQUARES_PIXELS
+    images: Sequence[Image], mask: Mask, count: int, feedback: Feedback, extent: Window, read: int | None = None
 ) -> list[np.ndarray]:
     """As `sample_valid`, for each image, at the pixels of `extent` that are valid in all.
 
     A large extent is read only in evenly spread squares of about `read` pixels or more, unless they are mostly nodata.
     The default is enough to show how the images are related, though not the exact shares of their land covers.
     """
-    step = extent.width * extent.height // read
+    step = extent.width * extent.height // (read or SQUARES_PIXELS)
     if step > 1:
         sample, valid = _sample_squares(images, mask, count, extent, step, feedback.part(0, 1 / step))
         if valid >= MIN_VALID_PIXELS:
