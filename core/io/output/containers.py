@@ -214,9 +214,12 @@ def finish_geopackage(temporary: Path, style: str, feedback: Feedback) -> None:
                 while not wait([indexing], POLL_SECONDS).done:
                     database.AbortSQL()
         indexing.result()
-        bounds = "SELECT min(minx), min(miny), max(maxx), max(maxy) FROM ?"
-        index = _Name(f"rtree_{name}_{column}")
-        _sql(database, f"UPDATE gpkg_contents SET (min_x, min_y, max_x, max_y) = ({bounds})", index)
+        _sql(
+            database,
+            "UPDATE gpkg_contents SET (min_x, min_y, max_x, max_y) = "
+            "(SELECT min(minx), min(miny), max(maxx), max(maxy) FROM ?)",
+            _Name(f"rtree_{name}_{column}"),
+        )
         _set_style(database, name, style)
 
 

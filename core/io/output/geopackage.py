@@ -39,11 +39,13 @@ def _insert(database: sqlite3.Connection, features: FeatureRows, feedback: Feedb
     )
     for trigger in triggers:
         database.execute(f"DROP TRIGGER {_quoted(trigger)}")
+    # Safe, because the name is quoted and the cells are bound.
+    insert = f"INSERT INTO {_quoted(name)} VALUES "  # nosec B608
     placeholders, total = f"(NULL{', ?' * count})", 0
     for cells in _batches(features, header):
         feedback.check()
         rows = len(cells) // count
-        database.execute(f"INSERT INTO {_quoted(name)} VALUES {', '.join([placeholders] * rows)}", cells)
+        database.execute(insert + ", ".join([placeholders] * rows), cells)
         total += rows
     database.execute("UPDATE gpkg_ogr_contents SET feature_count = ?", [total])
     for statement in triggers.values():
