@@ -194,7 +194,7 @@ def allocate_samples(
     """
     ALLOCATION.check(allocation)
     weights = _weights(areas)
-    maximum = np.full(len(weights), total) if pixels is None else np.asarray(pixels)
+    maximum = np.full(len(weights), total) if pixels is None else np.asarray(pixels, np.int64)
     if total < np.minimum(maximum, MIN_PER_STRATUM).sum() or total < MIN_PER_STRATUM:
         classes = counted(len(weights), "class", "classes")
         raise InputError(f"The sample has {counted(total, 'point')}, too few for {classes}. Use two or more per class.")

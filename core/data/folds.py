@@ -128,6 +128,6 @@ def _split_single_groups(samples: Samples, count: int) -> tuple[np.ndarray, tupl
     for position in single:
         pixels = members[position]
         across, along = sorted((samples.columns[pixels], samples.rows[pixels]), key=np.ptp)
-        slice_numbers = np.arange(len(pixels)) * count // len(pixels)
+        slice_numbers = np.arange(len(pixels), dtype=np.int64) * count // len(pixels)
         groups[pixels[np.lexsort((across, along))]] = groups.max() + 1 + slice_numbers
     return numbered_by_appearance(groups), tuple(samples.legend.codes[position] for position in single)

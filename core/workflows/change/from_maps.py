@@ -84,7 +84,8 @@ def _cross_tabulate(maps: Sequence[ClassMap], feedback: Feedback) -> tuple[Chang
     no_class = {None, *NO_LABEL_CODES.difference(*(each.legend.codes for each in maps))}
     if all(-1 in values for values in zip(*pixels)):  # as in maps of -1 and 1
         no_class.discard(-1)
-    pairs = np.array([(*codes, count) for codes, count in pixels.items() if no_class.isdisjoint(codes)]).reshape(-1, 3)
+    rows = [(*codes, count) for codes, count in pixels.items() if no_class.isdisjoint(codes)]
+    pairs = np.array(rows, np.int64).reshape(-1, 3)
     classified = pairs[(pairs[:, 0] != maps[0].unclassified) & (pairs[:, 1] != maps[1].unclassified)]
     if not len(classified):
         raise InputError(

@@ -49,7 +49,7 @@ def test_figures_follow_their_definitions(counts):
 
 
 def test_counts_past_32_bits_stay_exact():
-    result = assess_matrix(np.array(FIRST) * 10**9 + np.eye(4, dtype=np.int64))
+    result = assess_matrix(np.array(FIRST, np.int64) * 10**9 + np.eye(4, dtype=np.int64))
     assert result.matrix.total == 434 * 10**9 + 4
     assert result.kappa == pytest.approx(0.653516, abs=1e-6)
     assert result.kappa_variance == pytest.approx(0.00076995e-9, rel=1e-5, abs=0)
