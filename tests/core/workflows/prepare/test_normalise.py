@@ -182,7 +182,7 @@ def test_the_sample_does_not_depend_on_the_blocks(match, monkeypatch):
 @pytest.fixture
 def small_squares(monkeypatch):
     monkeypatch.setattr(pixel_sample, "TILE", 16)
-    monkeypatch.setattr(pixel_sample.sample_together, "__defaults__", (GROUND[0].size // 4,))
+    monkeypatch.setattr(pixel_sample, "SQUARES_PIXELS", GROUND[0].size // 4)
     monkeypatch.setattr(pixel_sample, "MIN_VALID_PIXELS", GROUND[0].size // 16)
 
 
