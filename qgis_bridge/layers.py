@@ -46,6 +46,7 @@ from ..core.io.vector.features import (
     with_geometries,
 )
 from ..core.io.vector.provenance import map_polygon_fields
+from ..core.io.vector.spooling import Geometries
 from ..core.runtime.feedback import Feedback
 
 # The functions with which an expression reads another layer.
@@ -99,7 +100,7 @@ def features_of(
     request = QgsFeatureRequest().setSubsetOfAttributes(positions)
     if only is not None:
         request.setFilterFids(list(only))
-    ids, geometries, rows = [], [], []
+    ids, geometries, rows = [], Geometries(), []
     for feature in source.getFeatures(request, QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks):
         feedback.check()
         ids.append(feature.id())
@@ -108,7 +109,7 @@ def features_of(
     columns = {field: [row[index] for row in rows] for index, field in enumerate(fields)}
     styles = class_styles(layer, fields[0]) if layer and fields else {}
     files, key = ([location_of(layer)], primary_key(layer)) if layer else ([], "")
-    return Features(name, wkt_of(crs), ids, geometries, columns, styles, files, key)
+    return Features(name, wkt_of(crs), ids, geometries.finished(), columns, styles, files, key)
 
 
 class CoordinateTable:

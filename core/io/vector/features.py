@@ -31,6 +31,7 @@ from ..paths import (
     without_secrets,
 )
 from .coordinates import has_coordinates, read_geometries
+from .spooling import Geometries
 
 SOURCE_FEATURE = "source_feature"  # groups the points that were taken from one polygon
 LABEL_FIELD = "class"  # of the polygons that are made from a label raster
@@ -280,17 +281,19 @@ def _field_name(name: object) -> str:
     return name
 
 
-def _read_rows(layer: ogr.Layer, feedback: Feedback | None) -> tuple[list[int], list[bytes], dict[str, list[object]]]:
+def _read_rows(
+    layer: ogr.Layer, feedback: Feedback | None
+) -> tuple[list[int], Sequence[bytes], dict[str, list[object]]]:
     """The ids, the geometries and the columns."""
     fields: list[tuple[int, Any, list[object]]] = [(at, _getter(each), []) for at, each in enumerate(layer.schema)]
-    ids, geometries = [], []
+    ids, geometries = [], Geometries()
     for feature in cancellable(layer, feedback):
         geometry = feature.GetGeometryRef()
         ids.append(feature.GetFID())
         geometries.append(b"" if geometry is None else bytes(geometry.ExportToIsoWkb()))
         for at, get, values in fields:
             values.append(get(feature, at) if feature.IsFieldSetAndNotNull(at) else None)
-    return ids, geometries, {name: values for name, (_, _, values) in zip(_field_names(layer), fields)}
+    return ids, geometries.finished(), {name: values for name, (_, _, values) in zip(_field_names(layer), fields)}
 
 
 def _from_data_frame(frame: Any, spatial: bool) -> Features:

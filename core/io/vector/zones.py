@@ -10,13 +10,10 @@ from __future__ import annotations
 import math
 import struct
 import sys
-import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
-from tempfile import SpooledTemporaryFile, gettempdir
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +22,7 @@ from osgeo import ogr
 from ...data.footprints import AREA, united
 from ...data.grid import Grid, Window, describe_extent
 from ...data.grouping import expanded, ranges, run_starts
-from ...runtime.errors import InputError, OutputError
+from ...runtime.errors import InputError
 from ...runtime.feedback import Feedback, cancellable
 from ...runtime.parallel import run_abandonable
 from ..crs import longitude_span, on_span, spatial_reference, transform_points, transformation
@@ -33,10 +30,11 @@ from ..gdal_calls import gdal_errors, silent_gdal
 from ..ground import Ground
 from .features import GEOMETRY_REMEDY, Features
 from .rasterising import outside_error, point_within, simple_parts, transformed
+from .spooling import Spool
+from .wkb import PolygonArrays, decode_polygons
 
 BATCH_BYTES = 2**21  # of WKB
 PLACED_BYTES = 2**14  # few enough that an unusual feature slows down only a few others
-MEMORY_BYTES = 2**24  # of edges
 BATCH_CROSSINGS = 2**18
 BATCH_PIXELS = 2**20
 SNAP = 2**20  # vertices are rounded to this fraction of a pixel, so that rounding errors do not decide a tie
@@ -55,33 +53,6 @@ class Runs(NamedTuple):
     stops: np.ndarray
 
 
-class _Edges:
-    """The edges of the parts, in order. Many of them go to a temporary file, because a block needs only a few."""
-
-    def __init__(self) -> None:
-        self._file, self._lock = SpooledTemporaryFile(MEMORY_BYTES), Lock()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    def append(self, edges: np.ndarray) -> None:
-        try:
-            self._file.write(edges.tobytes())
-            self._file.flush()
-        except OSError as cause:
-            raise OutputError(
-                f"Cannot store the polygons in the temporary folder '{gettempdir()}': {cause.strerror}. "
-                "Check that its disk has room."
-            ) from cause
-
-    def read(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-        """The edges in these ranges, which are in ascending order."""
-        pieces = []
-        with self._lock:
-            for start, stop in (united(starts, stops) * EDGE.itemsize).reshape(-1, 2).tolist():
-                self._file.seek(start)
-                pieces.append(self._file.read(stop - start))
-        return np.frombuffer(b"".join(pieces), EDGE)
-
-
 @dataclass(frozen=True)
 class Zones:
     """Polygons on a grid. Memory depends on their number, not on their pixels. Threads may share the object."""
@@ -92,7 +63,7 @@ class Zones:
     part_zones: np.ndarray  # (parts,) in ascending order. A part is one polygon.
     bounds: np.ndarray  # (4, parts) left, top, right and bottom, in fractional pixels
     areas: np.ndarray  # (parts,) in pixels
-    edges: _Edges  # An edge crosses the centres of the rows `top` to `bottom` - 1.
+    edges: Spool  # by part. An edge crosses the centres of the rows `top` to `bottom` - 1.
     first_edges: np.ndarray  # (parts + 1,)
     beneath: np.ndarray  # (3, n) each zone that covers no pixel centre, and the row and column of the pixel beneath it
 
@@ -108,12 +79,13 @@ class Zones:
         members = np.asarray(np.arange(len(features.ids)) if members is None else members, np.int64)
         with gdal_errors(f"Cannot place the polygons of '{features.name}'", GEOMETRY_REMEDY):
             shapes = _Placer(features, grid, feedback).shapes(np.argsort(members, kind="stable"))
-            batches, edges = [], _Edges()
-            for owners, rings, parts in _read_rings(shapes):
-                bounds, areas, found = _edges(rings, parts, grid)
-                edges.append(found)
-                counts = np.bincount(found["part"] - (parts[0] if parts else 0), minlength=len(owners))
-                batches.append((owners, bounds, areas, counts))
+            batches, edges, parts = [], Spool(), 0
+            for owners, polygons in _decoded(shapes):
+                bounds, areas, found = _edges(polygons, grid)
+                batches.append((owners, bounds, areas, np.bincount(found["part"], minlength=len(owners))))
+                found["part"] += parts
+                edges.append(found.tobytes())
+                parts += len(owners)
         owners, bounds, areas, counts = (np.concatenate(each, axis=-1) for each in zip(*batches))
         first_edges = np.append(0, np.cumsum(counts, dtype=np.int64))
         zones = cls(features, grid, members, members[owners], bounds, areas, edges, first_edges, np.zeros((3, 0), int))
@@ -240,7 +212,8 @@ class Zones:
         starts, stops = self.first_edges[parts], self.first_edges[parts + 1]
         for batch in _batches(self.part_zones[parts], stops - starts, BATCH_CROSSINGS):
             feedback.check()
-            yield self.edges.read(starts[batch], stops[batch])
+            spans = (united(starts[batch], stops[batch]) * EDGE.itemsize).reshape(-1, 2).tolist()
+            yield np.frombuffer(b"".join([self.edges.read(*span) for span in spans]), EDGE)
 
     def _runs(self, parts: np.ndarray, window: Window, feedback: Feedback) -> Iterator[Runs]:
         top, bottom = window.row, window.row + window.height
@@ -394,40 +367,29 @@ def _areas(geometry: ogr.Geometry) -> list[ogr.Geometry]:
     return [ogr.ForceToPolygon(part) for part in simple_parts(geometry) if part.GetDimension() == AREA]
 
 
-def _read_rings(shapes: Iterator[tuple[int, bytes]]) -> Iterator[tuple[np.ndarray, list[bytes], list[int]]]:
-    """Batches of: each polygon's feature, each ring's coordinates, and each ring's polygon. Asking GDAL is slower."""
-    count_at = struct.Struct("<I").unpack_from
-    owners: list[int] = []
-    rings: list[bytes] = []
-    parts: list[int] = []
-    number = size = 0
-    for position, wkb in shapes:
-        polygons, at = (1, 0) if wkb[1] == ogr.wkbPolygon else (count_at(wkb, 5)[0], 9)
-        for _ in range(polygons):
-            before, at = len(rings), at + 9
-            for _ in range(count_at(wkb, at - 4)[0]):
-                start, at = at + 4, at + 4 + 16 * count_at(wkb, at)[0]
-                if at > start:
-                    rings.append(wkb[start:at])
-                    parts.append(number)
-            if len(rings) > before:
-                owners.append(position)
-                number += 1
-        size += at
-        if size > BATCH_BYTES:
-            yield np.array(owners, np.int64), rings, parts
-            owners, rings, parts, size = [], [], [], 0
-    yield np.array(owners, np.int64), rings, parts
+def _decoded(shapes: Iterator[tuple[int, bytes]]) -> Iterator[tuple[np.ndarray, PolygonArrays]]:
+    """Batches of polygons, with the feature of each. The last batch may be empty."""
+    while True:
+        positions, starts, wkb = [], [], bytearray()
+        for position, shape in shapes:
+            positions.append(position)
+            starts.append(len(wkb))
+            wkb += shape
+            if len(wkb) > BATCH_BYTES:
+                break
+        polygons = decode_polygons(bytes(wkb))
+        yield np.array(positions, np.int64)[np.searchsorted(starts, polygons.offsets, "right") - 1], polygons
+        if len(wkb) <= BATCH_BYTES:
+            return
 
 
-def _edges(rings: list[bytes], ring_parts: list[int], grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _edges(polygons: PolygonArrays, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The polygons' bounds and areas, and their edges that cross the centre of a row of the grid."""
-    if not rings:
+    vertices, lengths, ring_counts, _ = polygons
+    if not len(lengths):
         return np.zeros((4, 0)), np.zeros(0), np.zeros(0, EDGE)
-    lengths = np.array([len(ring) // 16 for ring in rings])
-    vertices = np.frombuffer(b"".join(rings), "<f8").reshape(-1, 2)
     xs, ys = np.rint(np.array(grid.to_pixel(*vertices.T)) * SNAP) / SNAP
-    parts = np.repeat(ring_parts, lengths)
+    parts = np.repeat(np.repeat(np.arange(len(ring_counts)), ring_counts), lengths)
     firsts = run_starts(parts)
     bounds = np.array([extreme.reduceat(each, firsts) for extreme in (np.minimum, np.maximum) for each in (xs, ys)])
     is_finite = np.isfinite(bounds).all(axis=0)
@@ -435,10 +397,10 @@ def _edges(rings: list[bytes], ring_parts: list[int], grid: Grid) -> tuple[np.nd
     following = np.arange(1, len(xs) + 1)
     following[np.cumsum(lengths) - 1] -= lengths
     ring_areas = np.abs(np.add.reduceat((xs + xs[following]) * (ys[following] - ys), np.cumsum(lengths) - lengths)) / 2
-    shells = run_starts(np.array(ring_parts))
+    shells = np.cumsum(ring_counts) - ring_counts
     areas = np.maximum(2 * ring_areas[shells] - np.add.reduceat(ring_areas, shells), 0)
     rows = np.ceil(ys - 0.5).clip(0, grid.height)
-    kept = np.flatnonzero((rows != rows[following]) & is_finite[parts - parts[0]])
+    kept = np.flatnonzero((rows != rows[following]) & is_finite[parts])
     # Two neighbours follow their common edge in opposite directions. From its upper end, both round alike.
     is_upper = ys[kept] < ys[following[kept]]
     upper, lower = np.where(is_upper, kept, following[kept]), np.where(is_upper, following[kept], kept)

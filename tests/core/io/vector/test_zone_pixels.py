@@ -10,6 +10,7 @@ from support.files import TRANSFORM, UTM, box, point, reference, write_raster, x
 
 from thematica import core
 from thematica.core.io.raster.opening import open_image
+from thematica.core.io.vector import spooling
 from thematica.core.io.vector import zones as module
 from thematica.core.io.vector.zones import Zones
 
@@ -191,7 +192,8 @@ def test_layers_without_polygons_on_the_image_are_refused(image):
 
 
 def test_the_edges_of_many_zones_are_not_kept_in_memory(tmp_path, monkeypatch):
-    for name in ("MEMORY_BYTES", "BATCH_BYTES", "BATCH_CROSSINGS"):
+    monkeypatch.setattr(spooling, "MEMORY_BYTES", 2**14)
+    for name in ("BATCH_BYTES", "BATCH_CROSSINGS"):
         monkeypatch.setattr(module, name, 2**14)
     image = image_of(tmp_path, shape=(500, 1000))
     # Each zone is one column of pixels, with a vertex in every row.
