@@ -169,7 +169,7 @@ class Results:
         if self.wanted(name):
             fields = fields_for(table)
             write = partial(write_rows, table=table, feedback=self._feedback)
-            self.layer(name, fields, features_for(table, fields), write=write)
+            self.layer(name, fields, features_for(table, fields), write=write, table=table)
 
     def points(self, name: str, points: Points, style: Style | None = None) -> None:
         if self.wanted(name):
@@ -195,18 +195,21 @@ class Results:
         crs: QgsCoordinateReferenceSystem | None = None,
         style: Style | None = None,
         write: Callable[[Path], None] | None = None,
+        table: Table | None = None,
     ) -> None:
         """Write a vector output, if it is wanted. `features` is sometimes not read until the end of the run.
 
         If the destination is a file, `write` is used instead of `features`, where it is given, because it is faster.
+        `table` is given for a plain table, whose numbers are then loaded as numbers from a CSV file too.
         """
         if not self.wanted(name):
             return
         shape = geometry_type, crs or QgsCoordinateReferenceSystem()
         if name in self._paths:
             write = write or partial(write_features, fields, features, *shape, self._feedback)
+            style = style_for_file(self._paths[name], geometry_type, style, table)
             with staged(()) as staging:
-                write(staging.temporary_path(self.path(name, style_for_file(self._paths[name], geometry_type, style))))
+                write(staging.temporary_path(self.path(name, style)))
         elif is_temporary(self._destination(name)):
             self._fill(name, fields, shape, cancellable(features, self._feedback, 1), style)
         else:

@@ -36,7 +36,7 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtXml import QDomDocument
 
-from ..core.data.tables import Categories
+from ..core.data.tables import Categories, Table
 from ..core.io.output.styles import NO_VALUE, polygon_style_text, style_fits, style_text
 from ..core.io.output.true_colour import STRETCH_PERCENTILES
 from ..core.io.raster.image import Image, describe_image
@@ -44,10 +44,11 @@ from ..core.io.raster.maps import read_legend
 from ..core.io.raster.opening import open_image
 from ..core.io.raster.probe import NoDataError, typical_values
 from ..core.runtime.feedback import Feedback
-from .layers import file_of
+from .layers import file_of, plain_value
 from .translation import tr
 
 Style = Callable[[QgsMapLayer], None]
+DETECT_TYPES = "|option:AUTODETECT_TYPE=YES|option:AUTODETECT_SIZE_LIMIT=0"  # from all rows of a CSV file
 
 # QGIS silently ignores a post-processor that Python no longer refers to, so they are kept here.
 _stylers: set[_Styler] = set()
@@ -147,22 +148,39 @@ def add_choice(layer: QgsVectorLayer, position: int, value: str) -> None:
         layer.setEditorWidgetSetup(position, QgsEditorWidgetSetup("ValueMap", {"map": [*entries, {value: value}]}))
 
 
-def style_for_file(path: str, geometry_type: object, style: Style | None) -> Style:
+def style_for_file(path: str, geometry_type: object, style: Style | None, table: Table | None) -> Style:
     """The style for a vector file, which also sets the open options that a CSV file needs.
 
-    Without them, GDAL reads a header of class codes as a row of data, and x and y as ordinary fields.
+    Without them, GDAL reads a header of class codes as a row of data, x and y as ordinary fields, and numbers as text.
     """
     is_points = QgsWkbTypes.flatType(geometry_type) == QgsWkbTypes.Type.Point
     options = ["HEADERS=YES", *(("X_POSSIBLE_NAMES=x", "Y_POSSIBLE_NAMES=y") if is_points else ())]
 
+    def reopen(layer: QgsVectorLayer, more: str) -> None:
+        source = layer.source().replace(DETECT_TYPES, "")
+        source += "".join(f"|option:{option}" for option in options if option not in source) + more
+        if source != layer.source():
+            layer.setDataSource(source, layer.name(), "ogr")
+
     def styled(layer: QgsVectorLayer) -> None:
-        missing = "".join(f"|option:{option}" for option in options if option not in layer.source())
-        if path.lower().endswith(".csv") and layer.providerType() == "ogr" and missing:
-            layer.setDataSource(layer.source() + missing, layer.name(), "ogr")
+        if path.lower().endswith(".csv") and layer.providerType() == "ogr":
+            reopen(layer, "" if table is None else DETECT_TYPES)
+            if table is not None and _changes_text(layer, table):
+                reopen(layer, "")
         if style and layer.isSpatial():
             style(layer)
 
     return styled
+
+
+def _changes_text(layer: QgsVectorLayer, table: Table) -> bool:
+    """Whether a name such as 001 was read as a number that is written differently."""
+    for position, (field, (_, kind)) in enumerate(zip(layer.fields(), table.fields())):
+        if kind is str and field.typeName() != "String":
+            found = {str(plain_value(value)) for value in layer.uniqueValues(position)}
+            if found != {str(row[position] or None) for row in table.rows}:
+                return True
+    return False
 
 
 def style_on_load(context: QgsProcessingContext, destination: str, style: Style) -> None:

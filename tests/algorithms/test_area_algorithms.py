@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from osgeo import gdal
-from qgis.core import QgsProcessingException
+from qgis.core import QgsProcessingException, QgsProject
 from support.assessments import write_points
 from support.files import box, read_rows, write_raster, write_vector, xy
+
+from thematica.core.io.vector import spooling
 
 CODES = np.random.default_rng(2).integers(1, 4, (60, 80)).astype(np.uint8)
 
@@ -31,6 +33,27 @@ def test_class_areas_agree_with_the_zonal_histogram_in_any_crs(run, classified, 
         rows = read_rows(tmp_path / "areas.gpkg")
         assert [(row["zone"], row["code"], row["pixels"]) for row in rows] == expected
         assert rows[-1]["unmapped_ha"] == pytest.approx(6 / 0.9996**2, 1e-5)
+
+
+def test_zones_in_a_temporary_file_give_the_same_table(run, classified, tmp_path, monkeypatch):
+    zones = write_vector(tmp_path / "strips.gpkg", [box(column, 0, 1, 60) for column in range(80)], name=range(80))
+    monkeypatch.setattr(spooling, "LISTED_BYTES", 500)
+    monkeypatch.setattr(spooling, "MEMORY_BYTES", 500)
+    run("classareas", CLASSIFIED=classified, ZONES=zones, ZONE_FIELD="name", TABLE=tmp_path / "areas.gpkg")
+    expected = [(column, code, np.sum(CODES[:, column] == code)) for column in range(80) for code in (1, 2, 3)]
+    assert [(row["zone"], row["code"], row["pixels"]) for row in read_rows(tmp_path / "areas.gpkg")] == expected
+
+
+@pytest.mark.parametrize("names", [["west", "east"], ["001", "002"], ["1.10", "1.1"]])
+def test_a_loaded_csv_table_has_numbers_unless_that_would_change_a_name(run, classified, tmp_path, names):
+    zones = write_vector(tmp_path / "halves.gpkg", [box(0, 0, 40, 60), box(40, 0, 40, 60)], name=names)
+    for _ in range(2):  # the second run refreshes the layer
+        run("classareas", load=True, CLASSIFIED=classified, ZONES=zones, ZONE_FIELD="name", TABLE=tmp_path / "a.csv")
+        (layer,) = QgsProject.instance().mapLayers().values()
+        rows = list(layer.getFeatures())
+        assert {row["zone"] for row in rows} == set(names)
+        if "west" in names:
+            assert sum(row["area_ha"] for row in rows) == pytest.approx(48 / 0.9996**2, 1e-5)
 
 
 def test_the_whole_map_in_a_temporary_table(run, classified):
