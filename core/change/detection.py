@@ -119,12 +119,14 @@ class DetectedChange(Tabular):
         pixels: The numbers of unchanged and of changed pixels.
         hectares: Their areas on the ellipsoid.
         correlations: The canonical correlations of the two images among unchanged pixels, from the highest.
+        bands: The names of the bands that were used, for the earlier and for the later image.
     """
 
     threshold: float
     pixels: np.ndarray
     hectares: np.ndarray
     correlations: np.ndarray
+    bands: Sequence[Sequence[str]]
     is_automatic: bool  # whether the threshold is
     magnitudes: np.ndarray = field(repr=False)  # of the sampled pixels
 

@@ -76,6 +76,7 @@ def change_matrix_report(result: ChangeMatrix, before: str, after: str, feedback
 def detection_report(result: DetectedChange, before: str, after: str, feedback: Feedback) -> Report:
     correlations = ", ".join(f"{each:.3f}" for each in result.correlations)
     method = [f"{IRMAD} The canonical correlations are {correlations}.", *[AUTOMATIC] * result.is_automatic]
+    method += [f"Bands of '{name}': {', '.join(bands)}." for name, bands in zip((before, after), result.bands)]
     parts = [
         Figures([*_headline(result, result.hectares.sum()), ("Threshold", shown(result.threshold))]),
         Text(f"{SPECTRAL_CHANGE} {ESTIMATE}"),

@@ -102,7 +102,8 @@ def detect_change(
             limit = threshold or automatic
             _warn_of_borders(images, samples, magnitudes > limit, feedback)
             pixels, hectares = _write(images, area, detector, limit, *paths, writing)
-            result = DetectedChange(limit, pixels, hectares, detector.correlations, threshold is None, magnitudes)
+            used = [each.band_names for each in images]
+            result = DetectedChange(limit, pixels, hectares, detector.correlations, used, threshold is None, magnitudes)
             feedback.info(
                 f"With a threshold of {limit:g}, {result.changed_hectares:,.2f} ha changed, which is "
                 f"{result.changed_share:.1%} of the compared area."
