@@ -127,4 +127,4 @@ class MergeClassesAlgorithm(Algorithm):
 
 def _map_input() -> Parameter:
     help = tr("A classified raster, from Thematica or any other program.")
-    return declare.raster("INPUT", tr("Map"), help, suggest="map")
+    return declare.raster("INPUT", tr("Input map"), help, suggest="map")
