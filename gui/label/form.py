@@ -262,7 +262,7 @@ class LabelForm(QWidget):
         if len(names) > 1:
             self.imagery.setText(tr("Showing '{}'. Press I for '{}'.").format(*names))
         else:
-            self.imagery.setText(tr("Turn on the images of both dates. I then switches between them."))
+            self.imagery.setText(tr("Turn on the images of both dates. Then press I to switch between them."))
 
     def _follow_point(self, point: SamplePoint, is_undo: bool) -> None:
         """Undo goes back to the point whose label it took away."""
