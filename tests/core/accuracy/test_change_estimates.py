@@ -7,7 +7,7 @@ from thematica.core.accuracy.areas import estimate_from_labels
 from thematica.core.accuracy.matching import warn_of_one_sided
 
 PAIRS = np.array(["crop to crop", "crop to forest", "forest to crop", "forest to forest"])
-PIXELS = np.array([40_000, 2_000, 6_000, 52_000])
+PIXELS = np.array([40_000, 2_000, 6_000, 52_000], np.int64)
 # For each mapped pair, the shares of the true pairs.
 TRUTH = np.array([[0.94, 0.02, 0.02, 0.02], [0.3, 0.6, 0, 0.1], [0.1, 0, 0.7, 0.2], [0.02, 0.01, 0.03, 0.94]])
 SIGNS = {"changed": [0, 1, 1, 0], "gain": [0, 1, 0, 0], "loss": [0, 0, 1, 0], "net": [0, 1, -1, 0]}
