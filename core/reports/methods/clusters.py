@@ -25,7 +25,7 @@ NAMED = (
 
 @method_section.register(KMeans)
 def _clusters(method: KMeans, bands: BandAxis, diagnostics: None) -> list[Part]:
-    legend, is_standardised = method.legend_, bool((method.weights_ != 1).any())
+    legend, is_standardised = method.legend_, not np.isin(method.weights_, (0, 1)).all()  # a repeated band has 0
     rule = (
         f"A pixel is assigned to the cluster whose centre is nearest. Distances are in "
         f"{'standard deviations' if is_standardised else 'the units of the bands'}. The clusters are numbered from the "

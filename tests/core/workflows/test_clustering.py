@@ -181,6 +181,13 @@ def test_a_repeated_band_counts_once(tmp_path, log, scaling):
     assert "not used: 'Band 3', 'Band 6'" in log.text
 
 
+@pytest.mark.parametrize(("scaling", "unit"), [("never", "the units of the bands"), ("always", "standard deviations")])
+def test_a_repeated_band_does_not_change_the_unit_in_the_report(tmp_path, log, scaling, unit):
+    pixels, report = small_pixels()[[0, 1, 1, 2]], tmp_path / "report.html"
+    core.cluster_image(pixels, tmp_path / "map.tif", core.KMeans(scaling=scaling), report=report, feedback=log)
+    assert f"Distances are in {unit}." in report.read_text(encoding="utf-8")
+
+
 def test_clusters_cannot_suggest_samples(scene, tmp_path, log):
     core.cluster_image(scene.image, tmp_path / "map.tif", model=tmp_path / "m.npz", feedback=log)
     with pytest.raises(core.InputError, match=r"clusters.*'Samples from a map'"):
