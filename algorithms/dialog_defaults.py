@@ -36,7 +36,7 @@ from ..core.data.sensors import date_in
 from ..core.data.transitions import transition_classes
 from ..core.io.gdal_calls import gdal_errors, open_raster
 from ..core.io.raster.image import describe_image
-from ..core.io.raster.maps import LEGEND_KEY, SCORE_KEY, read_legend
+from ..core.io.raster.maps import LEGEND_KEY, SCORE_KEY, SEGMENT_BAND, read_legend
 from ..core.io.vector.coordinates import has_coordinates
 from ..core.io.vector.features import CARRIED_FIELDS, find_field
 from ..qgis_bridge.layers import plain_value, primary_key, raster_of
@@ -50,7 +50,7 @@ SAMPLED_FEATURES = 200
 LAST_INPUTS = "thematica", "last_inputs"  # the scope and the key of the project's entry
 SUGGESTION = "thematica_suggestion"  # the key in a raster parameter's metadata that says which layer to suggest
 # The outputs of one band that are neither images nor maps, by the name of that band.
-BY_PRODUCTS = {"Segment": "segments", "Confidence": "other", "Magnitude": "other", "Clear dates": "other"}
+BY_PRODUCTS = {SEGMENT_BAND: "segments", "Confidence": "other", "Magnitude": "other", "Clear dates": "other"}
 
 
 class SuggestingWrapper:

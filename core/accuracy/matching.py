@@ -101,7 +101,7 @@ def raster_labels(legend: Legend, reference: Legend, codes: Sequence[int], feedb
     """The label for each code of a reference raster: its name if codes cannot be trusted, and otherwise the code."""
     clusters = reference.only(codes).unnamed_clusters()
     _check_same_clusters(legend, reference, clusters, len(clusters) == len(codes))
-    named = {code: name for code, name in zip(reference.codes, reference.names) if name != str(code)}
+    named = reference.own_names()
     found = {code: legend.find(name) for code, name in named.items()}
     shared = {code: legend.codes[position] for code, position in found.items() if position is not None}
     numbered = legend.numbered, reference.numbered

@@ -141,6 +141,10 @@ class Legend(Tabular):
         """The position of each code. All the codes must be in the legend."""
         return np.searchsorted(self.codes, codes)
 
+    def own_names(self) -> dict[int, str]:
+        """The names, by code, of the classes that are called something other than their code."""
+        return {code: name for code, name, _ in self.entries() if name != str(code)}
+
     def unnamed_clusters(self) -> dict[int, str]:
         """The names, by code, of the clusters that have no class. Their numbers mean nothing in any other data."""
         return {code: name for code, name, _ in self.entries() if self.clustering and UNNAMED_CLUSTER.fullmatch(name)}

@@ -50,9 +50,8 @@ def run_tasks(
         try:
             pending.extend(pool.submit(_run, task) for task in islice(waiting, 2 * threads))
             for done in range(1, count + 1):
-                while not wait([pending[0]], POLL_SECONDS).done:
-                    feedback.check()
-                result = pending.popleft().result()
+                result = result_of(pending[0], feedback)
+                pending.popleft()
                 pending.extend(pool.submit(_run, task) for task in islice(waiting, 1))
                 feedback.progress(done / count)
                 yield result
@@ -63,9 +62,19 @@ def run_tasks(
 
 def run_abandonable(task: Callable[[], Result], feedback: Feedback) -> Result:
     """For a long library call that cannot be stopped. After cancelling, it ends by itself, so it must use no file."""
+    return result_of(started(task), feedback)
+
+
+def started(task: Callable[[], Result]) -> Future[Result]:
+    """Start a task in a thread of its own, which nothing waits for."""
     pool = ThreadPoolExecutor(1, thread_name_prefix="thematica")
     future = pool.submit(_run, task)
     pool.shutdown(wait=False)
+    return future
+
+
+def result_of(future: Future[Result], feedback: Feedback) -> Result:
+    """Wait for a task, unless the run is cancelled."""
     while not wait([future], POLL_SECONDS).done:
         feedback.check()
     return future.result()

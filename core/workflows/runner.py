@@ -88,8 +88,12 @@ def check_map_formats(paths: Mapping[str, Path], legend: Legend, grid: Grid, fee
 
 def check_model_formats(method: Method, image: Image, paths: Mapping[str, Path], feedback: Feedback) -> None:
     """The same for a trained method."""
-    specs = method.rasters([band.info for band in image.bands], float_type([image]))
+    specs = _raster_specs(method, image)
     check_formats(raster_outputs(specs, paths, ""), image.grid, feedback)
+
+
+def _raster_specs(method: Method, image: Image) -> Mapping[str, RasterSpec]:
+    return method.rasters([band.info for band in image.bands], float_type([image]))
 
 
 def fit_on_image(
@@ -103,7 +107,7 @@ def run_model(model: Model, job: Job, feedback: Feedback, sample: PixelSample | 
     """Write the job's rasters, and return what the report needs. A pass on this machine fills `sample`."""
     method, request, image = model.method, job.request(model.smoothing), job.image
     _check_pixel_size(method, image)
-    specs = method.rasters([band.info for band in image.bands], float_type([image]))
+    specs = _raster_specs(method, image)
     outputs = raster_outputs(specs, job.paths, digest_with_bands(model.training_digest, image), job.compress)
     images, halo = [image, *job.mask.images], method.halo(request)
     layout = Layout.of(images, sum(output.pixel_bytes for output in outputs) + method.work_bytes(request), halo)
@@ -151,7 +155,7 @@ def run_on_window(
     layout = Layout(image.grid.window, (window.width, window.height), window.height)
     work = partial(_process_block, method, request, Mask(), None, 0, feedback)
     [(_, result)] = map_blocks([image], work, feedback, layout, [window], method.halo(request), threads=1)
-    specs = method.rasters([band.info for band in image.bands], float_type([image]))
+    specs = _raster_specs(method, image)
     arrays = (rounded(each) if specs[name].is_rounded else each for name, each in zip(request.rasters, result.arrays))
     return [array.reshape(-1, *window.shape) for array in arrays]
 

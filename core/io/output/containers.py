@@ -420,6 +420,10 @@ def _sql(database: gdal.Dataset, statement: str, *values: object) -> list[list[A
     return sql_rows(database, re.sub(r"\?", lambda _: next(quoted), statement))
 
 
+def quoted_name(name: str) -> str:
+    return _quoted(_Name(name))
+
+
 def _quoted(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(_quoted, value))

@@ -11,6 +11,7 @@ from pathlib import Path
 from ...data.tables import FeatureRows
 from ...runtime.errors import OutputError
 from ...runtime.feedback import Feedback
+from .containers import quoted_name
 from .temporary import WRITE_REMEDY
 
 MAX_PARAMETERS = 999  # of one statement, in SQLite before 3.32
@@ -38,9 +39,9 @@ def _insert(database: sqlite3.Connection, features: FeatureRows, feedback: Feedb
         database.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?", [name])
     )
     for trigger in triggers:
-        database.execute(f"DROP TRIGGER {_quoted(trigger)}")
+        database.execute(f"DROP TRIGGER {quoted_name(trigger)}")
     # Safe, because the name is quoted and the cells are bound.
-    insert = f"INSERT INTO {_quoted(name)} VALUES "  # nosec B608
+    insert = f"INSERT INTO {quoted_name(name)} VALUES "  # nosec B608
     placeholders, total = f"(NULL{', ?' * count})", 0
     for cells in _batches(features, header):
         feedback.check()
@@ -68,7 +69,3 @@ def _batches(features: FeatureRows, header: bytes) -> Iterator[list[object]]:
             size = 0
     if cells:
         yield cells
-
-
-def _quoted(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))

@@ -11,8 +11,9 @@ import threading
 import weakref
 import zlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from osgeo import gdal
 from ...data.grid import Window
 from ...runtime.cache import Cache
 from ...runtime.feedback import Feedback
-from ...runtime.parallel import POLL_SECONDS, core_count
+from ...runtime.parallel import core_count, result_of, started
 from ..gdal_calls import gdal_errors, open_raster
 from .memory import stored_type
 from .storage import READ_REMEDY
@@ -185,13 +186,8 @@ class StripReader:
         """GDAL decodes in another thread, so that a cancelled run does not wait for it."""
         with self._shared.lock:
             if strip not in self._shared.whole:
-                pool = ThreadPoolExecutor(1, thread_name_prefix="thematica")
-                self._shared.whole[strip] = pool.submit(self._decode, strip)
-                pool.shutdown(wait=False)
-        future = self._shared.whole[strip]
-        while not wait([future], POLL_SECONDS).done:
-            self._feedback.check()
-        return future.result()
+                self._shared.whole[strip] = started(partial(self._decode, strip))
+        return result_of(self._shared.whole[strip], self._feedback)
 
     def _decode(self, strip: int) -> np.ndarray:
         height, width, bands = self._strip.shape

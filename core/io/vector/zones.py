@@ -266,12 +266,13 @@ class _Placer:
 
     def shapes(self, positions: np.ndarray) -> Iterator[tuple[int, bytes]]:
         """The features' polygons, as WKB that starts with POLYGON or MULTIPOLYGON."""
-        sizes = np.array([len(self._geometries[position]) for position in positions.tolist()], np.int64)
-        for batch in _batches(positions, sizes, PLACED_BYTES):
-            self._feedback.progress(batch.start / len(positions))
-            members = positions[batch].tolist()
-            placed = self._placed_together([self._geometries[position] for position in members])
-            yield from zip(members, placed) if placed else ((at, wkb) for at in members for wkb in self._placed(at))
+        shapes, done = ((position, self._geometries[position]) for position in positions.tolist()), 0
+        for members, wkbs in _gathered(shapes, PLACED_BYTES):
+            if members:
+                self._feedback.progress(done / len(positions))
+                done, placed = done + len(members), self._placed_together(wkbs)
+                apart = ((at, each) for at, wkb in zip(members, wkbs) for each in self._placed(wkb))
+                yield from zip(members, placed) if placed else apart
 
     def _placed_together(self, shapes: list[bytes]) -> list[bytes] | None:
         """Several times faster than `_placed`. None unless all are plain polygons that need no clipping or shifting."""
@@ -292,8 +293,8 @@ class _Placer:
             return None
         return shapes if self._change is None else [bytes(each.ExportToIsoWkb(ogr.wkbNDR)) for each in together]
 
-    def _placed(self, position: int) -> Iterator[bytes]:
-        for polygon in _polygons(self._geometries[position]):
+    def _placed(self, wkb: bytes) -> Iterator[bytes]:
+        for polygon in _polygons(wkb):
             for part in [polygon] if self._change is None else self._reprojected(polygon):
                 if part is None:
                     yield NOWHERE
@@ -367,20 +368,24 @@ def _areas(geometry: ogr.Geometry) -> list[ogr.Geometry]:
     return [ogr.ForceToPolygon(part) for part in simple_parts(geometry) if part.GetDimension() == AREA]
 
 
-def _decoded(shapes: Iterator[tuple[int, bytes]]) -> Iterator[tuple[np.ndarray, PolygonArrays]]:
-    """Batches of polygons, with the feature of each. The last batch may be empty."""
-    while True:
-        positions, starts, wkb = [], [], bytearray()
-        for position, shape in shapes:
-            positions.append(position)
-            starts.append(len(wkb))
-            wkb += shape
-            if len(wkb) > BATCH_BYTES:
-                break
-        polygons = decode_polygons(bytes(wkb))
-        yield np.array(positions, np.int64)[np.searchsorted(starts, polygons.offsets, "right") - 1], polygons
-        if len(wkb) <= BATCH_BYTES:
-            return
+def _gathered(shapes: Iterable[tuple[int, bytes]], limit: int) -> Iterator[tuple[list[int], list[bytes]]]:
+    """Batches of features and their WKB, of about `limit` bytes. The last batch may be empty."""
+    positions, wkbs, size = [], [], 0
+    for position, wkb in shapes:
+        positions.append(position)
+        wkbs.append(wkb)
+        size += len(wkb)
+        if size > limit:
+            yield positions, wkbs
+            positions, wkbs, size = [], [], 0
+    yield positions, wkbs
+
+
+def _decoded(shapes: Iterable[tuple[int, bytes]]) -> Iterator[tuple[np.ndarray, PolygonArrays]]:
+    """Batches of polygons, with the feature of each."""
+    for positions, wkbs in _gathered(shapes, BATCH_BYTES):
+        polygons, ends = decode_polygons(b"".join(wkbs)), np.cumsum(list(map(len, wkbs)), dtype=np.int64)
+        yield np.array(positions, np.int64)[np.searchsorted(ends, polygons.offsets, "right")], polygons
 
 
 def _edges(polygons: PolygonArrays, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

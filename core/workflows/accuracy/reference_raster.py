@@ -64,7 +64,7 @@ def _count_under(layer: Features, images: Sequence[Image], codes: np.ndarray, fe
 
 def _with_names_from(reference: Legend, legend: Legend, labels: Sequence[Label]) -> Legend:
     """A class that is matched by code, and that only the reference names, takes that name."""
-    named: set[Label] = {code for code, name, _ in legend.entries() if name != str(code)}
+    named: set[Label] = set(legend.own_names())
     named.update(label for label, _ in legend.former_labels)  # A merged class must not return to the map's legend.
     offered = ((code, name) for code, name, _ in reference.entries() if code in labels and code not in named)
     names = {code: name for code, name in offered if name not in legend.names}

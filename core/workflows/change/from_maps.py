@@ -112,13 +112,10 @@ def _cross_tabulate(maps: Sequence[ClassMap], feedback: Feedback) -> tuple[Chang
 def _without_renumbering(class_map: ClassMap, other: ClassMap) -> ClassMap:
     """A named class gets a new code to separate it from the other map's class, so that one must not follow it."""
     legend, uses = class_map.legend, Counter(code for _, code in class_map.legend.former_labels)
-    renumbered = {code for code in _named(legend) if uses[code] == 1 and code not in other.legend.codes}
-    kept = (each for each in legend.former_labels if each[0] not in _named(other.legend) or each[1] not in renumbered)
+    renumbered = {code for code in legend.own_names() if uses[code] == 1 and code not in other.legend.codes}
+    named = other.legend.own_names()
+    kept = (each for each in legend.former_labels if each[0] not in named or each[1] not in renumbered)
     return replace(class_map, legend=replace(legend, former_labels=tuple(kept)))
-
-
-def _named(legend: Legend) -> dict[int, str]:
-    return {code: name for code, name, _ in legend.entries() if name != str(code)}
 
 
 def _common_classes(maps: Sequence[ClassMap], pairs: np.ndarray, feedback: Feedback) -> tuple[Legend, list[Positions]]:
@@ -162,8 +159,8 @@ def _check_other_names(
 
     `codes` are the second map's values for the labels of `match`.
     """
-    names, merged = _named(match.legend), {label for label, _ in match.legend.former_labels}
-    recoding, others = dict(zip(codes, match.label_codes.tolist())), _named(maps[1].legend.only(codes))
+    names, merged = match.legend.own_names(), {label for label, _ in match.legend.former_labels}
+    recoding, others = dict(zip(codes, match.label_codes.tolist())), maps[1].legend.only(codes).own_names()
     olds, news, counts = pairs[np.isin(pairs[:, 1], codes)].T
     news = match.label_codes[np.searchsorted(codes, news)]
     alike: list[str] = []
@@ -190,14 +187,14 @@ def _check_other_names(
 def _warn_of_unnamed_codes(result: ChangeMatrix, maps: Sequence[ClassMap], feedback: Feedback) -> None:
     """These are not errors, because 0 can be a class, and two crops can change places."""
     names, pixels = result.classes.names, result.pixels[:-1, :-1]
-    if "0" in names and _named(result.classes):
+    if "0" in names and result.classes.own_names():
         feedback.warn(
             "The value 0 has no class name, but counts as a class. If it marks the area outside a map, declare it as "
             "nodata and run this again."
         )
     most = pixels > MIN_COMMON_SHARE * np.maximum.outer(pixels.sum(axis=1), pixels.sum(axis=0))
     moved = [f"{names[old]} to {names[new]}" for old, new in np.argwhere(most).tolist() if old != new]
-    if moved and not all(_named(each.legend) for each in maps):
+    if moved and not all(each.legend.own_names() for each in maps):
         feedback.warn(
             f"The classes were matched by code, and most of the area of some went to one other class: {listed(moved)}. "
             "If the maps use different codes for the same class, renumber one of them with 'Merge classes'."

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...data.grid import Window
-from ...data.grouping import distinct, minimum_at, positions_in
+from ...data.grouping import distinct, minimum_at, positions_in, run_starts
 from ...data.legend import MapCoding
 from ...data.tables import Categories, Polygons, Table, Tabular
 from ...estimators.blocks import CONFIDENCE, OUTPUT, map_rasters
@@ -241,7 +241,7 @@ class _Segments:
 
     def _collect(self, found: Sequence[np.ndarray]) -> None:
         ids = np.sort(np.concatenate([self.ids, *found]), kind="stable")  # which merges sorted parts quickly
-        self.ids = np.append(ids[:1], ids[1:][ids[1:] != ids[:-1]])
+        self.ids = ids[run_starts(ids)]
         if len(self.ids) > MAX_SEGMENTS:
             raise LimitError(
                 f"'{self.origin.name}' has over {MAX_SEGMENTS:,} segments. Make larger segments, or clip the rasters."
